@@ -8,14 +8,15 @@ use std::time::Instant;
 use clap::{Args, FromArgMatches};
 use hickory_proto::op::Message;
 
-use crate::config::ServeArgs;
-use crate::decode::decode;
-use crate::files;
-use crate::object::Kind;
-use crate::wire::{Responder, parse};
-use crate::zone::{Batch, Event, Writer, Zone};
+use crate::cli::config::ServeArgs;
+use crate::dns::wire::{Responder, parse};
+use crate::ingest::decode::decode;
+use crate::ingest::files;
+use crate::model::event::{Batch, Event};
+use crate::model::object::Kind;
+use crate::zone::{Writer, Zone};
 
-pub use crate::wire::Transport;
+pub use crate::dns::wire::Transport;
 
 pub struct Core {
     pub(crate) responder: Responder,

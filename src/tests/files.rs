@@ -1,4 +1,4 @@
-use crate::files::parse;
+use crate::ingest::files::parse;
 use crate::testing::Core;
 
 const SPEC: &str = r#""metadata": {"name": "web"}, "spec": {"clusterIP": "10.0.0.1"}"#;

@@ -4,8 +4,8 @@ use hickory_proto::op::{Edns, Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use serde_json::{Value, json};
 
+use crate::model::event::Event;
 use crate::testing::{Core, Transport};
-use crate::zone::Event;
 
 pub const OWN: &str = "etcd-self-register.hypershift.openshift.io";
 pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
@@ -87,11 +87,11 @@ pub fn core(objects: &[Value], flags: &[&str]) -> Core {
 }
 
 pub fn apply(object: &Value) -> Event {
-    Event::Apply(crate::files::parse(&object.to_string()).unwrap().remove(0))
+    Event::Apply(crate::ingest::files::parse(&object.to_string()).unwrap().remove(0))
 }
 
 pub fn delete(object: &Value) -> Event {
-    Event::Delete(crate::files::parse(&object.to_string()).unwrap().remove(0).id)
+    Event::Delete(crate::ingest::files::parse(&object.to_string()).unwrap().remove(0).id)
 }
 
 /// `NAME TYPE`, where a name without a final dot is under `svc.cluster.local.`; or an address.

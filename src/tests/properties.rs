@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::fixture::*;
 use super::model::{self, ADDRESSES, HOSTS, NAMESPACES, SERVICES};
+use crate::model::event::Event;
 use crate::testing::{Core, Transport, assert_parsers_agree};
-use crate::zone::{Census, Event};
+use crate::zone::Census;
 
 fn every_question() -> Vec<Message> {
     let mut names: Vec<String> = NAMESPACES.map(String::from).into();

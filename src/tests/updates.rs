@@ -3,8 +3,8 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::fixture::*;
+use crate::model::event::{Batch, Event};
 use crate::testing::Core;
-use crate::zone::{Batch, Event};
 
 fn endpoints(count: usize, network: u8) -> String {
     (0..count).map(|n| format!("m{n}=10.{network}.{}.{} ", n / 256, n % 256)).collect()

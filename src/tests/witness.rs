@@ -3,8 +3,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::fixture::*;
+use crate::model::event::{Batch, Event};
 use crate::testing::Core;
-use crate::zone::{Batch, Event};
 
 const LIVE: &str = "10.0.0.1";
 const STALE: &str = "10.0.0.9";

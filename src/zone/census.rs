@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::precedence::Source;
-use crate::object::Object;
+use crate::model::object::Object;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Census {

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::Zone;
 use super::index::{Received, Sources};
 use super::precedence::{self, Claim, Flaw, Recency, Source, Verdict};
-use crate::name;
-use crate::object::{Endpoint, Pod, Selection, Slice};
+use crate::model::name;
+use crate::model::object::{Endpoint, Pod, Selection, Slice};
 
 /// How sources are ranked.
 #[derive(Clone, Debug, Default)]

@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 
 use super::Zone;
-use crate::object::{Key, Object, Pod, Service, Slice};
+use crate::model::object::{Key, Object, Pod, Service, Slice};
 
 /// Everything that one Service's answers are made from.
 #[derive(Clone, Default)]

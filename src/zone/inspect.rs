@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::precedence::Recency;
 use super::{Sources, Zone};
-use crate::object::{Key, Pod, sorted_set};
+use crate::model::object::{Key, Pod, sorted_set};
 
 impl Zone {
     pub fn sources_of(&self, service: &Key) -> Sources {

@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 
 use super::precedence::{Claim, Source};
-use crate::object::{Key, Selection, sorted_set};
+use crate::model::object::{Key, Selection, sorted_set};
 
 /// How the controller's addresses for one member compare with those served.
 #[derive(PartialEq)]

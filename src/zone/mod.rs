@@ -29,25 +29,14 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use papaya::LocalGuard;
 
-use crate::object::{Arrival, Key, ObjectId, Pod};
+use crate::model::object::{Key, Pod};
 
 pub use census::Census;
 pub use claims::{Rules, settled};
 pub use index::Sources;
 pub use reverse::Pointer;
 pub use view::{Host, Members, View};
-pub use writer::{Batch, Writer};
-
-/// What a feed (one watch, or the files) tells the writer.
-#[derive(Clone, Debug)]
-pub enum Event {
-    Apply(Arrival),
-    Delete(ObjectId),
-    /// A full list begins, and any unfinished one is abandoned.
-    Reset,
-    /// The list is complete: what it didn't bring is gone.
-    Listed,
-}
+pub use writer::Writer;
 
 type Published<K, V> = papaya::HashMap<K, V, RandomState>;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use jiff::Timestamp;
 
-use crate::object::{Key, Pod, Port};
+use crate::model::object::{Key, Pod, Port};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {

@@ -13,7 +13,7 @@ use super::index::Sources;
 use super::lag::Lag;
 use super::reverse::{Claimants, Pointer};
 use super::{Members, View, Zone};
-use crate::object::{Key, Service, ServiceKind};
+use crate::model::object::{Key, Service, ServiceKind};
 
 /// Past this a Service's names are refused, so the forwarder asks elsewhere.
 pub const MAX_ENDPOINTS: usize = 20_000;

@@ -5,7 +5,7 @@ use std::cmp::{Ordering, Reverse};
 use compact_str::CompactString;
 
 use super::precedence::{Claim, Source};
-use crate::object::{Key, Pod, Service};
+use crate::model::object::{Key, Pod, Service};
 
 /// A name that claims an address: a PTR record, if it wins.
 #[derive(Clone, Debug, PartialEq)]

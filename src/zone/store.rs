@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use tracing::warn;
 
 use super::index::Index;
-use super::{Census, Event, Zone};
-use crate::object::{Arrival, Kind, Object, ObjectId};
-use crate::scope::Scope;
+use super::{Census, Zone};
+use crate::model::event::Event;
+use crate::model::object::{Arrival, Kind, Object, ObjectId};
+use crate::model::scope::Scope;
 
 struct Held {
     object: Option<Object>,

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::census::MemberCounts;
 use super::lag::Controller;
 use super::precedence::{Claim, Verdict};
-use crate::object::{Port, Service, ServiceKind, sorted_set};
+use crate::model::object::{Port, Service, ServiceKind, sorted_set};
 
 pub struct View {
     pub service: Arc<Service>,

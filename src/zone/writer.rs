@@ -8,9 +8,10 @@ use foldhash::HashMap;
 
 use super::publisher::{MAX_ENDPOINTS, Publisher};
 use super::store::Store;
-use super::{Census, Event, Rules, Zone};
-use crate::object::Key;
-use crate::scope::Scope;
+use super::{Census, Rules, Zone};
+use crate::model::event::Batch;
+use crate::model::object::Key;
+use crate::model::scope::Scope;
 
 /// A Service with more endpoints than this rests between rebuilds.
 const LARGE_SERVICE: usize = 100;
@@ -18,13 +19,6 @@ const LARGE_SERVICE: usize = 100;
 const REST_PER_ENDPOINT: Duration = Duration::from_micros(25);
 /// Bounds the scratch memory of a first sync.
 const SERVICES_PER_PASS: usize = 4096;
-
-/// Events that one feed received together.
-pub struct Batch {
-    pub feed: usize,
-    pub events: Vec<Event>,
-    pub received: Instant,
-}
 
 pub struct Writer {
     zone: Arc<Zone>,

@@ -1,0 +1,62 @@
+//! `slicedns explain`: ask a running server, or work it out from a dump.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+
+use super::output::Output;
+use crate::cli::config::{DEFAULT_ADMIN, NameArgs, values};
+use crate::ingest::files::Files;
+use crate::model::event::Batch;
+use crate::ops::admin;
+use crate::ops::explain::{self, Explainer};
+use crate::util::logging::{self, LogFormat, LogLevel};
+use crate::zone::{Writer, Zone};
+
+#[derive(Args, Debug)]
+pub struct ExplainArgs {
+    /// Such as etcd-0.etcd-discovery.NAMESPACE, with or without .svc and the zone
+    #[arg(value_name = "NAME|ADDRESS", value_parser = explain::name_or_address)]
+    subject: String,
+
+    /// The admin port of a running server
+    #[arg(long, value_name = "ADDR", value_parser = values::admin_address, default_value = DEFAULT_ADMIN)]
+    admin: SocketAddr,
+
+    /// Read a dump instead, as `serve --from-file` would
+    #[arg(long, value_name = "PATH", conflicts_with = "admin")]
+    from_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten, next_help_heading = "With --from-file, as for serve")]
+    names: NameArgs,
+}
+
+/// A running server has settings of its own.
+pub fn require_a_dump_for_settings(command: clap::Command) -> clap::Command {
+    command.mut_group("NameArgs", |settings| settings.requires("from_file").conflicts_with("admin"))
+}
+
+pub async fn run(args: ExplainArgs) -> Result<()> {
+    let explanation = match &args.from_file {
+        Some(path) => offline(path, &args.names)?.explain(&args.subject).map_err(|e| anyhow!(e))?,
+        None => admin::client::explain(args.admin, &args.subject).await?,
+    };
+    args.output.print(&explanation, explain::render)
+}
+
+fn offline(path: &Path, names: &NameArgs) -> Result<Explainer> {
+    // For the objects that can't be used.
+    logging::init(LogFormat::Text, LogLevel::Warn);
+    let (zone, events) = (Arc::new(Zone::default()), Files::open(path)?.into_list());
+    let mut writer = Writer::new(zone.clone(), names.scope(), names.rules(), 1);
+    writer.apply(Batch { feed: 0, events, received: Instant::now() });
+    writer.publish(Instant::now());
+    Ok(Explainer::new(zone, names, Vec::new()))
+}

@@ -1,0 +1,193 @@
+//! The command line.
+
+mod diff;
+mod explain;
+mod output;
+mod register;
+mod serve;
+mod signals;
+mod wiring;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+
+use crate::cli::config::{self, ServeArgs};
+use crate::util::logging;
+use crate::util::text::printable;
+use output::print;
+
+const EXAMPLE_CLUSTER: &str = include_str!("../../../config/example-cluster.yaml");
+const EXIT_FAILURE: u8 = 1;
+const EXIT_USAGE: u8 = 2;
+/// As diff(1) has it, since 1 means that there are differences.
+const EXIT_NOT_COMPARED: u8 = 2;
+
+/// DNS for Kubernetes Services, in which self-registered EndpointSlices beat stale ones
+#[derive(Parser)]
+#[command(
+    name = "slicedns",
+    version,
+    propagate_version = true,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  slicedns example > cluster.yaml && slicedns serve --from-file cluster.yaml
+  slicedns serve --kubeconfig ~/.kube/config --service etcd-discovery"
+)]
+enum Command {
+    /// Answer DNS queries from a cluster or from files
+    #[command(after_help = "\
+Examples:
+  Try it on the example:
+    slicedns example > cluster.yaml && slicedns serve --from-file cluster.yaml
+    dig @127.0.0.1 -p 1053 +short etcd-0.etcd-discovery.clusters-demo.svc.cluster.local
+  Serve only etcd's names, from inside a cluster:
+    slicedns serve --service etcd-discovery --listen [::]:1053 --admin-listen [::]:9153")]
+    Serve(Box<ServeArgs>),
+    /// Write this Pod's own EndpointSlice, and wait until DNS gives its address
+    #[command(after_help = "\
+Variables:
+  POD_IP     the Pod's address
+  POD_IPS    its addresses, joined by a comma, for a slice of each family
+  NAMESPACE  if set, it must be the namespace in NAME
+
+Example, in an init container:
+  slicedns register $(POD_NAME).etcd-discovery.$(NAMESPACE).svc")]
+    Register(register::RegisterArgs),
+    /// Print the configuration that makes the cluster's DNS ask slicedns
+    #[command(after_help = "\
+Examples:
+  slicedns wiring coredns --server 172.30.0.53 --pod-cidr 10.128.0.0/14
+  slicedns wiring coredns --server 172.30.0.53 --suffix --namespace clusters-demo
+  slicedns wiring openshift --server 172.30.0.53 --namespace clusters-demo")]
+    Wiring(wiring::WiringArgs),
+    /// Show why a name or an address gives its answer
+    #[command(after_help = "\
+Examples:
+  kubectl -n slicedns exec deploy/slicedns -- /slicedns explain etcd-0.etcd-discovery.clusters-demo
+  slicedns explain 10.128.0.5 --from-file dump.json --pod-selector app=etcd")]
+    Explain(explain::ExplainArgs),
+    /// Compare slicedns with the cluster's present DNS, on every name that it serves
+    #[command(after_help = "\
+Exit codes:
+  0  no difference is unexplained
+  1  some are
+  2  it could not compare
+
+Example:
+  kubectl -n slicedns exec -it deploy/slicedns -- /slicedns diff --against 172.30.0.10")]
+    Diff(diff::DiffArgs),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(slicedns completions bash)")]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print a small example cluster, for `serve --from-file`
+    Example,
+}
+
+/// Runs the `slicedns` command with this process's arguments.
+pub fn run() -> ExitCode {
+    let result = parse().map_err(usage).and_then(execute);
+    let code = result.map_or_else(
+        |(code, error)| {
+            logging::write_line(&format!("slicedns: {}", printable(&format!("{error:#}"))));
+            ExitCode::from(code)
+        },
+        |()| ExitCode::SUCCESS,
+    );
+    logging::flush();
+    code
+}
+
+/// An exit code, and the cause to print.
+type Exit = (u8, anyhow::Error);
+
+fn usage(error: anyhow::Error) -> Exit {
+    (EXIT_USAGE, error)
+}
+
+fn execute(command: Command) -> Result<(), Exit> {
+    let result = match command {
+        Command::Serve(args) => block_on(serve::run(*args)),
+        Command::Register(mut args) => {
+            args.complete().map_err(usage)?;
+            block_on(register::run(args))
+        }
+        Command::Wiring(args) => wiring::run(&args.checked().map_err(usage)?),
+        Command::Explain(args) => block_on(explain::run(args)),
+        Command::Diff(args) => {
+            match block_on(diff::run(args)).map_err(|e| (EXIT_NOT_COMPARED, e))? {
+                0 => Ok(()),
+                count => Err(anyhow!(
+                    "unexplained differences: {count}; `slicedns explain` shows each name's sources"
+                )),
+            }
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "slicedns", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+        Command::Example => print(EXAMPLE_CLUSTER),
+    };
+    result.map_err(|error| (EXIT_FAILURE, error))
+}
+
+fn parse() -> Result<Command> {
+    let mut cli = Command::command()
+        .mut_subcommand("serve", config::with_variables)
+        .mut_subcommand("explain", explain::require_a_dump_for_settings);
+    let mut matches = cli.clone().try_get_matches().map_err(one_line)?;
+    if let Some(path) =
+        matches.subcommand_matches("serve").and_then(|m| m.get_one::<std::path::PathBuf>("config"))
+    {
+        let serve = cli.find_subcommand_mut("serve").context("no serve command")?;
+        *serve = config::with_file_defaults(serve.clone(), path)?;
+        matches = cli.try_get_matches().map_err(one_line)?;
+    }
+    let mut command = Command::from_arg_matches(&matches).map_err(one_line)?;
+    if let (Command::Serve(args), Some((_, matches))) = (&mut command, matches.subcommand()) {
+        keep_one_origin(args, matches)?;
+    }
+    Ok(command)
+}
+
+/// A cluster and files exclude each other, so the stronger setting replaces the weaker.
+fn keep_one_origin(args: &mut ServeArgs, matches: &ArgMatches) -> Result<()> {
+    let strength = |id: &str| -> Option<ValueSource> { matches.value_source(id) };
+    match (strength("kubeconfig"), strength("from_file")) {
+        (Some(cluster), Some(files)) if cluster == files => {
+            bail!("--kubeconfig and --from-file are both set; keep one")
+        }
+        (cluster, files) if cluster > files => args.from_file = None,
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Help and the version are printed here, and end the process.
+fn one_line(error: clap::Error) -> anyhow::Error {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let parts: Vec<String> = paragraphs
+        .filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"))
+        .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
+    anyhow!("{}; see --help", parts.join("; "))
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,56 @@
+//! What a command prints on stdout.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use crate::util::report::{Report, wants_colour};
+
+#[derive(Args, Clone, Copy, Debug)]
+pub struct Output {
+    /// How to print it
+    #[arg(
+        short,
+        long,
+        value_name = "FORMAT",
+        value_enum,
+        ignore_case = true,
+        default_value = "table"
+    )]
+    output: Format,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+impl Output {
+    pub fn print<T: Serialize>(
+        self,
+        value: &T,
+        render: impl FnOnce(&T, &mut Report),
+    ) -> Result<()> {
+        match self.output {
+            Format::Json => print(&(serde_json::to_string_pretty(value)? + "\n")),
+            Format::Table => {
+                let mut report = Report::new(wants_colour(&io::stdout()));
+                render(value, &mut report);
+                print(&report.text)
+            }
+        }
+    }
+}
+
+/// A reader that has had enough, like `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("can't write the output")
+        }
+        _ => Ok(()),
+    }
+}

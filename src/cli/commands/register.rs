@@ -1,0 +1,166 @@
+//! `slicedns register`: write the slice, and wait until DNS gives our own address.
+
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use hickory_proto::rr::Name;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{info, warn};
+
+use super::signals::Signals;
+use crate::cli::config::{DEFAULT_ZONE, values};
+use crate::ingest::cluster::{Backoff, Connector, Failure};
+use crate::model::name::DomainName;
+use crate::model::scope::parse_zone;
+use crate::tools::register::{Member, Resolver, addresses_from, write_slices};
+use crate::util::logging::{self, LogFormat, LogLevel};
+use crate::util::text::{joined, printable};
+
+/// For one try at the slices, and at most half of the whole timeout.
+const WRITE_LIMIT: Duration = Duration::from_secs(10);
+const FIRST_POLL: Duration = Duration::from_millis(20);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
+const REPORT_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Args, Debug)]
+pub struct RegisterArgs {
+    /// POD.SERVICE.NAMESPACE.svc, with or without the zone
+    #[arg(value_name = "NAME")]
+    member: Member,
+
+    /// The cluster to write to [default: in-cluster, then $KUBECONFIG or ~/.kube/config]
+    #[arg(long, value_name = "PATH")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The DNS server to wait for [default: those in /etc/resolv.conf]
+    #[arg(long, value_name = "ADDR", value_parser = values::dns_server)]
+    server: Option<SocketAddr>,
+
+    /// The cluster's DNS domain [default: that of NAME, then of the search path, then cluster.local]
+    #[arg(long, value_name = "NAME", value_parser = parse_zone)]
+    zone: Option<DomainName>,
+
+    /// How long to take in all
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "60s")]
+    timeout: Duration,
+
+    #[arg(skip)]
+    addresses: Vec<IpAddr>,
+}
+
+impl RegisterArgs {
+    /// Reads the variables, and checks that everything agrees.
+    pub fn complete(&mut self) -> Result<()> {
+        let variable = |name: &str| {
+            let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+            (!value.is_empty()).then_some(value)
+        };
+        let Member { namespace, zone, .. } = &self.member;
+        if let Some(other) = variable("NAMESPACE").filter(|v| !v.eq_ignore_ascii_case(namespace)) {
+            bail!("NAME is in namespace '{namespace}', but NAMESPACE is '{other}'; correct one");
+        }
+        if let Some((named, flag)) = zone.as_ref().zip(self.zone.as_ref()).filter(|(a, b)| a != b) {
+            bail!("NAME is in zone '{named}', but --zone is '{flag}'; correct one");
+        }
+        if self.timeout.is_zero() {
+            bail!("--timeout is 0, which leaves no time to write; give a duration such as 60s");
+        }
+        self.addresses =
+            addresses_from(variable("POD_IP").as_deref(), variable("POD_IPS").as_deref())?;
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Write {
+    Trying,
+    Failed(String),
+    Done,
+}
+
+pub async fn run(args: RegisterArgs) -> Result<()> {
+    logging::init(LogFormat::Text, LogLevel::Info);
+    // As a container's first process, we would otherwise ignore SIGTERM.
+    let mut signals = Signals::new()?;
+    let resolver = args.server.map_or_else(Resolver::of_this_pod, |s| Ok(Resolver::at(s)))?;
+    let zone = args.member.zone.clone().or(args.zone.clone()).or(resolver.zone.clone());
+    let zone = zone.map_or_else(|| DEFAULT_ZONE.parse(), Ok).map_err(|e: String| anyhow!(e))?;
+    let name = args.member.name_in(&zone);
+    info!("registering {name} at {}", joined(&args.addresses));
+
+    let (write, written) = watch::channel(Write::Trying);
+    let mut seen = String::from("none");
+    let ending = tokio::select! {
+        result = await_answer(&args, &name, resolver, written, &mut seen) => return result,
+        never = keep_writing(&args, &write) => match never {},
+        () = sleep(args.timeout) => format!("within {:?}", args.timeout),
+        () = signals.next() => "before a signal came".into(),
+    };
+    let advice = match &*write.borrow() {
+        Write::Failed(cause) => format!("the slice was not written: {cause}"),
+        _ => "check that the server reads EndpointSlices and that the Service is headless".into(),
+    };
+    bail!(
+        "DNS did not give {} for {name} {ending}; the last answer was {seen}; {advice}",
+        joined(&args.addresses)
+    )
+}
+
+/// Tries until the slices are written. A role or a Service may yet appear, so no failure is final.
+async fn keep_writing(args: &RegisterArgs, state: &watch::Sender<Write>) -> Infallible {
+    let (mut backoff, limit) = (Backoff::default(), WRITE_LIMIT.min(args.timeout / 2));
+    loop {
+        let attempt = timeout(limit, async {
+            let client = Connector::new(args.kubeconfig.as_deref()).await?.client().await?;
+            write_slices(client, &args.member, &args.addresses).await
+        });
+        let result = attempt.await.with_context(|| format!("the API server took over {limit:?}"));
+        let Err(error) = result.flatten() else {
+            state.send_replace(Write::Done);
+            return std::future::pending().await;
+        };
+        let cause = printable(&format!("{error:#}"));
+        if state.send_replace(Write::Failed(cause.clone())) != Write::Failed(cause.clone()) {
+            warn!("{cause}; trying again, and waiting for DNS in case the controller catches up");
+        }
+        let retry_after = error.downcast_ref::<Failure>().map(|failure| failure.retry_after);
+        sleep(backoff.next_wait().max(retry_after.unwrap_or_default())).await;
+    }
+}
+
+async fn await_answer(
+    args: &RegisterArgs,
+    name: &str,
+    mut resolver: Resolver,
+    mut written: watch::Receiver<Write>,
+    last_seen: &mut String,
+) -> Result<()> {
+    // Asking earlier could put a denial into a cache, and succeeding earlier would skip the write.
+    written.wait_for(|state| *state != Write::Trying).await?;
+    let question = Name::from_ascii(format!("{name}."))?;
+    for (index, &address) in args.addresses.iter().enumerate() {
+        let (mut poll, mut reported) = (FIRST_POLL, Instant::now());
+        // The controller may never publish a second family, so only our own slice is awaited.
+        while index == 0 || *written.borrow() == Write::Done {
+            match resolver.look_for(&question, address).await {
+                Ok(seen) => {
+                    info!("{name} resolves: {seen}");
+                    break;
+                }
+                Err(seen) if seen != *last_seen || reported.elapsed() >= REPORT_EVERY => {
+                    info!("waiting for {address}; the answer is {seen}");
+                    (*last_seen, reported) = (seen, Instant::now());
+                }
+                Err(_) => {}
+            }
+            sleep(poll).await;
+            poll = (poll * 2).min(LONGEST_POLL);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! `slicedns serve`: start, sync, answer, and stop in good order.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::oneshot;
+use tracing::{error, info, warn};
+
+use super::signals::Signals;
+use crate::cli::config::ServeArgs;
+use crate::dns::server::{self, Server};
+use crate::ingest::cluster::{Connector, watches_for};
+use crate::ingest::control::{Control, Origin};
+use crate::ingest::feed::{self, FeedStatus};
+use crate::ingest::files::Files;
+use crate::ops::admin::{Admin, Inspection};
+use crate::ops::explain::Explainer;
+use crate::ops::health::{BEAT, Health, Phase};
+use crate::ops::metrics::Metrics;
+use crate::util::logging;
+use crate::util::text::{joined, printable};
+use crate::zone::Zone;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+pub async fn run(args: ServeArgs) -> Result<()> {
+    logging::init(args.log_format, args.log_level);
+    end_process_on_panic();
+    let mut signals = Signals::new()?;
+    let health = Arc::new(Health::default());
+    let server = tokio::select! {
+        server = start(&args, &health) => server?,
+        result = supervise(&health) => return result,
+        () = signals.next() => return Ok(()),
+    };
+    tokio::select! {
+        result = supervise(&health) => return result,
+        () = signals.next() => health.enter(Phase::Stopping),
+    }
+    info!(
+        "stopping: unready, but answering for {:?} more; a second signal stops now",
+        args.lameduck
+    );
+    let wind_down = async {
+        tokio::time::sleep(args.lameduck).await;
+        server.drain().await;
+    };
+    tokio::select! {
+        () = wind_down => {}
+        () = signals.next() => {}
+    }
+    Ok(())
+}
+
+/// Everything that can be wrong with the settings fails before the first log line.
+async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
+    let (started, scope) = (Instant::now(), args.names.scope());
+    let (origins, source) = open_origins(args).await?;
+    let ports = server::reserve(&args.listen)?;
+    let admin_port = server::listen(args.admin_listen, "--admin-listen")?;
+    let addresses: Vec<SocketAddr> = ports.iter().map(|port| port.address).collect();
+    let services =
+        if scope.is_whole_zone() { "every Service".into() } else { joined(&scope.services) };
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        listen = %joined(&addresses),
+        admin = %admin_port.local_addr()?,
+        "starting to serve {services} in {} from {source}",
+        scope.zone,
+    );
+
+    let zone = Arc::new(Zone::default());
+    let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
+    let metrics = Metrics::new(zone.clone(), feeds.clone());
+    let explainer = Explainer::new(zone.clone(), &args.names, feeds.clone());
+    let admin = Admin {
+        health: health.clone(),
+        metrics: metrics.clone(),
+        feeds: feeds.clone(),
+        inspection: Inspection::new(explainer, args.admin_allow.clone()),
+    };
+    tokio::spawn(admin.serve(admin_port));
+    let control = Control {
+        writer: args.writer(&zone, feeds.len()),
+        zone: zone.clone(),
+        feeds: feeds.clone(),
+        update_delay: metrics.update_delay.clone(),
+        pulse: health.pulse("control"),
+    };
+    await_first_sync(control.start(origins)?, &zone, &feeds).await?;
+
+    let workers = args
+        .workers
+        .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+    let server =
+        Server::start(ports, workers, args.responder(&zone), args.query_log, &metrics, health)?;
+    health.enter(Phase::Serving);
+    let census = zone.census();
+    info!(
+        services = census.services,
+        slices = census.slices,
+        pods = scope.pods.as_ref().map(|_| census.pods),
+        workers,
+        "answering on {} over UDP and TCP, {:.2} s after start",
+        joined(&addresses),
+        started.elapsed().as_secs_f64(),
+    );
+    if let Some(selector) = scope.pods.as_ref().filter(|_| census.pods == 0) {
+        warn!("no Pod matches --pod-selector {selector} yet");
+    }
+    if args.from_file.is_some() {
+        suggest_a_query(&zone, args, addresses[0]);
+    }
+    Ok(server)
+}
+
+/// The feeds to follow, and where they lead, in words.
+async fn open_origins(args: &ServeArgs) -> Result<(Vec<Origin>, String)> {
+    if let Some(path) = args.from_file.clone() {
+        let source = printable(&path.to_string_lossy());
+        // Off this thread, so that a signal can end a long read.
+        let files = tokio::task::spawn_blocking(move || Files::open(&path)).await??;
+        return Ok((vec![Origin::Files(files)], source));
+    }
+    let connector = Connector::new(args.kubeconfig.as_deref()).await?;
+    let watches = watches_for(&args.names.scope()).into_iter();
+    Ok((
+        watches.map(|watch| Origin::Cluster(connector.clone(), watch)).collect(),
+        connector.server(),
+    ))
+}
+
+async fn await_first_sync(
+    mut synced: oneshot::Receiver<()>,
+    zone: &Zone,
+    feeds: &[Arc<FeedStatus>],
+) -> Result<()> {
+    let mut wait = PROGRESS_EVERY;
+    loop {
+        if let Ok(result) = tokio::time::timeout(wait, &mut synced).await {
+            return result
+                .context("the control thread could not start; raise the limit on open files");
+        }
+        let census = zone.census();
+        info!(
+            services = census.services,
+            slices = census.slices,
+            "waiting for the first sync: {}",
+            feed::awaited(feeds)
+        );
+        wait = (wait + PROGRESS_EVERY / 2).min(PROGRESS_EVERY * 15);
+    }
+}
+
+fn suggest_a_query(zone: &Zone, args: &ServeArgs, address: SocketAddr) {
+    let Some(name) = zone.sample_name() else {
+        return warn!("the files hold no Service with an address that is in scope");
+    };
+    let ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
+    info!("try: dig @{ip} -p {} +short {name}.svc.{}", address.port(), args.names.zone);
+}
+
+/// Returns only to end a process that would otherwise live on with a frozen zone.
+async fn supervise(health: &Health) -> Result<()> {
+    loop {
+        tokio::time::sleep(BEAT).await;
+        if let Some(thread) = health.check() {
+            bail!("the {thread} thread is stuck; exiting, to be restarted");
+        }
+    }
+}
+
+/// Otherwise only the thread or task would end, and the rest would carry on without it.
+fn end_process_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        error!(
+            "exiting after an internal error, which is a bug: {}",
+            printable(&panic.to_string())
+        );
+        logging::flush();
+        std::process::exit(super::EXIT_FAILURE.into());
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::util::logging::{LogFormat, LogLevel};
+
+    /// The hook ends its process, so the test runs itself again as a child.
+    #[test]
+    fn a_panic_on_any_thread_is_logged_and_ends_the_process() {
+        const IS_CHILD: &str = "PANIC_TEST_CHILD";
+        if std::env::var_os(IS_CHILD).is_some() {
+            logging::init(LogFormat::Text, LogLevel::Error);
+            end_process_on_panic();
+            let _ = std::thread::spawn(|| panic!("two\nlines")).join();
+            return;
+        }
+        let child = Command::new(std::env::current_exe().unwrap())
+            .arg("a_panic_on_any_thread_is_logged_and_ends_the_process")
+            .env(IS_CHILD, "1")
+            .output()
+            .unwrap();
+        assert_eq!(child.status.code(), Some(1), "{child:?}");
+        assert!(String::from_utf8_lossy(&child.stderr).contains(r"two\nlines"), "{child:?}");
+    }
+}

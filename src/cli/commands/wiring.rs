@@ -1,0 +1,117 @@
+//! `slicedns wiring`: print what to give the cluster's DNS.
+
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, value_parser};
+use ipnet::IpNet;
+
+use crate::cli::config::{DEFAULT_ZONE, values};
+use crate::model::name::DomainName;
+use crate::model::object::sorted_set;
+use crate::model::scope::{ServicePattern, parse_zone};
+use crate::tools::wiring::{Form, Platform, Wiring};
+use crate::util::logging;
+
+/// `forward` takes 15 upstreams, and one is the fallback.
+const MAX_SERVERS: usize = 14;
+const ETCD_SERVICE: &str = "etcd-discovery";
+
+#[derive(Args, Debug)]
+pub struct WiringArgs {
+    /// What runs the cluster's DNS
+    #[arg(value_enum, ignore_case = true)]
+    platform: Platform,
+
+    /// slicedns's Service, or each of its host-network replicas; the port is 53 unless given
+    #[arg(long, value_name = "IP", required = true, num_args = 1.., value_delimiter = ',', value_parser = values::dns_server)]
+    server: Vec<SocketAddr>,
+
+    /// The pod network, whose reverse lookups etcd's peer TLS depends on
+    #[arg(long, value_name = "CIDR", num_args = 1.., value_delimiter = ',', value_parser = values::cidr)]
+    pod_cidr: Vec<IpNet>,
+
+    /// Hand over only these namespaces' names
+    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',', value_parser = values::namespace)]
+    namespace: Vec<String>,
+
+    /// Hand over these Services: a name, or a prefix ending in * [default: etcd-discovery, and its shards where a pattern can be used]
+    #[arg(long, value_name = "PATTERN", num_args = 1.., value_delimiter = ',')]
+    service: Vec<ServicePattern>,
+
+    /// Plain stub zones, for a CoreDNS older than 1.11.4. OpenShift has no other form
+    #[arg(long)]
+    suffix: bool,
+
+    /// One plain stub zone for every Service. This breaks some names; the output says which
+    #[arg(long, conflicts_with_all = ["namespace", "service"])]
+    all_services: bool,
+
+    /// The cluster's DNS domain
+    #[arg(long, value_name = "NAME", value_parser = parse_zone, default_value = DEFAULT_ZONE)]
+    zone: DomainName,
+
+    /// The port of CoreDNS's stock server block
+    #[arg(long, value_name = "PORT", default_value_t = 53, value_parser = value_parser!(u16).range(1..))]
+    port: u16,
+
+    /// A free port in CoreDNS's Pods, for the plain stub zone's fallback
+    #[arg(long, value_name = "PORT", default_value_t = 5354, value_parser = value_parser!(u16).range(1..))]
+    fallback_port: u16,
+}
+
+impl WiringArgs {
+    pub fn checked(self) -> Result<Wiring> {
+        let Self { platform, zone, port, fallback_port, .. } = self;
+        let form = match () {
+            _ if self.all_services => Form::AllServices,
+            _ if self.suffix || platform == Platform::Openshift => Form::Suffixes,
+            _ => Form::View,
+        };
+        let mut services: Vec<ServicePattern> = sorted_set(self.service);
+        if services.is_empty() {
+            services.push(ServicePattern::Exact(ETCD_SERVICE.into()));
+            services.extend(
+                (form == Form::View).then(|| ServicePattern::Prefix(format!("{ETCD_SERVICE}-"))),
+            );
+        }
+        let prefix = services.iter().find(|service| matches!(service, ServicePattern::Prefix(_)));
+        if let Some(prefix) = prefix.filter(|_| form != Form::View) {
+            bail!("a suffix zone can't match '{prefix}'; name each Service");
+        }
+        ensure!(self.server.len() <= MAX_SERVERS, "give at most {MAX_SERVERS} servers");
+        ensure!(
+            port != fallback_port,
+            "--port and --fallback-port are equal, which would loop; change one"
+        );
+        let is_coredns = |server: &&SocketAddr| {
+            server.ip().to_canonical().is_loopback()
+                && [port, fallback_port].contains(&server.port())
+        };
+        if let Some(server) = self.server.iter().find(is_coredns) {
+            bail!("{server} is CoreDNS itself, which would loop; give slicedns's address");
+        }
+        let (servers, pod_cidrs, namespaces) =
+            (self.server, self.pod_cidr, sorted_set(self.namespace));
+        Ok(Wiring {
+            platform,
+            servers,
+            zone,
+            services,
+            namespaces,
+            pod_cidrs,
+            form,
+            port,
+            fallback_port,
+        })
+    }
+}
+
+pub fn run(wiring: &Wiring) -> Result<()> {
+    // They are in the output too, but that may be going straight into a file.
+    if !io::stdout().is_terminal() {
+        wiring.warnings().iter().for_each(|text| logging::write_line(&format!("warning: {text}")));
+    }
+    super::output::print(&wiring.render())
+}

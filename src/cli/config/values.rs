@@ -1,0 +1,87 @@
+//! Parsers for the values of settings. Each error says what to write instead.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use ipnet::{IpNet, Ipv4Net};
+
+const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// `:PORT` is every address, as Go programs take it.
+pub fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    let on_all = text.strip_prefix(':').and_then(|port| port.parse().ok());
+    let address = on_all.map(|port| (Ipv6Addr::UNSPECIFIED, port).into()).or(text.parse().ok());
+    address.ok_or("give an IP address and a port, such as 127.0.0.1:1053 or [::]:1053")
+}
+
+/// An admin port to ask, also as `kubectl port-forward` or a browser would show it.
+pub fn admin_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
+    let address = text.replacen("localhost:", "127.0.0.1:", 1).parse();
+    address.map_err(|_| "give an IP address and a port, such as 127.0.0.1:9153")
+}
+
+/// A DNS server to ask. Its port is 53 unless one is given.
+pub fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    let bare = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
+    (text.parse().ok().or(bare.ok().map(|ip| (ip, 53).into())))
+        .filter(|server: &SocketAddr| server.port() != 0 && !server.ip().is_unspecified())
+        .ok_or("give an IP address, with a port unless it is 53, such as 172.30.0.53 or [::1]:1053")
+}
+
+/// A lone address is a range of one. A range of mapped IPv4 addresses becomes an IPv4 range.
+pub fn cidr(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    let range = text.parse().ok().or(text.parse::<IpAddr>().ok().map(IpNet::from));
+    let range = range.ok_or("give a CIDR range, such as 10.128.0.0/14 or fd01::/48")?.trunc();
+    Ok(match (range.addr().to_canonical(), range) {
+        (IpAddr::V4(address), IpNet::V6(mapped)) => {
+            Ipv4Net::new(address, mapped.prefix_len().saturating_sub(96)).map_or(range, IpNet::V4)
+        }
+        _ => range,
+    })
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration =
+        text.trim().parse().map(Duration::from_secs).ok().or(humantime::parse_duration(text).ok());
+    duration
+        .filter(|d| *d <= MAX_DURATION)
+        .ok_or("give a duration of up to 24h, such as 500ms, 5s or 2m")
+}
+
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    crate::model::name::is_label(&text)
+        .then_some(text)
+        .ok_or("give a namespace: 1 to 63 letters, digits or dashes")
+}
+
+pub fn label_value(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    crate::model::selector::is_label_value(text)
+        .then(|| text.into())
+        .ok_or("give a label value: 1 to 63 letters, digits, dashes, dots or underscores")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_are_normalised() {
+        for (text, range) in [
+            ("10.1.2.3/8", "10.0.0.0/8"),
+            ("10.1.2.3", "10.1.2.3/32"),
+            ("::ffff:10.0.0.0/104", "10.0.0.0/8"),
+            ("::ffff:10.0.0.1", "10.0.0.1/32"),
+            ("FD00::/8", "fd00::/8"),
+            ("::/0", "::/0"),
+        ] {
+            assert_eq!(cidr(text).unwrap().to_string(), range);
+        }
+    }
+}

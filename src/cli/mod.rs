@@ -1,0 +1,4 @@
+//! Arguments and configuration, and putting the parts together.
+
+pub mod commands;
+pub mod config;

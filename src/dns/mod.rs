@@ -1,0 +1,6 @@
+//! From a socket to an answer and back.
+
+pub mod client;
+pub mod resolve;
+pub mod server;
+pub mod wire;

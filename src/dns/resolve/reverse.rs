@@ -1,0 +1,109 @@
+//! Names under `in-addr.arpa` (RFC 1035 §3.5) and `ip6.arpa` (RFC 3596 §2.5).
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use hickory_proto::rr::RecordType;
+
+use super::{Answer, Outcome};
+use crate::model::name::{self, Prefix};
+use crate::model::scope::Scope;
+use crate::zone::Reader;
+
+struct Tree {
+    suffix: &'static [u8],
+    address_bits: u8,
+    label_bits: u8,
+    parse_label: fn(&[u8]) -> Option<u8>,
+}
+
+const V4: Tree =
+    Tree { suffix: b"\x07in-addr\x04arpa\0", address_bits: 32, label_bits: 8, parse_label: octet };
+const V6: Tree =
+    Tree { suffix: b"\x03ip6\x04arpa\0", address_bits: 128, label_bits: 4, parse_label: nibble };
+
+/// As much of an address as a name spells.
+struct Spelled {
+    address: IpAddr,
+    bits: u8,
+    /// Labels are left over that are no part of an address.
+    has_excess: bool,
+}
+
+#[inline]
+pub fn resolve<'z>(
+    zone: &'z Reader<'_>,
+    scope: &Scope,
+    name: &[u8],
+    qtype: RecordType,
+) -> Answer<'z> {
+    let in_tree = |tree: &'static Tree| Some((tree, tree.read(name)?));
+    let Some((tree, spelled)) = in_tree(&V4).or_else(|| in_tree(&V6)) else {
+        return Answer::new(Outcome::Refused, 0);
+    };
+    // The widest `--reverse-cidr` around the name, rounded up to whole labels, is its zone.
+    let apex_labels = (scope.reverse_cidrs.iter())
+        .filter(|cidr| cidr.prefix_len() <= spelled.bits && cidr.contains(&spelled.address))
+        .map(|cidr| {
+            cidr.prefix_len().min(tree.address_bits - tree.label_bits).div_ceil(tree.label_bits)
+        })
+        .min();
+    let apex_len = tree.apex_len(name, apex_labels.unwrap_or(0));
+    let is_whole = spelled.bits == tree.address_bits && !spelled.has_excess;
+    let pointers = if is_whole { zone.pointers(spelled.address) } else { &[] };
+    let outcome = match pointers {
+        [_, ..] if qtype == RecordType::PTR => Outcome::Pointers(pointers),
+        [_, ..] => Outcome::NoData,
+        [] if apex_labels.is_none() => Outcome::Refused,
+        [] if is_whole || spelled.has_excess => Outcome::NxDomain,
+        [] if name.len() == apex_len => super::apex(qtype),
+        // There may be known addresses below it (RFC 8020 §2).
+        [] => Outcome::NoData,
+    };
+    Answer::new(outcome, apex_len)
+}
+
+impl Tree {
+    #[inline]
+    fn read(&self, name: &[u8]) -> Option<Spelled> {
+        let mut labels = Prefix::of(name, self.suffix)?;
+        let (mut value, mut bits, mut has_excess) = (0u128, 0, false);
+        while let Some(label) = labels.pop() {
+            let Some(part) = (self.parse_label)(label).filter(|_| bits < self.address_bits) else {
+                has_excess = true;
+                break;
+            };
+            bits += self.label_bits;
+            value |= u128::from(part) << (self.address_bits - bits);
+        }
+        let address = match self.address_bits {
+            32 => Ipv4Addr::from(value as u32).into(),
+            _ => Ipv6Addr::from(value).into(),
+        };
+        Some(Spelled { address, bits, has_excess })
+    }
+
+    /// The length of the tree's suffix with `labels` more labels of `name`.
+    fn apex_len(&self, name: &[u8], labels: u8) -> usize {
+        if labels == 0 {
+            return self.suffix.len();
+        }
+        let prefix = &name[..name.len() - self.suffix.len()];
+        let below_apex = name::labels(prefix).count().saturating_sub(labels.into());
+        name.len() - name::labels(prefix).take(below_apex).map(|l| 1 + l.len()).sum::<usize>()
+    }
+}
+
+/// Decimal without leading zeros, so that an address has one name only.
+fn octet(label: &[u8]) -> Option<u8> {
+    if matches!(label, [b'0', _, ..]) {
+        return None;
+    }
+    label.iter().try_fold(0u8, |value, &byte| {
+        value.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)? as u8)
+    })
+}
+
+fn nibble(label: &[u8]) -> Option<u8> {
+    let [byte] = label else { return None };
+    char::from(*byte).to_digit(16).map(|value| value as u8)
+}

@@ -1,0 +1,101 @@
+//! Sockets, limits and drain. UDP has a thread for each socket; TCP runs on tokio.
+
+mod bind;
+pub mod connections;
+mod handler;
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub mod sys;
+#[cfg(not(target_os = "linux"))]
+#[path = "sys_portable.rs"]
+pub mod sys;
+mod tcp;
+mod tcp_buffer;
+mod udp;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
+
+use crate::dns::wire::Responder;
+use crate::ops::health::Health;
+use crate::ops::metrics::Metrics;
+use connections::Connections;
+use handler::Handler;
+
+pub use bind::{Reserved, listen, reserve};
+
+const MAX_TCP_CONNECTIONS: usize = 4096;
+/// File descriptors that DNS clients can't take from watches and probes.
+const RESERVED_FILES: usize = 192;
+/// How long a TCP query that is in flight at the end may take.
+const DRAIN_LIMIT: Duration = Duration::from_secs(3);
+
+pub struct Server {
+    tcp_runtime: Option<Runtime>,
+    connections: Arc<Connections>,
+    draining: CancellationToken,
+}
+
+impl Server {
+    /// Opens the reserved ports and answers on them.
+    pub fn start(
+        ports: Vec<Reserved>,
+        workers: usize,
+        responder: Responder,
+        log_every: u32,
+        metrics: &Metrics,
+        health: &Health,
+    ) -> Result<Self> {
+        let responder = Arc::new(responder);
+        let spare_files =
+            sys::raise_file_limit().saturating_sub(RESERVED_FILES + ports.len() * workers);
+        let connections = Connections::new(spare_files.clamp(16, MAX_TCP_CONNECTIONS));
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(workers)
+            .thread_name("tcp")
+            .enable_all()
+            .build()
+            .context("can't start the TCP threads; lower --workers")?;
+        let draining = CancellationToken::new();
+        let (handle, tcp_counters) =
+            (runtime.handle().clone(), metrics.add_tcp(connections.clone()));
+        let server = Self { tcp_runtime: Some(runtime), connections, draining };
+        let _entered = handle.enter();
+        handle.spawn(health.pulse("tcp").keep_beating());
+        for port in ports {
+            for _ in 0..workers {
+                let socket = Arc::new(port.open_udp()?);
+                let handler = Handler::new(&responder, &metrics.add_udp(socket.clone()), log_every);
+                udp::spawn(socket, handler, health.pulse("udp"))?;
+            }
+            let (responder, counters) = (responder.clone(), tcp_counters.clone());
+            let handler = move || Handler::new(&responder, &counters, log_every);
+            handle.spawn(tcp::accept(
+                port.open_tcp()?,
+                server.connections.clone(),
+                server.draining.clone(),
+                handler,
+            ));
+        }
+        Ok(server)
+    }
+
+    /// Takes no more TCP connections, and ends each once its queries are answered.
+    pub async fn drain(&self) {
+        self.draining.cancel();
+        let _ = tokio::time::timeout(DRAIN_LIMIT, self.connections.all_closed()).await;
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // A runtime's own drop blocks, which async code may not do.
+        if let Some(runtime) = self.tcp_runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! One request to the API server, with a deadline on every wait and its failures sorted by kind.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Request};
+use http_body_util::{BodyExt, Limited};
+use kube::Client;
+use kube::client::Body;
+use serde::Deserialize;
+use tokio::time::timeout;
+
+use crate::ingest::feed::Fault;
+use crate::util::text::printable;
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// A longer Retry-After is taken for a mistake.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
+
+#[derive(Debug)]
+pub struct Failure {
+    pub fault: Fault,
+    pub cause: String,
+    pub retry_after: Duration,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
+
+impl Error for Failure {}
+
+impl Failure {
+    pub fn new(fault: Fault, cause: impl AsRef<str>) -> Self {
+        Self { fault, cause: printable(cause.as_ref()), retry_after: Duration::ZERO }
+    }
+
+    pub fn unreadable(error: impl fmt::Display) -> Self {
+        Self::new(Fault::Unreadable, format!("its reply can't be read: {error}"))
+    }
+
+    pub fn unreachable(error: &(dyn Error + 'static)) -> Self {
+        let root =
+            std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+        Self::new(Fault::Unreachable, format!("the connection failed: {root}"))
+    }
+
+    pub fn silent(waited: Duration) -> Self {
+        Self::new(Fault::Timeout, format!("nothing came for {} s", waited.as_secs()))
+    }
+
+    /// From an error's body or a watch's ERROR event: usually a `Status` object.
+    pub fn from_status(http_code: u16, body: &[u8]) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            code: Option<u16>,
+            message: String,
+            details: Details,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Details {
+            retry_after_seconds: u64,
+        }
+
+        let status = serde_json::from_slice(body).unwrap_or_else(|_| Status {
+            message: String::from_utf8_lossy(body).trim().into(),
+            ..Status::default()
+        });
+        let code = status.code.unwrap_or(http_code);
+        let fault = match code {
+            401 => Fault::Unauthorized,
+            403 => Fault::Forbidden,
+            410 => Fault::Expired,
+            429 => Fault::Throttled,
+            // We are ahead of the server, as after a restore of its etcd.
+            _ if status.message.contains("Too large resource version") => Fault::Expired,
+            _ => Fault::Server,
+        };
+        Self::new(fault, format!("HTTP {code}: {}", status.message))
+            .not_before(status.details.retry_after_seconds)
+    }
+
+    fn not_before(self, seconds: u64) -> Self {
+        Self {
+            retry_after: Duration::from_secs(seconds).clamp(self.retry_after, MAX_RETRY_AFTER),
+            ..self
+        }
+    }
+}
+
+/// The body of a successful response.
+pub struct Stream(Body);
+
+pub async fn open(
+    client: &Client,
+    mut request: Request<Vec<u8>>,
+    patience: Duration,
+) -> Result<Stream, Failure> {
+    let agent = HeaderValue::from_static(concat!("slicedns/", env!("CARGO_PKG_VERSION")));
+    request.headers_mut().insert(USER_AGENT, agent);
+    let exchange = async {
+        let response =
+            client.send(request.map(Body::from)).await.map_err(|e| Failure::unreachable(&e))?;
+        let (head, body) = response.into_parts();
+        if head.status.is_success() {
+            return Ok(Stream(body));
+        }
+        let body = Limited::new(body, MAX_ERROR_BYTES)
+            .collect()
+            .await
+            .map(|b| b.to_bytes())
+            .unwrap_or_default();
+        let retry_after =
+            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(Failure::from_status(head.status.as_u16(), &body).not_before(retry_after.unwrap_or(0)))
+    };
+    timeout(patience, exchange).await.map_err(|_| Failure::silent(patience))?
+}
+
+impl Stream {
+    /// `None` once the server has ended the body cleanly.
+    pub async fn next(&mut self, patience: Duration) -> Result<Option<Bytes>, Failure> {
+        match timeout(patience, self.0.frame()).await.map_err(|_| Failure::silent(patience))? {
+            Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+            Some(Err(error)) => Err(Failure::unreachable(&error)),
+            None => Ok(None),
+        }
+    }
+}

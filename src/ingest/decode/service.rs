@@ -1,0 +1,102 @@
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Metadata, Raw, RawLabels, RawPort, Text, labels, lower_case, text};
+use crate::model::name;
+use crate::model::object::{
+    Key, Object, Port, Selection, Service, ServiceKind, TargetPort, sorted_set,
+};
+
+#[derive(Deserialize)]
+pub(super) struct RawService {
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    r#type: Option<Text>,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: Option<Text>,
+    #[serde(rename = "clusterIPs")]
+    cluster_ips: Option<Vec<Text>>,
+    external_name: Option<Text>,
+    ports: Option<Vec<RawPort>>,
+    selector: Option<RawLabels>,
+    publish_not_ready_addresses: Option<bool>,
+    ip_families: Option<Vec<Text>>,
+}
+
+impl Spec {
+    fn selection(self, problem: &mut Option<String>) -> Selection {
+        let families = self.ip_families.unwrap_or_default();
+        let has = |family: &str| families.is_empty() || families.iter().any(|f| f.0 == family);
+        let ports = self.ports.iter().flatten().filter_map(|raw| {
+            let (port, target) = (raw.slim(problem)?, text(&raw.target_port).unwrap_or("0"));
+            Some(match target.parse() {
+                Ok(0) => TargetPort { port, named: None },
+                Ok(number) => TargetPort { port: Port { number, ..port }, named: None },
+                Err(_) => TargetPort { port, named: Some(lower_case(target)) },
+            })
+        });
+        Selection {
+            selector: labels(self.selector),
+            publishes_not_ready: self.publish_not_ready_addresses.unwrap_or(false),
+            has_ipv4: has("IPv4"),
+            has_ipv6: has("IPv6"),
+            ports: ports.collect(),
+        }
+    }
+
+    fn kind(self, problem: &mut Option<String>) -> Result<ServiceKind, String> {
+        if text(&self.r#type) == Some("ExternalName") {
+            let target = text(&self.external_name).unwrap_or_default();
+            return match target.parse() {
+                Ok(target) => Ok(ServiceKind::ExternalName(target)),
+                Err(fix) => Err(format!("externalName '{target}' is not a DNS name: {fix}")),
+            };
+        }
+        let listed = self.cluster_ips.iter().flatten().map(|ip| ip.0.as_str());
+        let mut addresses: Vec<IpAddr> = Vec::new();
+        for ip in text(&self.cluster_ip).into_iter().chain(listed) {
+            if ip == "None" {
+                return Ok(ServiceKind::Headless(Box::new(self.selection(problem))));
+            }
+            addresses.push(ip.parse().map_err(|_| format!("clusterIP '{ip}' is not an address"))?);
+        }
+        if addresses.is_empty() {
+            return Err("it has no clusterIP: give an address, or None".into());
+        }
+        let ports = self.ports.iter().flatten().filter_map(|port| port.slim(problem));
+        Ok(ServiceKind::ClusterIp { addresses: sorted_set(addresses), ports: sorted_set(ports) })
+    }
+}
+
+impl Raw for RawService {
+    type Labels = IgnoredAny;
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn slim(self, key: Key, problem: &mut Option<String>) -> Option<Object> {
+        if !name::is_label(key.name()) {
+            *problem = Some("its name is not a DNS label".into());
+            return None;
+        }
+        let kind = self.spec.kind(problem).unwrap_or_else(|cause| {
+            *problem = Some(cause);
+            ServiceKind::Unusable
+        });
+        Some(Object::Service(Arc::new(Service { key, version: self.metadata.version(), kind })))
+    }
+
+    fn placeholder(metadata: Metadata, key: Key) -> Option<Object> {
+        let service = Service { key, version: metadata.version(), kind: ServiceKind::Unusable };
+        name::is_label(service.key.name()).then(|| Object::Service(Arc::new(service)))
+    }
+}

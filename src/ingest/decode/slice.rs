@@ -1,0 +1,136 @@
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Metadata, Raw, RawPort, Text, lower_case, text};
+use crate::model::name;
+use crate::model::object::{Endpoint, Key, Object, Slice, Uid, sorted_set};
+
+pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
+pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RawSlice {
+    metadata: Metadata<Labels>,
+    address_type: Option<Text>,
+    endpoints: Option<Vec<RawEndpoint>>,
+    ports: Option<Vec<RawPort>>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Labels {
+    #[serde(rename = "kubernetes.io/service-name")]
+    service: Option<Text>,
+    #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
+    manager: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawEndpoint {
+    addresses: Option<Vec<Text>>,
+    hostname: Option<Text>,
+    conditions: Option<Conditions>,
+    target_ref: Option<Reference>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    kind: Option<Text>,
+    namespace: Option<Text>,
+    name: Option<Text>,
+    uid: Option<Text>,
+}
+
+impl Reference {
+    fn pod(&self, own_namespace: &str) -> Option<(Key, Uid)> {
+        let (name, uid) = (text(&self.name)?, text(&self.uid)?);
+        let key = Key::new(text(&self.namespace).unwrap_or(own_namespace), name);
+        text(&self.kind).is_none_or(|kind| kind == "Pod").then(|| (key, Uid::new(uid)))
+    }
+}
+
+#[derive(Deserialize)]
+struct Conditions {
+    ready: Option<bool>,
+}
+
+impl RawEndpoint {
+    fn slim(
+        &self,
+        address: &str,
+        address_type: Option<&str>,
+        namespace: &str,
+    ) -> Result<Endpoint, String> {
+        let address = match (address.parse(), address_type) {
+            (Ok(address @ IpAddr::V4(_)), Some("IPv4") | None)
+            | (Ok(address @ IpAddr::V6(_)), Some("IPv6") | None) => address,
+            _ => {
+                let wanted = address_type.unwrap_or("IP");
+                return Err(format!("'{address}' is not an {wanted} address"));
+            }
+        };
+        let hostname = text(&self.hostname);
+        if let Some(bad) = hostname.filter(|hostname| !name::is_label(hostname)) {
+            return Err(format!("hostname '{bad}' is not a DNS label"));
+        }
+        Ok(Endpoint {
+            address,
+            hostname: hostname.map(lower_case),
+            ready: self.conditions.as_ref().and_then(|c| c.ready).unwrap_or(true),
+            pod: self.target_ref.as_ref().and_then(|target| target.pod(namespace)),
+        })
+    }
+}
+
+/// A slice with no endpoints yet, or `None` if it belongs to no Service.
+fn empty_slice(metadata: &Metadata<Labels>, key: Key) -> Option<Slice> {
+    let labels = metadata.labels.as_ref()?;
+    Some(Slice {
+        service: Key::new(key.namespace(), text(&labels.service)?),
+        key,
+        version: metadata.version(),
+        created: metadata.created(),
+        manager: text(&labels.manager).unwrap_or_default().into(),
+        ports: Arc::default(),
+        endpoints: Box::default(),
+        incomplete: true,
+    })
+}
+
+impl Raw for RawSlice {
+    type Labels = Labels;
+
+    fn metadata(&self) -> &Metadata<Labels> {
+        &self.metadata
+    }
+
+    fn slim(self, key: Key, problem: &mut Option<String>) -> Option<Object> {
+        let Some(mut slice) = empty_slice(&self.metadata, key) else {
+            *problem = Some(format!("it has no {SERVICE_NAME_LABEL} label"));
+            return None;
+        };
+        let address_type = text(&self.address_type);
+        if address_type != Some("FQDN") {
+            let mut endpoints = Vec::new();
+            for raw in self.endpoints.iter().flatten() {
+                for address in raw.addresses.iter().flatten() {
+                    match raw.slim(&address.0, address_type, slice.key.namespace()) {
+                        Ok(endpoint) => endpoints.push(endpoint),
+                        Err(cause) => *problem = Some(cause),
+                    }
+                }
+            }
+            slice.endpoints = endpoints.into();
+            slice.ports = sorted_set(self.ports.iter().flatten().filter_map(|p| p.slim(problem)));
+            slice.incomplete = problem.is_some();
+        }
+        Some(Object::Slice(Arc::new(slice)))
+    }
+
+    fn placeholder(metadata: Metadata<Labels>, key: Key) -> Option<Object> {
+        empty_slice(&metadata, key).map(|slice| Object::Slice(Arc::new(slice)))
+    }
+}

@@ -1,0 +1,123 @@
+//! A feed is one watch, or the files. This is its end of the way to the zone's
+//! writer, and the record of how current it is.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
+
+use crate::model::event::{Batch, Event};
+use crate::model::object::Kind;
+
+/// From this age on, a missing member is no longer denied.
+pub const BEHIND_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Unreachable,
+    Timeout,
+    Unauthorized,
+    Forbidden,
+    Throttled,
+    Expired,
+    Server,
+    Unreadable,
+}
+
+impl Fault {
+    pub const LABELS: [&str; 8] = [
+        "unreachable",
+        "timeout",
+        "unauthorized",
+        "forbidden",
+        "throttled",
+        "expired",
+        "server",
+        "unreadable",
+    ];
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    /// When we last knew that we had every change. At first, the start.
+    pub current_at: Instant,
+    /// Why it isn't current now.
+    pub failure: Option<String>,
+    /// When the latest run of failures began, even if it is over.
+    pub failing_since: Option<Instant>,
+    /// Lists completed.
+    pub lists: u64,
+    pub faults: [u64; Fault::LABELS.len()],
+}
+
+pub struct FeedStatus {
+    pub name: String,
+    /// `None` for the files, which hold every kind.
+    pub kind: Option<Kind>,
+    progress: Mutex<Progress>,
+}
+
+impl FeedStatus {
+    pub fn new(name: &str, kind: Option<Kind>) -> Arc<Self> {
+        let progress = Progress {
+            current_at: Instant::now(),
+            failure: None,
+            failing_since: None,
+            lists: 0,
+            faults: [0; _],
+        };
+        Arc::new(Self { name: name.into(), kind, progress: Mutex::new(progress) })
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.lock().clone()
+    }
+
+    /// Returns whether this ends a failure.
+    pub fn mark_current(&self, at: Instant) -> bool {
+        let mut progress = self.lock();
+        progress.current_at = progress.current_at.max(at);
+        progress.failure.take().is_some()
+    }
+
+    pub fn mark_failed(&self, fault: Fault, cause: String) {
+        let mut progress = self.lock();
+        progress.faults[fault as usize] += 1;
+        if progress.failure.replace(cause).is_none() {
+            progress.failing_since = Some(Instant::now());
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Feed {
+    pub index: usize,
+    pub status: Arc<FeedStatus>,
+    pub writer: mpsc::Sender<Batch>,
+}
+
+impl Feed {
+    /// Waits while the writer is busy, which bounds the memory of a large list.
+    pub async fn send(&self, events: Vec<Event>) {
+        if events.is_empty() {
+            return;
+        }
+        self.status.lock().lists += u64::from(matches!(events.last(), Some(Event::Listed)));
+        // If the writer is gone, so is the process.
+        let _ =
+            self.writer.send(Batch { feed: self.index, events, received: Instant::now() }).await;
+    }
+}
+
+/// What the first sync is waiting for, in words.
+pub fn awaited(feeds: &[Arc<FeedStatus>]) -> String {
+    let unlisted = feeds.iter().filter_map(|feed| match feed.progress() {
+        Progress { lists: 1.., .. } => None,
+        Progress { failure: Some(cause), .. } => Some(format!("{} ({cause})", feed.name)),
+        _ => Some(feed.name.clone()),
+    });
+    unlisted.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,183 @@
+//! Objects from a file or a folder, followed as they are edited.
+
+mod document;
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use foldhash::HashMap;
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+use crate::ingest::feed::{Fault, Feed};
+use crate::model::event::Event;
+use crate::model::object::{Arrival, ObjectId};
+use crate::util::text::{self, printable};
+
+pub use document::parse;
+
+const MAX_FILE_MIB: u64 = 1024;
+/// Polling, unlike inotify, also sees a ConfigMap's symlink swap and network file systems.
+const POLL: Duration = Duration::from_millis(100);
+/// A read may fail for a reason that passes with no edit, such as a lack of file descriptors.
+const RETRY_READ_AFTER: Duration = Duration::from_secs(2);
+/// Far longer than the largest file takes.
+const READ_LIMIT: Duration = Duration::from_secs(600);
+
+/// Changes whenever a file is written or replaced.
+#[derive(Clone, PartialEq)]
+struct Stamp {
+    path: PathBuf,
+    inode: u64,
+    len: u64,
+    changed: (i64, i64),
+}
+
+pub struct Files {
+    path: PathBuf,
+    /// The files as they were when last read well. `None` for a pipe, which is read once.
+    loaded: Option<Vec<Stamp>>,
+    objects: Vec<Arrival>,
+}
+
+impl Files {
+    pub fn open(path: &Path) -> Result<Self> {
+        let stamps = stamps(path)?;
+        let objects = load(&stamps)?;
+        Ok(Self {
+            path: path.into(),
+            loaded: (path.is_file() || path.is_dir()).then_some(stamps),
+            objects,
+        })
+    }
+
+    /// What was read, for one look.
+    pub fn into_list(self) -> Vec<Event> {
+        as_list(self.objects)
+    }
+
+    /// Never returns.
+    pub async fn follow(mut self, feed: Feed) {
+        feed.send(as_list(std::mem::take(&mut self.objects))).await;
+        let (mut seen, mut tried) = (self.loaded.clone(), self.loaded.clone());
+        let (mut is_good, mut retry_at) = (true, None);
+        loop {
+            if is_good {
+                feed.status.mark_current(Instant::now());
+            }
+            tokio::time::sleep(POLL).await;
+            let Some(loaded) = self.loaded.clone() else { continue };
+            let now = stamps(&self.path).ok();
+            let is_retry = tried == now;
+            let is_due = !is_retry || retry_at.is_some_and(|at| Instant::now() >= at);
+            // Wait for two equal looks, so as not to read a file that is being written.
+            if std::mem::replace(&mut seen, now.clone()) != now || !is_due {
+                continue;
+            }
+            (tried, retry_at) = (now, None);
+            let path = self.path.clone();
+            let reading = tokio::task::spawn_blocking(move || reload(&path, &loaded));
+            let result = async { timeout(READ_LIMIT, reading).await.map_err(io::Error::from)?? };
+            match result.await {
+                // The next look will differ, and try again.
+                Ok(None) => {}
+                Ok(Some((stamps, objects))) => {
+                    info!(
+                        "reloaded {} objects from {}",
+                        objects.len(),
+                        printable(&self.path.to_string_lossy())
+                    );
+                    (self.loaded, is_good) = (Some(stamps), true);
+                    feed.send(as_list(objects)).await;
+                }
+                Err(error) => {
+                    let cause = printable(&format!("{error:#}"));
+                    let is_repeat =
+                        is_retry && feed.status.progress().failure == Some(cause.clone());
+                    if !is_repeat {
+                        warn!("keeping the last good state: {cause}");
+                    }
+                    retry_at = error.is::<io::Error>().then(|| Instant::now() + RETRY_READ_AFTER);
+                    feed.status.mark_failed(Fault::Unreadable, cause);
+                    is_good = false;
+                }
+            }
+        }
+    }
+}
+
+pub fn as_list(objects: Vec<Arrival>) -> Vec<Event> {
+    let objects = objects.into_iter().map(Event::Apply);
+    [Event::Reset].into_iter().chain(objects).chain([Event::Listed]).collect()
+}
+
+/// `None` if the files changed while they were being read.
+fn reload(path: &Path, loaded: &[Stamp]) -> Result<Option<(Vec<Stamp>, Vec<Arrival>)>> {
+    let before = stamps(path)?;
+    // `kubectl get ... > file` empties the file long before it fills it.
+    let had_content = |file: &Stamp| loaded.iter().any(|old| old.path == file.path && old.len > 0);
+    if let Some(file) = before.iter().find(|file| file.len == 0 && had_content(file)) {
+        bail!("{} is empty; to serve nothing from it, write a comment in it", file.path.display());
+    }
+    if before.is_empty() && !loaded.is_empty() {
+        bail!(
+            "{} has no files left; to serve nothing, leave one with a comment in it",
+            path.display()
+        );
+    }
+    let objects = load(&before);
+    if stamps(path)? != before {
+        return Ok(None);
+    }
+    Ok(Some((before, objects?)))
+}
+
+fn stamps(path: &Path) -> Result<Vec<Stamp>> {
+    let unreadable = |path: &Path| {
+        format!("can't read {} (check the path given to --from-file)", path.display())
+    };
+    let mut paths = vec![path.to_owned()];
+    if path.is_dir() {
+        let entries =
+            fs::read_dir(path).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
+        paths = entries.with_context(|| unreadable(path))?;
+        paths.retain(|path| is_object_file(path));
+        paths.sort();
+    }
+    let stamp = |path: PathBuf| {
+        let file = fs::metadata(&path).with_context(|| unreadable(&path))?;
+        Ok(Stamp {
+            path,
+            inode: file.ino(),
+            len: file.len(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
+    };
+    paths.into_iter().map(stamp).collect()
+}
+
+/// Hidden names are editors' scratch files and a ConfigMap mount's own folders.
+fn is_object_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    !name.starts_with('.')
+        && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))
+        && path.is_file()
+}
+
+/// Of two copies of an object, the higher `resourceVersion` stands, then the later.
+fn load(files: &[Stamp]) -> Result<Vec<Arrival>> {
+    let mut objects: HashMap<ObjectId, Arrival> = HashMap::default();
+    for Stamp { path, .. } in files {
+        let parsed = text::read(path, MAX_FILE_MIB).and_then(|text| parse(&text));
+        for arrival in parsed.with_context(|| path.display().to_string())? {
+            if objects.get(&arrival.id).is_none_or(|earlier| earlier.version <= arrival.version) {
+                objects.insert(arrival.id.clone(), arrival);
+            }
+        }
+    }
+    Ok(objects.into_values().collect())
+}

@@ -1,0 +1,246 @@
+//! Kubernetes objects, cut down to what answers need.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::BuildHasher;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+
+use crate::model::name::DomainName;
+use crate::model::selector::Labels;
+
+/// An object's name and namespace. They are held as two wire labels, so the
+/// bytes of a question find a Service without being copied.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(Arc<[u8]>);
+
+impl Key {
+    /// The longest name that Kubernetes allows. Longer parts are cut.
+    pub const MAX_PART_LEN: usize = 253;
+
+    pub fn new(namespace: &str, name: &str) -> Self {
+        let bytes = [name, namespace].into_iter().flat_map(|part| {
+            let part = &part[..part.floor_char_boundary(Self::MAX_PART_LEN)];
+            std::iter::once(part.len() as u8).chain(part.bytes().map(|b| b.to_ascii_lowercase()))
+        });
+        Self(bytes.collect())
+    }
+
+    pub fn wire(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn name(&self) -> &str {
+        str::from_utf8(&self.0[1..=self.0[0].into()]).unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        str::from_utf8(&self.0[usize::from(self.0[0]) + 2..]).unwrap_or_default()
+    }
+}
+
+impl Borrow<[u8]> for Key {
+    fn borrow(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace().escape_debug(), self.name().escape_debug())
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Service,
+    EndpointSlice,
+    Pod,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ObjectId {
+    pub kind: Kind,
+    pub key: Key,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    Service(Arc<Service>),
+    Slice(Arc<Slice>),
+    Pod(Arc<Pod>),
+}
+
+/// One object as it arrived: what of it can be used, and why the rest can't.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Arrival {
+    pub id: ObjectId,
+    /// `resourceVersion` as a number, 0 if absent.
+    pub version: u64,
+    pub object: Option<Object>,
+    pub problem: Option<Box<str>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Service {
+    pub key: Key,
+    pub version: u64,
+    pub kind: ServiceKind,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ServiceKind {
+    /// Addresses and ports are sorted.
+    ClusterIp {
+        addresses: Box<[IpAddr]>,
+        ports: Box<[Port]>,
+    },
+    Headless(Box<Selection>),
+    ExternalName(DomainName),
+    /// It exists, but we can't tell its records, so we must not deny them.
+    Unusable,
+}
+
+/// Which Pods a headless Service takes as members, and on which ports.
+#[derive(Debug, PartialEq)]
+pub struct Selection {
+    /// Empty selects no Pod.
+    pub selector: Labels,
+    pub publishes_not_ready: bool,
+    pub has_ipv4: bool,
+    pub has_ipv6: bool,
+    pub ports: Box<[TargetPort]>,
+}
+
+/// A Service's port as its Pods offer it.
+#[derive(Debug, PartialEq)]
+pub struct TargetPort {
+    pub port: Port,
+    /// The container port that gives the number, instead of `port`.
+    pub named: Option<CompactString>,
+}
+
+impl Selection {
+    pub fn selects(&self, pod: &Pod) -> bool {
+        !self.selector.is_empty() && self.selector.iter().all(|label| pod.labels.contains(label))
+    }
+
+    pub fn has_family_of(&self, address: IpAddr) -> bool {
+        if address.is_ipv4() { self.has_ipv4 } else { self.has_ipv6 }
+    }
+
+    /// A named port that the Pod lacks is left out, as the controller does.
+    pub fn ports_of(&self, pod: &Pod) -> Arc<[Port]> {
+        sorted_set(self.ports.iter().filter_map(|TargetPort { port, named }| {
+            let Some(name) = named else { return Some(port.clone()) };
+            let offered =
+                pod.ports.iter().find(|p| p.name == name && p.protocol == port.protocol)?;
+            Some(Port { number: offered.number, ..port.clone() })
+        }))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+impl Protocol {
+    pub fn srv_label(self) -> &'static str {
+        match self {
+            Self::Tcp => "_tcp",
+            Self::Udp => "_udp",
+            Self::Sctp => "_sctp",
+        }
+    }
+
+    pub fn from_srv_label(label: &[u8]) -> Option<Self> {
+        [Self::Tcp, Self::Udp, Self::Sctp].into_iter().find(|p| p.srv_label().as_bytes() == label)
+    }
+}
+
+/// Sorts by number first, which is the order of SRV records.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Port {
+    pub number: u16,
+    pub protocol: Protocol,
+    /// Empty if the port has no name.
+    pub name: CompactString,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Slice {
+    pub key: Key,
+    pub service: Key,
+    pub version: u64,
+    pub created: Option<Timestamp>,
+    pub manager: CompactString,
+    pub ports: Arc<[Port]>,
+    pub endpoints: Box<[Endpoint]>,
+    /// It has endpoints that we don't hold: FQDNs, or ones we couldn't read.
+    pub incomplete: bool,
+}
+
+/// One address of an endpoint.
+#[derive(Debug, PartialEq)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub hostname: Option<CompactString>,
+    pub ready: bool,
+    /// The Pod that its `targetRef` names, if that has a UID.
+    pub pod: Option<(Key, Uid)>,
+}
+
+/// A hash of an object's UID, which is only ever compared.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Uid(u64);
+
+impl Uid {
+    pub fn new(text: &str) -> Self {
+        Self(foldhash::quality::FixedState::default().hash_one(text.to_ascii_lowercase()))
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Pod {
+    pub key: Key,
+    pub version: u64,
+    pub created: Option<Timestamp>,
+    pub uid: Option<Uid>,
+    pub labels: Labels,
+    /// The Service that `spec.subdomain` names, and `spec.hostname`, if it has both.
+    pub member: Option<(Key, CompactString)>,
+    pub addresses: Box<[IpAddr]>,
+    /// Its named container ports.
+    pub ports: Box<[Port]>,
+    pub host_network: bool,
+    pub ready: bool,
+    pub terminating: bool,
+    pub finished: bool,
+}
+
+impl Pod {
+    /// The addresses that no other Pod can have while it lives.
+    pub fn owned_addresses(&self) -> &[IpAddr] {
+        if self.finished || self.host_network { &[] } else { &self.addresses }
+    }
+}
+
+/// Sorts `items` and drops repeats, so that equal sets are equal values.
+pub fn sorted_set<T: Ord, C: From<Vec<T>>>(items: impl IntoIterator<Item = T>) -> C {
+    let mut items: Vec<T> = items.into_iter().collect();
+    items.sort_unstable();
+    items.dedup();
+    items.into()
+}

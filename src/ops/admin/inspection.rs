@@ -1,0 +1,51 @@
+//! The routes behind `explain` and `diff`. They list every tenant's names, so few may ask.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use http::{Response, StatusCode, Uri};
+use ipnet::IpNet;
+use tokio::sync::Mutex;
+
+use super::{respond, text};
+use crate::ops::explain::Explainer;
+use crate::util::text::printable;
+
+pub struct Inspection {
+    /// Locked for each request, so that together they take at most one thread.
+    explainer: Arc<Mutex<Explainer>>,
+    allow: Vec<IpNet>,
+}
+
+impl Inspection {
+    pub fn new(explainer: Explainer, allow: Vec<IpNet>) -> Self {
+        Self { explainer: Arc::new(Mutex::new(explainer)), allow }
+    }
+
+    pub(super) fn allows(&self, client: IpAddr) -> bool {
+        let client = client.to_canonical();
+        self.allow.iter().any(|cidr| cidr.contains(&client))
+    }
+
+    /// Off the admin thread, so that probes don't wait.
+    pub(super) async fn route(&self, uri: Uri) -> Response<String> {
+        let explainer = self.explainer.clone().lock_owned().await;
+        let work = tokio::task::spawn_blocking(move || {
+            let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+            let parameter =
+                |name: &str| query.clone().find(|(key, _)| key == name).map(|(_, value)| value);
+            let json = match uri.path() {
+                "/names" => serde_json::to_string(&explainer.names(parameter("after").as_deref())),
+                _ => serde_json::to_string(
+                    &explainer.explain(&parameter("name").ok_or("add ?name=NAME")?)?,
+                ),
+            };
+            json.map_err(|error| error.to_string())
+        });
+        match work.await {
+            Ok(Ok(json)) => respond(StatusCode::OK, "application/json", json + "\n"),
+            Ok(Err(advice)) => text(StatusCode::BAD_REQUEST, &printable(&advice)),
+            Err(_) => text(StatusCode::SERVICE_UNAVAILABLE, "shutting down"),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Every question that the zone has an answer for, or hides another's answer to, a page at a time.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Explainer;
+use crate::model::object::{Key, Port, ServiceKind, sorted_set};
+
+/// A page ends with the Service that fills it.
+const PAGE: usize = 2000;
+
+#[derive(Deserialize, Serialize)]
+pub struct NamesPage {
+    pub questions: Vec<Question>,
+    /// The `after` of the next page.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Question {
+    /// For a PTR, the address.
+    pub name: String,
+    pub r#type: String,
+}
+
+impl Explainer {
+    pub fn names(&self, after: Option<&str>) -> NamesPage {
+        let after =
+            after.and_then(|text| text.split_once('/')).map(|(space, name)| Key::new(space, name));
+        let (services, mut questions) =
+            (self.zone().services_after(after.as_ref(), PAGE), Vec::new());
+        for (index, key) in services.iter().enumerate() {
+            questions.extend(self.questions_on(key));
+            if questions.len() >= PAGE || index + 1 == PAGE {
+                return NamesPage { questions, next: Some(key.to_string()) };
+            }
+        }
+        NamesPage { questions, next: None }
+    }
+
+    fn questions_on(&self, key: &Key) -> Vec<Question> {
+        let reader = self.zone().read();
+        let Some(view) = reader.service(key.wire()) else { return Vec::new() };
+        let ask = |name: String, qtype: &str| Question { name, r#type: qtype.into() };
+        let by_family =
+            |name: String, address: IpAddr| ask(name, if address.is_ipv4() { "A" } else { "AAAA" });
+        let own_name = || self.full_name(None, key);
+
+        let mut questions = Vec::new();
+        let ports: &[Port] = match (&view.members, &view.service.kind) {
+            (Some(members), _) => &members.ports,
+            (_, ServiceKind::ClusterIp { ports, .. }) => ports,
+            (_, ServiceKind::ExternalName(_)) => return vec![ask(own_name(), "CNAME")],
+            _ => return questions,
+        };
+        for port in ports.iter().filter(|port| !port.name.is_empty()) {
+            let labels = format!("_{}.{}", port.name, port.protocol.srv_label());
+            questions.push(ask(self.full_name(Some(&labels), key), "SRV"));
+        }
+        for &address in view.addresses() {
+            questions.extend([by_family(own_name(), address), ask(address.to_string(), "PTR")]);
+        }
+        for row in self.rows_of(key, |claim| claim.ready) {
+            questions.push(ask(row.address.to_string(), "PTR"));
+            questions
+                .extend([by_family(own_name(), row.address), by_family(row.name, row.address)]);
+        }
+        sorted_set(questions)
+    }
+}

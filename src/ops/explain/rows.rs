@@ -1,0 +1,127 @@
+//! Settled claims, in words.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use super::{Explainer, Outcome, Row};
+use crate::model::object::{Key, ServiceKind};
+use crate::zone::precedence::{Claim, Flaw, Source, Verdict};
+use crate::zone::{Sources, settled};
+
+impl Explainer {
+    /// The claims of a headless Service that `keep` picks, each member's winners first.
+    pub(super) fn rows_of(&self, key: &Key, keep: impl Fn(&Claim<'_>) -> bool) -> Vec<Row> {
+        let sources = self.zone().sources_of(key);
+        let Some(ServiceKind::Headless(selection)) = sources.service.as_ref().map(|s| &s.kind)
+        else {
+            return Vec::new();
+        };
+        let claims = settled(self.zone(), &self.rules, selection, &sources);
+        let row = |claim: &Claim<'_>| row(self.full_name(Some(&claim.host), key), claim, &sources);
+        let mut rows: Vec<Row> = claims.iter().filter(|claim| keep(claim)).map(row).collect();
+        rows.sort_by_cached_key(|r| {
+            (r.name.clone(), r.address.is_ipv6(), r.verdict, r.object.clone(), r.address)
+        });
+        rows
+    }
+
+    /// Every claim on an address. One that is served forward may still have lost the PTR.
+    pub(super) fn rows_at(&self, address: IpAddr) -> Vec<Row> {
+        let (winners, owner) =
+            (self.zone().read().pointers(address).to_vec(), self.zone().owner(address));
+        let services = self.zone().services_with(address);
+        let mut rows: Vec<Row> = services
+            .iter()
+            .flat_map(|key| self.rows_of(key, |claim| claim.address == address))
+            .collect();
+        for row in rows.iter_mut().filter(|row| row.is_served()) {
+            let local = winners.iter().find(|winner| winner.service.namespace() == row.namespace);
+            (row.verdict, row.reason) = match (local, &owner) {
+                (Some(winner), _)
+                    if self.full_name(winner.host.as_deref(), &winner.service) == row.name =>
+                {
+                    continue;
+                }
+                (Some(_), _) => {
+                    (Outcome::Alias, "its namespace has a better name for the address".into())
+                }
+                (None, Some(pod)) => (Outcome::Lost, format!("Pod {} has the address", pod.key)),
+                (None, None) => (Outcome::Lost, "the address is a cluster IP".into()),
+            };
+        }
+        rows.sort_by_key(|row| row.verdict);
+        rows
+    }
+
+    pub(super) fn full_name(&self, below: Option<&str>, service: &Key) -> String {
+        let below = below.map(|labels| format!("{labels}.")).unwrap_or_default();
+        format!(
+            "{below}{}.{}.svc.{}",
+            service.name(),
+            service.namespace(),
+            self.responder.scope.zone
+        )
+    }
+}
+
+fn row(name: String, claim: &Claim<'_>, sources: &Sources) -> Row {
+    let (kind, manager, created) = if claim.source == Source::Pod {
+        let pod = sources.pods.iter().find(|pod| pod.key == *claim.object);
+        ("Pod", None, pod.and_then(|pod| pod.created))
+    } else {
+        let slice = sources.slices.iter().map(|held| &held.slice).find(|s| s.key == *claim.object);
+        let manager = slice.map(|slice| slice.manager.to_string()).filter(|m| !m.is_empty());
+        ("EndpointSlice", manager, slice.and_then(|slice| slice.created))
+    };
+    let (verdict, reason) = in_words(claim);
+    Row {
+        name,
+        address: claim.address,
+        ready: claim.ready,
+        ports: claim.ports.iter().map(|port| port.number).collect(),
+        source: claim.source.label().into(),
+        kind: kind.into(),
+        namespace: claim.object.namespace().into(),
+        object: claim.object.name().into(),
+        manager,
+        resource_version: claim.recency.version.0,
+        age_seconds: created.map(|at| Timestamp::now().duration_since(at).as_secs().max(0) as u64),
+        verdict,
+        reason: reason.into(),
+    }
+}
+
+fn in_words(claim: &Claim<'_>) -> (Outcome, &'static str) {
+    use Outcome::{Disproved, Ignored, Lost, Won};
+    match (claim.verdict, claim.source) {
+        (Verdict::Won, _) if !claim.ready => (Won, "but it is not ready, so there is no record"),
+        (Verdict::Won, Source::SelfRegistered) => (Won, "self-registered slices come first"),
+        (Verdict::Won, Source::Pod) => (Won, "a live Pod, and no self-registered slice stands"),
+        (Verdict::Won, _) if claim.unwitnessed => (Won, "written since the Pod watch fell behind"),
+        (Verdict::Won, _) => (Won, "no better source names the member"),
+        (Verdict::Outranked(Source::SelfRegistered), _) => {
+            (Lost, "a self-registered slice names the member")
+        }
+        (Verdict::Outranked(Source::Pod), _) => (Lost, "a live Pod names the member"),
+        (Verdict::Outranked(Source::OtherSlice), _) | (Verdict::Superseded, Source::OtherSlice) => {
+            (Lost, "a slice was written since the Pod watch fell behind")
+        }
+        (Verdict::Superseded, Source::Pod) => {
+            (Lost, "another Pod with the hostname is newer, or not terminating")
+        }
+        (Verdict::Superseded, _) => (Lost, "another self-registered slice was written later"),
+        (Verdict::Void(Flaw::PodFinished), Source::Pod) => (Ignored, "it has finished"),
+        (Verdict::Void(Flaw::PodFinished), _) => (Disproved, "its Pod has finished"),
+        (Verdict::Void(Flaw::PodReplaced), _) => {
+            (Disproved, "its Pod was replaced: the UID differs")
+        }
+        (Verdict::Void(Flaw::PodNotSelected), _) => {
+            (Ignored, "the Service's selector doesn't match it")
+        }
+        (Verdict::Void(Flaw::PodNotReady), _) => (Ignored, "it is not ready, or is terminating"),
+        (Verdict::Void(Flaw::FamilyNotServed), _) => {
+            (Ignored, "the Service's ipFamilies lack this one")
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Prometheus metrics. Nothing is kept twice: a scrape reads each part's own
+//! counts. No label value comes from a query or an object.
+
+mod histogram;
+mod page;
+mod process;
+mod queries;
+
+use std::fmt;
+use std::net::UdpSocket;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::registry::Registry;
+
+use crate::dns::server::connections::Connections;
+use crate::dns::server::sys;
+use crate::dns::wire::Transport;
+use crate::ingest::feed::{Fault, FeedStatus};
+use crate::zone::Zone;
+use crate::zone::precedence::Source;
+use page::Page;
+
+pub use histogram::Histogram;
+pub use queries::QueryCounters;
+
+pub struct Metrics {
+    zone: Arc<Zone>,
+    feeds: Vec<Arc<FeedStatus>>,
+    pub update_delay: Arc<Histogram>,
+    workers: Mutex<Vec<Arc<QueryCounters>>>,
+    udp_sockets: Mutex<Vec<Arc<UdpSocket>>>,
+    tcp_connections: OnceLock<Arc<Connections>>,
+}
+
+impl Metrics {
+    pub fn new(zone: Arc<Zone>, feeds: Vec<Arc<FeedStatus>>) -> Arc<Self> {
+        Arc::new(Self {
+            zone,
+            feeds,
+            update_delay: Arc::default(),
+            workers: Mutex::default(),
+            udp_sockets: Mutex::default(),
+            tcp_connections: OnceLock::new(),
+        })
+    }
+
+    pub fn add_udp(&self, socket: Arc<UdpSocket>) -> Arc<QueryCounters> {
+        self.udp_sockets.lock().unwrap_or_else(PoisonError::into_inner).push(socket);
+        self.add_worker(Transport::Udp)
+    }
+
+    pub fn add_tcp(&self, connections: Arc<Connections>) -> Arc<QueryCounters> {
+        self.tcp_connections.get_or_init(|| connections);
+        self.add_worker(Transport::Tcp)
+    }
+
+    fn add_worker(&self, transport: Transport) -> Arc<QueryCounters> {
+        let counters = Arc::new(QueryCounters::new(transport));
+        self.workers.lock().unwrap_or_else(PoisonError::into_inner).push(counters.clone());
+        counters
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn render(self: &Arc<Self>) -> Result<String, fmt::Error> {
+        let (mut registry, mut body) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(Scrape(self.clone())));
+        text::encode(&mut body, &registry).map(|()| body)
+    }
+
+    fn write_server(&self, page: &mut Page<'_>) -> fmt::Result {
+        let workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let sockets = self.udp_sockets.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        queries::write(
+            page,
+            &workers,
+            sockets.iter().map(|socket| sys::receive_drops(socket)).sum(),
+        )?;
+        let tcp = self.tcp_connections.get();
+        let serving = f64::from(u8::from(tcp.is_some()));
+        page.gauge("slicedns_serving", "1 from the first sync on.", [([], serving)])?;
+        let open = tcp.map_or(0, |tcp| tcp.open_count());
+        page.gauge("slicedns_tcp_connections", "Open DNS connections.", [([], open as f64)])?;
+        page.counter(
+            "slicedns_tcp_connections_closed",
+            "DNS connections that we closed, to make room or because the client was silent.",
+            [
+                ([("reason", "limit")], tcp.map_or(0, |tcp| tcp.evicted_count())),
+                ([("reason", "timeout")], workers.iter().map(|worker| worker.timeouts()).sum()),
+            ],
+        )
+    }
+
+    fn write_zone(&self, page: &mut Page<'_>) -> fmt::Result {
+        let census = self.zone.census();
+        let held =
+            [("service", census.services), ("endpointslice", census.slices), ("pod", census.pods)];
+        page.gauge(
+            "slicedns_objects",
+            "Objects held.",
+            held.map(|(kind, n)| ([("kind", kind)], n as f64)),
+        )?;
+        page.gauge(
+            "slicedns_objects_unusable",
+            "Objects held that can't be used, or only in part.",
+            [([], census.unusable as f64)],
+        )?;
+        page.counter(
+            "slicedns_objects_skipped",
+            "Objects that arrived with a new problem.",
+            [([], census.skipped)],
+        )?;
+        page.gauge(
+            "slicedns_members",
+            "Members of headless Services, by the source that won.",
+            Source::ALL
+                .map(|source| ([("source", source.label())], census.members.won_by(source) as f64)),
+        )?;
+        page.gauge(
+            "slicedns_members_overridden",
+            "Members for which an address in the controller's slice is hidden.",
+            [([], census.members.overridden as f64)],
+        )?;
+        page.gauge(
+            "slicedns_controller_lag_members",
+            "Members that the EndpointSlice controller has wrong or lacks.",
+            [([], census.lagging as f64)],
+        )?;
+        page.gauge(
+            "slicedns_controller_lag_seconds",
+            "For how long this process has seen the oldest of those.",
+            [([], census.lagging_since.map_or(0.0, |since| since.elapsed().as_secs_f64()))],
+        )?;
+        page.histogram(
+            "slicedns_update_delay_seconds",
+            "Time from reading an event to answering with it.",
+            [([], vec![&*self.update_delay])],
+        )
+    }
+
+    fn write_feeds(&self, page: &mut Page<'_>) -> fmt::Result {
+        let feeds: Vec<_> =
+            self.feeds.iter().map(|feed| (("watch", &*feed.name), feed.progress())).collect();
+        page.gauge(
+            "slicedns_watch_staleness_seconds",
+            "Time since the watch was last known to be current. Up to 10 is normal.",
+            feeds
+                .iter()
+                .map(|(watch, progress)| ([*watch], progress.current_at.elapsed().as_secs_f64())),
+        )?;
+        page.counter(
+            "slicedns_watch_relists",
+            "Full lists after the first.",
+            feeds.iter().map(|(watch, progress)| ([*watch], progress.lists.saturating_sub(1))),
+        )?;
+        page.counter(
+            "slicedns_watch_errors",
+            "Failed lists and watches.",
+            feeds.iter().flat_map(|(watch, progress)| {
+                Fault::LABELS
+                    .into_iter()
+                    .zip(progress.faults)
+                    .map(|(reason, n)| ([*watch, ("reason", reason)], n))
+            }),
+        )
+    }
+}
+
+struct Scrape(Arc<Metrics>);
+
+impl Collector for Scrape {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let page = &mut Page(encoder);
+        self.0.write_server(page)?;
+        self.0.write_zone(page)?;
+        self.0.write_feeds(page)?;
+        process::write(page)
+    }
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Scrape")
+    }
+}

@@ -1,0 +1,44 @@
+//! The process itself, under the names that every Prometheus client uses.
+
+use std::{fmt, fs};
+
+use super::page::Page;
+
+/// USER_HZ, which Linux fixes for user space.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub fn write(page: &mut Page<'_>) -> fmt::Result {
+    page.gauge(
+        "slicedns_build_info",
+        "The running version.",
+        [([("version", env!("CARGO_PKG_VERSION"))], 1.0)],
+    )?;
+    page.counter(
+        "slicedns_log_lines_suppressed",
+        "Log lines left out.",
+        [([], crate::util::logging::suppressed_lines())],
+    )?;
+    page.counter(
+        "process_cpu_seconds",
+        "User and system CPU time.",
+        cpu_seconds().map(|value| ([], value)),
+    )?;
+    page.gauge(
+        "process_resident_memory_bytes",
+        "Resident memory.",
+        resident_bytes().map(|value| ([], value)),
+    )
+}
+
+fn cpu_seconds() -> Option<f64> {
+    let stat = fs::read_to_string("/proc/self/stat").ok()?;
+    // `utime` and `stime`, counted from the end of the command's name.
+    let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+    Some(times.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()? / TICKS_PER_SECOND)
+}
+
+fn resident_bytes() -> Option<f64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kib = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
+    Some(kib.parse::<f64>().ok()? * 1024.0)
+}

@@ -1,0 +1,6 @@
+//! What a running server says of itself.
+
+pub mod admin;
+pub mod explain;
+pub mod health;
+pub mod metrics;

@@ -1,0 +1,102 @@
+//! Whether slicedns's sources account for a difference between two answers.
+
+use serde::Serialize;
+
+use crate::dns::client::Reply;
+use crate::ops::explain::{Explanation, Outcome, Row};
+
+/// Where a difference has several causes, the last of them here counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Group {
+    DocumentedDifference,
+    MissingNameSupplied,
+    StaleAddressHidden,
+    Unexplained,
+}
+
+impl Group {
+    pub const ALL: [Self; 4] = [
+        Self::StaleAddressHidden,
+        Self::MissingNameSupplied,
+        Self::DocumentedDifference,
+        Self::Unexplained,
+    ];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::DocumentedDifference => "documented difference",
+            Self::MissingNameSupplied => "missing name supplied",
+            Self::StaleAddressHidden => "stale address hidden",
+            Self::Unexplained => "unexplained",
+        }
+    }
+}
+
+pub struct Evidence<'a> {
+    pub qtype: &'a str,
+    pub ours: &'a Reply,
+    pub theirs: &'a Reply,
+    pub explanation: &'a Explanation,
+    /// Those of their PTR targets that slicedns refuses, since it doesn't follow them.
+    pub foreign: &'a [String],
+}
+
+pub fn classify(evidence: &Evidence<'_>) -> Group {
+    let Evidence { qtype, ours, theirs, explanation, foreign } = *evidence;
+    // Otherwise the server that answered is not the one that is explaining.
+    if !explanation.answers.iter().any(|answer| answer.r#type == qtype && answer.reply == *ours) {
+        return Group::Unexplained;
+    }
+    let is_denial = |reply: &Reply| ["NXDOMAIN", "NODATA"].contains(&&*reply.status);
+    if ours.status == "REFUSED" || (is_denial(ours) && is_denial(theirs)) {
+        return Group::DocumentedDifference;
+    }
+    let only_in = |one: &'_ Reply, other: &Reply| -> Vec<String> {
+        one.records
+            .iter()
+            .filter(|record| other.records.binary_search(record).is_err())
+            .cloned()
+            .collect()
+    };
+    // Stock CoreDNS gives the ready endpoints of every slice, and nothing else.
+    let hidden = only_in(theirs, ours).into_iter().map(|record| {
+        let in_slices =
+            || behind(&record, explanation).filter(|row| row.ready && row.kind != "Pod");
+        // The address is not stale if the winner has it too, and only calls it unready.
+        let is_withdrawn = |lost: &Row| {
+            let mut winners = explanation.sources.iter().filter(|row| row.verdict == Outcome::Won);
+            winners.any(|row| !row.ready && row.name == lost.name && row.address == lost.address)
+        };
+        match () {
+            _ if in_slices().any(is_withdrawn) => Group::Unexplained,
+            _ if in_slices()
+                .any(|row| matches!(row.verdict, Outcome::Lost | Outcome::Disproved)) =>
+            {
+                Group::StaleAddressHidden
+            }
+            _ if in_slices().any(|row| row.verdict == Outcome::Alias)
+                || foreign.contains(&record) =>
+            {
+                Group::DocumentedDifference
+            }
+            _ => Group::Unexplained,
+        }
+    });
+    let supplied = only_in(ours, theirs).into_iter().map(|record| {
+        let ready = || behind(&record, explanation).filter(|row| row.ready);
+        let only_pods = ready().any(Row::is_served) && ready().all(|row| row.kind == "Pod");
+        if only_pods { Group::MissingNameSupplied } else { Group::Unexplained }
+    });
+    hidden.chain(supplied).max().unwrap_or(Group::Unexplained)
+}
+
+/// The claims that a record would come from: by its address, or by the name that it points to.
+fn behind<'a>(record: &'a str, explanation: &'a Explanation) -> impl Iterator<Item = &'a Row> {
+    let address = record.parse().ok();
+    let (port, target) =
+        record.split_once(' ').map_or((None, record), |(port, name)| (port.parse().ok(), name));
+    let has_port = move |row: &Row| port.is_none_or(|port| row.ports.contains(&port));
+    let sources = explanation.sources.iter();
+    sources.filter(move |row| Some(row.address) == address || (row.name == target && has_port(row)))
+}

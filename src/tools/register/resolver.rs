@@ -1,0 +1,81 @@
+//! The Pod's name servers, asked directly. The C library would answer the Pod's
+//! own name from the /etc/hosts that the kubelet wrote, and so prove nothing.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use hickory_proto::rr::{Name, RecordType};
+
+use crate::cli::config::values::dns_server;
+use crate::dns::client;
+use crate::model::name::DomainName;
+use crate::model::scope::parse_zone;
+use crate::util::text;
+
+const RESOLV_CONF: &str = "/etc/resolv.conf";
+
+#[derive(Debug, PartialEq)]
+pub struct Resolver {
+    /// The next to ask is first.
+    servers: Vec<SocketAddr>,
+    /// The cluster's domain, as the search path shows it.
+    pub zone: Option<DomainName>,
+}
+
+impl Resolver {
+    pub fn at(server: SocketAddr) -> Self {
+        Self { servers: vec![server], zone: None }
+    }
+
+    pub fn of_this_pod() -> Result<Self> {
+        (text::read(Path::new(RESOLV_CONF), 1).and_then(|text| Self::parse(&text)))
+            .with_context(|| format!("pass --server, or mend {RESOLV_CONF}"))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let values = |keyword: &'static str| {
+            text.lines().flat_map(move |line| {
+                let mut words =
+                    line.split(['#', ';']).next().unwrap_or_default().split_whitespace();
+                (words.next() == Some(keyword)).then_some(words).into_iter().flatten()
+            })
+        };
+        let servers: Vec<_> = values("nameserver").filter_map(|ip| dns_server(ip).ok()).collect();
+        ensure!(!servers.is_empty(), "it has no nameserver");
+        // The first entry is `NAMESPACE.svc.ZONE`, and a namespace may be called `svc`.
+        let zone = values("search")
+            .filter_map(|domain| domain.strip_prefix("svc."))
+            .find(|zone| !zone.starts_with("svc."));
+        Ok(Self { servers, zone: zone.and_then(|zone| parse_zone(zone).ok()) })
+    }
+
+    /// Says what was seen, in words: `Ok` if `address` was among it.
+    pub async fn look_for(&mut self, name: &Name, address: IpAddr) -> Result<String, String> {
+        let (server, qtype) =
+            (self.servers[0], if address.is_ipv4() { RecordType::A } else { RecordType::AAAA });
+        let reply = client::ask(server, name, qtype).await;
+        if !reply.as_ref().is_ok_and(|reply| reply.metadata.authoritative) {
+            self.servers.rotate_left(1);
+        }
+        let reply = reply.map_err(|error| format!("nothing from {server} ({error})"))?;
+        let seen = format!("{qtype} {} from {server}", client::Reply::of(&reply));
+        let is_found = reply.answers.iter().any(|record| record.data.ip_addr() == Some(address));
+        if is_found { Ok(seen) } else { Err(seen) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn resolv_conf_gives_the_servers_and_the_zone() {
+        let text = "# nameserver 10.0.0.9\r\nsearch svc.svc.fleet.example svc.fleet.example\r\n\
+                    nameserver\t10.0.0.1 ; first\nnameserver fd00::a\noptions ndots:5";
+        let servers = ["10.0.0.1:53", "[fd00::a]:53"].map(|server| server.parse().unwrap()).into();
+        let zone = "fleet.example".parse().ok();
+        assert_eq!(Resolver::parse(text).unwrap(), Resolver { servers, zone });
+        assert!(Resolver::parse("search svc.cluster.local").is_err());
+    }
+}

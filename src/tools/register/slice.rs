@@ -1,0 +1,95 @@
+//! The slice that a Pod writes for itself. It is the one that HyperShift writes.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{ObjectReference, ServicePort};
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::Member;
+use super::objects::{Pod, Service};
+use crate::cli::config::SELF_REGISTERED_BY;
+use crate::ingest::decode::{MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
+use crate::model::name::MAX_LABEL_LEN;
+
+/// A dual-stack Pod's second slice has one of these after its name. No hostname has a dot.
+pub const SECOND_SUFFIXES: [&str; 2] = [".ipv4", ".ipv6"];
+
+/// Later releases must find the slices of earlier ones, so this can never change.
+pub fn name(member: &Member) -> String {
+    let name = format!("{}-self-{}", member.service, member.pod);
+    if name.len() <= MAX_LABEL_LEN {
+        return name;
+    }
+    let fnv_1a = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    let hash = format!("{:016x}", name.bytes().fold(0xcbf2_9ce4_8422_2325, fnv_1a));
+    format!("{}-{hash}", &name[..MAX_LABEL_LEN - 1 - hash.len()])
+}
+
+/// `current` with everything that we decide set. Others' labels and annotations stay.
+pub fn desired(
+    current: &ObjectMeta,
+    member: &Member,
+    address: IpAddr,
+    pod: &Pod,
+    service: &Service,
+) -> EndpointSlice {
+    let mut metadata = current.clone();
+    metadata.labels.get_or_insert_default().extend([
+        (SERVICE_NAME_LABEL.into(), member.service.clone()),
+        (MANAGED_BY_LABEL.into(), SELF_REGISTERED_BY[0].into()),
+    ]);
+    metadata.owner_references = Some(vec![OwnerReference {
+        api_version: "v1".into(),
+        kind: "Pod".into(),
+        name: member.pod.clone(),
+        uid: pod.metadata.uid.clone(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }]);
+    let endpoint = Endpoint {
+        addresses: vec![address.to_string()],
+        hostname: Some(member.pod.clone()),
+        node_name: pod.spec.node_name.clone(),
+        conditions: Some(EndpointConditions { ready: Some(true), ..Default::default() }),
+        target_ref: Some(ObjectReference {
+            kind: Some("Pod".into()),
+            namespace: Some(member.namespace.clone()),
+            name: Some(member.pod.clone()),
+            uid: Some(pod.metadata.uid.clone()),
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    let ports = service.spec.ports.iter().flatten();
+    let ports: Vec<EndpointPort> = ports.filter_map(|port| endpoint_port(port, pod)).collect();
+    EndpointSlice {
+        metadata,
+        address_type: if address.is_ipv4() { "IPv4" } else { "IPv6" }.into(),
+        endpoints: vec![endpoint],
+        ports: (!ports.is_empty()).then_some(ports),
+    }
+}
+
+/// `None` for a named port that the Pod lacks, which the controller leaves out too.
+fn endpoint_port(port: &ServicePort, pod: &Pod) -> Option<EndpointPort> {
+    let number = match &port.target_port {
+        None | Some(IntOrString::Int(0)) => port.port,
+        Some(IntOrString::Int(number)) => *number,
+        Some(IntOrString::String(name)) => {
+            let spec = &pod.spec;
+            let sidecars = (spec.init_containers.iter().flatten())
+                .filter(|container| container.restart_policy.as_deref() == Some("Always"));
+            (spec.containers.iter().chain(sidecars).flat_map(|c| c.ports.iter().flatten()))
+                .find(|own| own.name.as_ref() == Some(name) && own.protocol == port.protocol)?
+                .container_port
+        }
+    };
+    Some(EndpointPort {
+        name: Some(port.name.clone().unwrap_or_default()),
+        port: Some(number),
+        protocol: port.protocol.clone(),
+        app_protocol: port.app_protocol.clone(),
+    })
+}

@@ -1,0 +1,132 @@
+//! Brings a member's slices to what they should be, with no write that isn't needed.
+
+use std::net::IpAddr;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use tracing::info;
+
+use super::objects::{self, Pod, Service};
+use super::{Member, slice};
+use crate::ingest::cluster::Failure;
+use crate::ingest::decode::SERVICE_NAME_LABEL;
+
+/// Each is a fresh read and a write, so only a writer that keeps racing us uses them up.
+const TRIES: usize = 5;
+
+struct Writer<'a> {
+    slices: Api<EndpointSlice>,
+    member: &'a Member,
+    pod: Pod,
+    service: Service,
+}
+
+/// An error that came from the API server holds a [`Failure`].
+pub async fn write_slices(client: Client, member: &Member, addresses: &[IpAddr]) -> Result<()> {
+    let Member { pod, service, namespace, .. } = member;
+    let (found_pod, found_service) = tokio::join!(
+        objects::get(&client, namespace, "pods", pod),
+        objects::get(&client, namespace, "services", service)
+    );
+    let writer = Writer {
+        pod: found_pod.map_err(failure).with_context(|| format!("can't get Pod {pod}"))?,
+        service: (found_service.map_err(failure))
+            .with_context(|| format!("can't get Service {service}"))?,
+        slices: Api::namespaced(client, namespace),
+        member,
+    };
+    let name = slice::name(member);
+    writer.settle(&name, addresses.first().copied()).await?;
+    // A predecessor may have had a second family that we don't.
+    for (suffix, is_ipv6) in slice::SECOND_SUFFIXES.into_iter().zip([false, true]) {
+        let second = addresses.get(1).copied().filter(|address| address.is_ipv6() == is_ipv6);
+        writer.settle(&format!("{name}{suffix}"), second).await?;
+    }
+    Ok(())
+}
+
+impl Writer<'_> {
+    /// Makes the named slice hold `address`, or not exist.
+    async fn settle(&self, name: &str, address: Option<IpAddr>) -> Result<()> {
+        for _ in 0..TRIES {
+            let current = match self.slices.get(name).await {
+                Ok(slice) => Some(slice),
+                Err(kube::Error::Api(status)) if status.code == 404 => None,
+                Err(error) => {
+                    return Err(failure(error)).context(format!("can't get EndpointSlice {name}"));
+                }
+            };
+            let label = current.as_ref().and_then(|slice| slice.labels().get(SERVICE_NAME_LABEL));
+            if let Some(other) = label.filter(|service| **service != self.member.service) {
+                bail!(
+                    "EndpointSlice {name} belongs to Service {other}; rename one of the Services"
+                );
+            }
+            let existed = current.is_some();
+            match self.step(name, address, current).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                // Someone else wrote or deleted it since we read it.
+                Err(kube::Error::Api(status))
+                    if status.code == 409 || (status.code == 404 && existed) => {}
+                Err(error) => {
+                    return Err(failure(error))
+                        .context(format!("can't write EndpointSlice {name}"));
+                }
+            }
+        }
+        Err(Failure::from_status(409, b"another writer keeps changing it"))
+            .context(format!("can't write EndpointSlice {name}"))
+    }
+
+    /// Makes at most one write, and returns whether the slice is then right.
+    async fn step(
+        &self,
+        name: &str,
+        address: Option<IpAddr>,
+        current: Option<EndpointSlice>,
+    ) -> kube::Result<bool> {
+        let new = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+        let metadata = current.as_ref().map_or(&new, |slice| &slice.metadata);
+        let desired =
+            address.map(|a| slice::desired(metadata, self.member, a, &self.pod, &self.service));
+        let params = PostParams { field_manager: Some("slicedns".into()), dry_run: false };
+        match (current, desired) {
+            (None, None) => {}
+            (None, Some(desired)) => {
+                self.slices.create(&params, &desired).await?;
+                info!("created EndpointSlice {name}");
+            }
+            (Some(current), Some(desired)) if current == desired => {
+                info!("EndpointSlice {name} is already right");
+            }
+            (Some(current), Some(desired)) if current.address_type == desired.address_type => {
+                self.slices.replace(name, &params, &desired).await?;
+                info!("updated EndpointSlice {name}");
+            }
+            // A slice's address type can't be changed.
+            (Some(current), desired) => {
+                let as_read = Preconditions {
+                    uid: current.uid(),
+                    resource_version: current.resource_version(),
+                };
+                self.slices.delete(name, &DeleteParams::default().preconditions(as_read)).await?;
+                info!("deleted EndpointSlice {name}, which held another family's address");
+                return Ok(desired.is_none());
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn failure(error: kube::Error) -> Failure {
+    match error {
+        kube::Error::Api(status) => {
+            Failure::from_status(status.code, &serde_json::to_vec(&status).unwrap_or_default())
+        }
+        kube::Error::SerdeError(error) => Failure::unreadable(error),
+        other => Failure::unreachable(&other),
+    }
+}

@@ -1,0 +1,138 @@
+//! What to give the cluster's DNS so that it hands etcd's names to slicedns.
+
+mod corefile;
+mod reverse_zones;
+
+use std::net::SocketAddr;
+
+use clap::ValueEnum;
+use ipnet::IpNet;
+
+use crate::model::name::DomainName;
+use crate::model::scope::ServicePattern;
+use crate::util::text::joined;
+use reverse_zones::reverse_zones;
+
+const EXAMPLE_NAMESPACE: &str = "clusters-example";
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Platform {
+    /// Server blocks for a Corefile
+    Coredns,
+    /// A patch for the coredns-custom ConfigMap
+    Aks,
+    /// A patch for dns.operator/default
+    Openshift,
+}
+
+pub struct Wiring {
+    pub platform: Platform,
+    pub servers: Vec<SocketAddr>,
+    pub zone: DomainName,
+    pub services: Vec<ServicePattern>,
+    /// Empty is every namespace, where the form can say so.
+    pub namespaces: Vec<String>,
+    pub pod_cidrs: Vec<IpNet>,
+    pub form: Form,
+    /// CoreDNS's own port, and the one for the suffix form's fallback.
+    pub port: u16,
+    pub fallback_port: u16,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// Routes by pattern, and falls back on REFUSED.
+    View,
+    /// Each Service's own suffix, in the namespaces named.
+    Suffixes,
+    /// The suffix of every Service.
+    AllServices,
+}
+
+impl Wiring {
+    pub fn render(&self) -> String {
+        let (steps, body) = match self.platform {
+            Platform::Coredns => (
+                "Add this at the top of the Corefile. To roll back, remove it.",
+                corefile::blocks(self),
+            ),
+            Platform::Aks => (
+                "Apply with: kubectl -n kube-system patch configmap coredns-custom --type merge --patch-file FILE",
+                aks_config_map(&corefile::blocks(self)),
+            ),
+            Platform::Openshift => (
+                "Apply with: oc patch dns.operator/default --type merge --patch-file FILE",
+                self.operator_patch(),
+            ),
+        };
+        let warnings = self.warnings().into_iter().map(|text| comment(&format!("WARNING: {text}")));
+        [format!("# {steps}\n")].into_iter().chain(warnings).chain([body]).collect()
+    }
+
+    /// What this wiring can break, or leaves undone.
+    pub fn warnings(&self) -> Vec<String> {
+        let (is_openshift, has_fallback) =
+            (self.platform == Platform::Openshift, self.form == Form::View);
+        let zone = &self.zone;
+        let warnings = [
+            (is_openshift, "The DNS operator routes by suffix only, and has no fallback: a name that slicedns refuses fails, and while every replica is down so does every name below these zones. Never add the cluster's own DNS as an upstream, which would loop.".to_owned()),
+            (is_openshift, "The operator's cache can't be turned off. An old address can be served for 5 s or more, a denial for up to 30 s, and SERVFAIL for 5 s.".into()),
+            (is_openshift, "This patch replaces spec.servers. Copy into it any entries that you have there.".into()),
+            (!is_openshift && !has_fallback, format!("This form falls back when slicedns is down or hung, but not when it answers REFUSED or SERVFAIL, so slicedns must serve these Services. The fallback on port {} is a second kubernetes plugin, which doubles CoreDNS's watches and memory.", self.fallback_port)),
+            (self.form == Form::Suffixes && self.namespaces.is_empty(), format!("A suffix names one namespace, and {EXAMPLE_NAMESPACE} is only an example. Give yours with --namespace, or hand over every Service with --all-services.")),
+            (self.form == Form::AllServices, format!("Every name under svc.{zone} goes to slicedns, so it must run without --service (chart value services: []), or nearly all cluster DNS breaks. Even then these break: ExternalName Services with an outside target, the endpoint names of Services with a cluster IP, and FQDN slices.")),
+            (self.pod_cidrs.is_empty(), "Without --pod-cidr, reverse lookups stay with stock CoreDNS. etcd checks its peers by PTR, so a member that only its Pod vouches for, or whose address a stale slice claims, can still be rejected.".into()),
+            (!self.pod_cidrs.is_empty() && has_fallback, "An address that slicedns knows gets only slicedns's PTR. Stock CoreDNS's other names for it, such as one under etcd-client, are no longer given.".into()),
+            (!self.pod_cidrs.is_empty() && !has_fallback, format!("Reverse lookups in {} break for every address that slicedns doesn't know, which is most Pods, and the others get only slicedns's PTR. Run slicedns with --reverse-cidr for these ranges, so that they get NXDOMAIN and not REFUSED.", joined(&self.pod_cidrs))),
+            (!self.pod_cidrs.is_empty() && !self.namespaces.is_empty(), "Reverse lookups can't be routed by namespace: slicedns gets those of every control plane.".into()),
+            (!is_openshift && self.servers.len() >= 3, "If three servers hang at once, CoreDNS runs out of time before the fallback. The first queries then fail, until it has marked them down.".into()),
+        ];
+        warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+    }
+
+    /// The zones of a form that routes by suffix, reverse ones included.
+    fn suffixes(&self) -> Vec<String> {
+        let (zone, example) = (&self.zone, [EXAMPLE_NAMESPACE.to_owned()]);
+        let namespaces = if self.namespaces.is_empty() { &example[..] } else { &self.namespaces };
+        let own = namespaces.iter().flat_map(|namespace| {
+            self.services.iter().map(move |service| format!("{service}.{namespace}.svc.{zone}"))
+        });
+        let forward = if self.form == Form::AllServices {
+            vec![format!("svc.{zone}")]
+        } else {
+            own.collect()
+        };
+        [forward, reverse_zones(&self.pod_cidrs)].concat()
+    }
+
+    fn operator_patch(&self) -> String {
+        let zones: String =
+            self.suffixes().iter().map(|zone| format!("        - {zone}\n")).collect();
+        let upstreams: String =
+            self.servers.iter().map(|s| format!("          - \"{s}\"\n")).collect();
+        format!(
+            "spec:\n  servers:\n    - name: slicedns\n      zones:\n{zones}      \
+             forwardPlugin:\n        policy: Sequential\n        upstreams:\n{upstreams}"
+        )
+    }
+}
+
+fn aks_config_map(blocks: &str) -> String {
+    let indented: String = blocks.lines().map(|line| format!("    {line}\n")).collect();
+    format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: coredns-custom\n  \
+         namespace: kube-system\ndata:\n  slicedns.server: |\n{indented}"
+    )
+}
+
+/// Wrapped `#` lines, which both a Corefile and YAML skip.
+fn comment(text: &str) -> String {
+    let mut lines = vec![String::from("#")];
+    for word in text.split(' ') {
+        match lines.last_mut().filter(|line| line.len() + word.len() < 100) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(format!("#   {word}")),
+        }
+    }
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,70 @@
+//! Lines and tables for people. Every cell is escaped, since most come from outside.
+
+use std::io::IsTerminal;
+
+use anstyle::{AnsiColor, Style};
+
+use crate::util::text::printable;
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Warning,
+    Bad,
+}
+
+pub struct Report {
+    pub text: String,
+    colour: bool,
+}
+
+/// Only on a terminal, and not under NO_COLOR.
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+impl Report {
+    pub fn new(colour: bool) -> Self {
+        Self { text: String::new(), colour }
+    }
+
+    pub fn line(&mut self, tone: Tone, text: &str) {
+        self.push(tone, &printable(text));
+    }
+
+    pub fn gap(&mut self) {
+        self.text.push('\n');
+    }
+
+    pub fn table_under(&mut self, head: &[&str], rows: impl Iterator<Item = (Tone, Vec<String>)>) {
+        let head = (Tone::Heading, head.iter().map(ToString::to_string).collect());
+        self.table([head].into_iter().chain(rows));
+    }
+
+    pub fn table(&mut self, rows: impl Iterator<Item = (Tone, Vec<String>)>) {
+        let rows: Vec<(Tone, Vec<String>)> = rows
+            .map(|(tone, cells)| (tone, cells.iter().map(|cell| printable(cell)).collect()))
+            .collect();
+        let width = |column: usize| rows.iter().map(|row| row.1[column].chars().count()).max();
+        let widths: Vec<usize> =
+            (0..rows.first().map_or(0, |row| row.1.len())).filter_map(width).collect();
+        for (tone, cells) in &rows {
+            let padded = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+            self.push(*tone, padded.collect::<String>().trim_end());
+        }
+    }
+
+    fn push(&mut self, tone: Tone, line: &str) {
+        let style = match tone {
+            _ if !self.colour => Style::new(),
+            Tone::Plain => Style::new(),
+            Tone::Heading => Style::new().bold(),
+            Tone::Good => AnsiColor::Green.on_default(),
+            Tone::Warning => AnsiColor::Yellow.on_default(),
+            Tone::Bad => AnsiColor::Red.on_default(),
+        };
+        self.text += &format!("{style}{line}{style:#}\n");
+    }
+}
