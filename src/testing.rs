@@ -3,10 +3,10 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
-use std::time::Instant;
 
 use clap::{Args, FromArgMatches};
 use hickory_proto::op::Message;
+use tokio::time::Instant;
 
 use crate::cli::config::ServeArgs;
 use crate::dns::wire::{Responder, parse};
@@ -47,7 +47,7 @@ impl Core {
     }
 
     pub fn finish_list(&mut self) {
-        self.feed(0, vec![Event::Listed]);
+        self.feed(0, vec![Event::Listed { version: 0 }]);
     }
 
     pub(crate) fn unsynced(flags: &[&str], feeds: usize) -> anyhow::Result<Self> {

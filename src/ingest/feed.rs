@@ -2,9 +2,10 @@
 //! writer, and the record of how current it is.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use crate::model::event::{Batch, Event};
 use crate::model::object::Kind;
@@ -105,7 +106,7 @@ impl Feed {
         if events.is_empty() {
             return;
         }
-        self.status.lock().lists += u64::from(matches!(events.last(), Some(Event::Listed)));
+        self.status.lock().lists += u64::from(matches!(events.last(), Some(Event::Listed { .. })));
         // If the writer is gone, so is the process.
         let _ =
             self.writer.send(Batch { feed: self.index, events, received: Instant::now() }).await;

@@ -1,18 +1,22 @@
 //! What the feeds tell the zone's writer.
 
-use std::time::Instant;
+use tokio::time::Instant;
 
-use super::object::{Arrival, ObjectId};
+use super::object::Arrival;
 
 /// What a feed (one watch, or the files) tells the writer.
 #[derive(Clone, Debug)]
 pub enum Event {
     Apply(Arrival),
-    Delete(ObjectId),
+    /// The object as it last was, with the version of its removal.
+    Delete(Arrival),
     /// A full list begins, and any unfinished one is abandoned.
     Reset,
     /// The list is complete: what it didn't bring is gone.
-    Listed,
+    Listed {
+        /// The list's `resourceVersion` as a number, 0 if it has none.
+        version: u64,
+    },
 }
 
 /// Events that one feed received together.

@@ -91,7 +91,7 @@ pub fn apply(object: &Value) -> Event {
 }
 
 pub fn delete(object: &Value) -> Event {
-    Event::Delete(crate::ingest::files::parse(&object.to_string()).unwrap().remove(0).id)
+    Event::Delete(crate::ingest::files::parse(&object.to_string()).unwrap().remove(0))
 }
 
 /// `NAME TYPE`, where a name without a final dot is under `svc.cluster.local.`; or an address.

@@ -48,7 +48,7 @@ fn replay(rng: &mut Rng, histories: &[Vec<(Value, bool)>], flags: &[&str]) -> Co
             latest.filter(|(_, exists)| *exists).map(|(object, _)| apply(object)).collect();
         rng.shuffle(&mut list);
         core.feed(feed, [&[Event::Reset], &list[..rng.usize(..=list.len())]].concat());
-        core.feed(feed, [&[Event::Reset], &list[..], &[Event::Listed]].concat());
+        core.feed(feed, [&[Event::Reset], &list[..], &[Event::Listed { version: 0 }]].concat());
     };
     (0..2).for_each(|feed| relist(&mut core, rng, feed, &played));
     for n in order {

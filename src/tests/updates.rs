@@ -1,6 +1,7 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::fixture::*;
 use crate::model::event::{Batch, Event};
@@ -13,10 +14,10 @@ fn endpoints(count: usize, network: u8) -> String {
 #[test]
 fn nothing_is_served_until_every_feed_is_listed() {
     let mut core = Core::unsynced(&[], 2).unwrap();
-    core.feed(0, vec![Event::Reset, apply(&headless("n/s")), Event::Listed]);
+    core.feed(0, vec![Event::Reset, apply(&headless("n/s")), Event::Listed { version: 0 }]);
     core.feed(1, vec![Event::Reset]);
     assert!(!core.writer.is_serving());
-    core.feed(1, vec![Event::Listed]);
+    core.feed(1, vec![Event::Listed { version: 0 }]);
     assert!(core.writer.is_serving());
 }
 
@@ -40,7 +41,7 @@ fn a_relist_changes_nothing_until_it_is_complete() {
         core.feed(0, vec![event]);
         core.expect("s.n A => 10.0.0.1, 10.0.0.9\n10.0.0.1 => moves.s.n");
     }
-    core.feed(0, vec![Event::Listed]);
+    core.feed(0, vec![Event::Listed { version: 0 }]);
     core.expect("s.n A => 10.0.0.1\n10.0.0.9 => REFUSED");
 }
 

@@ -1,6 +1,7 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::fixture::*;
 use crate::model::event::{Batch, Event};
@@ -254,7 +255,10 @@ fn held_pods_keep_their_rank_while_their_watch_is_behind_and_through_a_relist() 
     let later = go_blind(&mut core);
     core.expect("a.s.n A => 10.0.0.1");
     let list = objects.iter().map(apply);
-    core.feed_at(later, [Event::Reset].into_iter().chain(list).chain([Event::Listed]).collect());
+    core.feed_at(
+        later,
+        [Event::Reset].into_iter().chain(list).chain([Event::Listed { version: 0 }]).collect(),
+    );
     core.feed_at(later, vec![apply(&slice("n/s.2", CONTROLLER, 2, "b=10.0.0.3"))]);
     core.expect("s.n A => 10.0.0.1, 10.0.0.3\n 10.0.0.1 => a.s.n");
 }

@@ -1,6 +1,6 @@
 //! Counts of what the zone holds, kept up to date change by change.
 
-use std::time::Instant;
+use tokio::time::Instant;
 
 use super::precedence::Source;
 use crate::model::object::Object;

@@ -3,11 +3,11 @@
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Instant;
 
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
+use tokio::time::Instant;
 
 use super::Zone;
 use crate::model::object::{Key, Object, Pod, Service, Slice};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::Instant;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use tokio::time::Instant;
 
 use super::precedence::{Claim, Source};
 use crate::model::object::{Key, Selection, sorted_set};

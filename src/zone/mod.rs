@@ -23,11 +23,11 @@ use std::cell::OnceCell;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
 
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use papaya::LocalGuard;
+use tokio::time::Instant;
 
 use crate::model::object::{Key, Pod};
 

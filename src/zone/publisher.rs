@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
+use tokio::time::Instant;
 use tracing::warn;
 
 use super::census::MemberCounts;

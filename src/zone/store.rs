@@ -1,9 +1,9 @@
 //! The objects that each feed has given us, and what its lists and events do to them.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use foldhash::HashMap;
+use tokio::time::Instant;
 use tracing::warn;
 
 use super::index::Index;
@@ -69,8 +69,8 @@ impl Store {
                 (_, Some(staged)) => drop(staged.insert(arrival.id.clone(), arrival)),
                 (_, None) => self.insert(index, arrival, at),
             },
-            Event::Delete(id) => self.remove(index, &id),
-            Event::Listed => self.finish_list(index, at),
+            Event::Delete(arrival) => self.remove(index, &arrival.id),
+            Event::Listed { .. } => self.finish_list(index, at),
         }
     }
 

@@ -2,9 +2,10 @@
 //! Service is rebuilt, so that a large or busy one can't hold up the others.
 
 use std::sync::{Arc, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
+use tokio::time::Instant;
 
 use super::publisher::{MAX_ENDPOINTS, Publisher};
 use super::store::Store;

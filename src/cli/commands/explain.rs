@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use tokio::time::Instant;
 
 use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, NameArgs, values};

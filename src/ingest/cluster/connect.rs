@@ -16,19 +16,32 @@ const MAX_KUBECONFIG_MIB: u64 = 16;
 pub struct Connector {
     kubeconfig: Option<PathBuf>,
     last_good: Mutex<Config>,
+    /// Stands in for the network in the simulation.
+    #[cfg(test)]
+    simulated: Option<Client>,
 }
 
 impl Connector {
     /// Fails on a bad configuration. It doesn't contact the server.
     pub async fn new(kubeconfig: Option<&Path>) -> Result<Arc<Self>> {
         let config = load(kubeconfig).await?;
-        let connector =
-            Self { kubeconfig: kubeconfig.map(Into::into), last_good: Mutex::new(config) };
+        let connector = Self {
+            kubeconfig: kubeconfig.map(Into::into),
+            last_good: Mutex::new(config),
+            #[cfg(test)]
+            simulated: None,
+        };
         connector
             .client()
             .await
             .context("can't use the kubeconfig's credentials (check them with kubectl)")?;
         Ok(Arc::new(connector))
+    }
+
+    #[cfg(test)]
+    pub fn simulated(client: Client) -> Arc<Self> {
+        let config = Config::new(http::Uri::from_static("https://simulated.invalid"));
+        Arc::new(Self { kubeconfig: None, last_good: Mutex::new(config), simulated: Some(client) })
     }
 
     pub fn server(&self) -> String {
@@ -43,6 +56,10 @@ impl Connector {
 
     /// A client with no old connections, and with the credentials as they are now.
     pub async fn client(&self) -> Result<Client> {
+        #[cfg(test)]
+        if let Some(client) = &self.simulated {
+            return Ok(client.clone());
+        }
         if let Ok(config) = load(self.kubeconfig.as_deref()).await {
             *self.last_good.lock().unwrap_or_else(PoisonError::into_inner) = config;
         }

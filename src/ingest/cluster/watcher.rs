@@ -9,12 +9,13 @@
 //! Every step is one request, and every failed one is followed by a backoff.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kube::api::{ListParams, VersionMatch, WatchParams};
 use kube::core::Request;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::api::{self, Failure, Stream};
@@ -147,13 +148,19 @@ impl Watcher {
             self.step = Step::ListPage { token: Some(token) };
             return Ok(());
         }
+        self.step = Step::Watch;
+        self.version = Some(position.resource_version);
         if self.has_watched {
-            self.feed.send(vec![Event::Listed]).await;
+            self.announce_list().await;
         }
-        (self.step, self.version) = (Step::Watch, Some(position.resource_version));
         self.list_silence = FIRST_LIST_SILENCE;
         self.mark_current(started);
         Ok(())
+    }
+
+    async fn announce_list(&self) {
+        let version = self.version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0);
+        self.feed.send(vec![Event::Listed { version }]).await;
     }
 
     /// Asks etcd for its version, with a list that is as small as can be.
@@ -190,7 +197,7 @@ impl Watcher {
             .watch(&params, self.version.as_deref().unwrap_or("0"));
         let mut body = self.open(request, WATCH_SILENCE).await?;
         if !std::mem::replace(&mut self.has_watched, true) {
-            self.feed.send(vec![Event::Listed]).await;
+            self.announce_list().await;
         }
         let (opened, mut unfinished) = (Instant::now(), Vec::new());
         let mut settling = !self.went_silent;
@@ -263,7 +270,7 @@ impl Watcher {
                     self.version = Some(arrival.version.to_string());
                 }
                 events.push(if event.r#type == "DELETED" {
-                    Event::Delete(arrival.id)
+                    Event::Delete(arrival)
                 } else {
                     Event::Apply(arrival)
                 });

@@ -5,12 +5,12 @@ mod witness;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::LocalSet;
+use tokio::task::{JoinSet, LocalSet};
+use tokio::time::Instant;
 
 use crate::ingest::cluster::{self, Connector, Watch};
 use crate::ingest::feed::{BEHIND_AFTER, Feed, FeedStatus, Progress};
@@ -62,20 +62,22 @@ impl Control {
             // Built here so that it is never dropped inside the caller's runtime.
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let Ok(runtime) = runtime else { return };
-            let (writer, batches) = mpsc::channel(QUEUED_BATCHES);
-            let tasks = LocalSet::new();
-            for (index, (origin, status)) in origins.into_iter().zip(&self.feeds).enumerate() {
-                tasks.spawn_local(origin.follow(Feed {
-                    index,
-                    status: status.clone(),
-                    writer: writer.clone(),
-                }));
-            }
-            let writing = tasks.spawn_local(self.write(batches, synced));
-            let _ = tasks.block_on(&runtime, writing);
+            LocalSet::new().block_on(&runtime, self.run(origins, synced));
         };
         thread::Builder::new().name("control".into()).spawn(run).context("can't start a thread")?;
         Ok(first_sync)
+    }
+
+    /// Follows `origins` and keeps the zone current. Never returns.
+    pub async fn run(self, origins: Vec<Origin>, synced: oneshot::Sender<()>) {
+        let (writer, batches) = mpsc::channel(QUEUED_BATCHES);
+        // Dropping the set ends its tasks, so they don't outlive this future.
+        let mut tasks = JoinSet::new();
+        for (index, (origin, status)) in origins.into_iter().zip(&self.feeds).enumerate() {
+            let feed = Feed { index, status: status.clone(), writer: writer.clone() };
+            tasks.spawn_local(origin.follow(feed));
+        }
+        self.write(batches, synced).await;
     }
 
     fn progress_of(&self, kind: Kind) -> impl Iterator<Item = Progress> {
@@ -89,7 +91,7 @@ impl Control {
             let tick = Instant::now() + BEAT / 4;
             let due = self.writer.next_due().filter(|_| !is_waiting);
             let wake = due.map_or(tick, |due| due.min(tick));
-            let first = tokio::time::timeout_at(wake.into(), batches.recv()).await.ok().flatten();
+            let first = tokio::time::timeout_at(wake, batches.recv()).await.ok().flatten();
             let mut has_new_slices = false;
             for batch in first.into_iter().chain(std::iter::from_fn(|| batches.try_recv().ok())) {
                 has_new_slices |= self.feeds[batch.feed].kind == Some(Kind::EndpointSlice);

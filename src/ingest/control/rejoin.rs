@@ -2,7 +2,9 @@
 //! from one beside new ones from the other could give an answer that was never true, so
 //! the first to return waits a little for the rest.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 /// Longer than the backoff between two tries.
 const LONGEST_WAIT: Duration = Duration::from_secs(9);

@@ -1,7 +1,7 @@
 //! Since when the Pod watch may have missed changes. Slices that arrived after
 //! that may know better than the Pods that we hold.
 
-use std::time::Instant;
+use tokio::time::Instant;
 
 use crate::ingest::feed::Progress;
 

@@ -6,11 +6,11 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
 use crate::ingest::feed::{Fault, Feed};
@@ -112,7 +112,7 @@ impl Files {
 
 pub fn as_list(objects: Vec<Arrival>) -> Vec<Event> {
     let objects = objects.into_iter().map(Event::Apply);
-    [Event::Reset].into_iter().chain(objects).chain([Event::Listed]).collect()
+    [Event::Reset].into_iter().chain(objects).chain([Event::Listed { version: 0 }]).collect()
 }
 
 /// `None` if the files changed while they were being read.
