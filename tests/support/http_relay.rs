@@ -5,7 +5,7 @@ use std::error::Error;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use http::Method;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 use super::cluster::{Cluster, READER_TOKEN};
 use super::{ports, wait};
@@ -39,6 +41,67 @@ pub enum Fault {
     PageSize(u32),
     /// The real response to a watch with this `timeoutSeconds`.
     EndAfter(u32),
+    /// The request waits this long before the server sees it, as in the server's own queues.
+    Delay(Duration),
+    /// The real response, at so many bytes a second.
+    Trickle(usize),
+    /// The real response: its head at once, and each line when the gate lets it through.
+    Gate(Gate),
+}
+
+/// Holds back the lines of responses. A watch event is one line, and so is a page of a list.
+/// Clones are the same gate. It starts open.
+#[derive(Clone, Debug, Default)]
+pub struct Gate(watch::Sender<Passage>);
+
+#[derive(Debug, Default)]
+struct Passage {
+    /// How many more lines may pass. `None` is all.
+    allowed: Option<usize>,
+    waiting: usize,
+}
+
+impl Gate {
+    pub fn held() -> Self {
+        let gate = Self::default();
+        gate.hold();
+        gate
+    }
+
+    pub fn hold(&self) {
+        self.0.send_modify(|passage| passage.allowed = Some(0));
+    }
+
+    /// Lets so many more lines through, bookmarks included, and holds the rest.
+    pub fn let_through(&self, lines: usize) {
+        self.0.send_modify(|passage| passage.allowed = Some(passage.allowed.unwrap_or(0) + lines));
+    }
+
+    pub fn release(&self) {
+        self.0.send_modify(|passage| passage.allowed = None);
+    }
+
+    /// Whether a line has come from the server and is being held.
+    pub fn is_holding(&self) -> bool {
+        let passage = self.0.borrow();
+        passage.waiting > 0 && passage.allowed == Some(0)
+    }
+
+    async fn pass(&self) {
+        let mut changes = self.0.subscribe();
+        self.0.send_modify(|passage| passage.waiting += 1);
+        let take_a_turn = |passage: &mut Passage| {
+            if passage.allowed == Some(0) {
+                return false;
+            }
+            passage.allowed = passage.allowed.map(|lines| lines - 1);
+            passage.waiting -= 1;
+            true
+        };
+        while !self.0.send_if_modified(take_a_turn) {
+            let _ = changes.changed().await;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -184,12 +247,16 @@ async fn forward(
     request: Request,
     authorization: String,
 ) -> Outcome {
+    if let Some(Fault::Delay(delay)) = request.fault {
+        sleep(delay).await;
+    }
     let uri = match (&request.fault, request.param("limit")) {
         (Some(Fault::PageSize(size)), Some(limit)) => {
             request.uri.replace(&format!("limit={limit}"), &format!("limit={size}"))
         }
         (Some(Fault::EndAfter(seconds)), _) => {
-            request.uri.replace("timeoutSeconds=10", &format!("timeoutSeconds={seconds}"))
+            let asked = format!("timeoutSeconds={}", request.param("timeoutSeconds").unwrap_or(""));
+            request.uri.replace(&asked, &format!("timeoutSeconds={seconds}"))
         }
         _ => request.uri,
     };
@@ -217,9 +284,29 @@ async fn forward(
             }
             _ => {}
         }
-        write_chunk(&mut client, &lines).await?;
+        write_lines(&mut client, &lines, request.fault.as_ref()).await?;
     }
     write_chunk(&mut client, "").await
+}
+
+/// At the pace that the fault sets.
+async fn write_lines(client: &mut TcpStream, lines: &str, fault: Option<&Fault>) -> Outcome {
+    match fault {
+        Some(Fault::Gate(gate)) => {
+            for line in lines.split_inclusive('\n') {
+                gate.pass().await;
+                write_chunk(client, line).await?;
+            }
+        }
+        Some(Fault::Trickle(rate)) => {
+            for piece in lines.as_bytes().chunks(rate.div_ceil(10)) {
+                sleep(Duration::from_secs_f64(piece.len() as f64 / *rate as f64)).await;
+                write_chunk(client, piece).await?;
+            }
+        }
+        _ => write_chunk(client, lines).await?,
+    }
+    Ok(())
 }
 
 /// The request, and its Authorization header.
@@ -249,8 +336,10 @@ async fn write_head(client: &mut TcpStream, code: u16, headers: &str) -> Outcome
 }
 
 /// An empty chunk ends the body.
-async fn write_chunk(client: &mut TcpStream, text: &str) -> Outcome {
-    Ok(client.write_all(format!("{:x}\r\n{text}\r\n", text.len()).as_bytes()).await?)
+async fn write_chunk(client: &mut TcpStream, data: impl AsRef<[u8]>) -> Outcome {
+    let data = data.as_ref();
+    let size = format!("{:x}\r\n", data.len());
+    Ok(client.write_all(&[size.as_bytes(), data, b"\r\n"].concat()).await?)
 }
 
 fn status(code: u16, message: &str) -> Value {
