@@ -215,3 +215,32 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: slicedns
+  labels:
+    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/instance: "slicedns"
+spec:
+  # The level of CoreDNS in kube-system. Without this, slicedns would queue in workload-low,
+  # with the ServiceAccounts of every other namespace.
+  priorityLevelConfiguration:
+    name: workload-high
+  # The lowest match wins, and the built-in schema for all ServiceAccounts has 9000.
+  matchingPrecedence: 1000
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: "slicedns"
+            namespace: "slicedns"
+      resourceRules:
+        - apiGroups: ["", discovery.k8s.io]
+          resources: [services, pods, endpointslices]
+          verbs: [list, watch]
+          clusterScope: true
+          namespaces: ["*"]

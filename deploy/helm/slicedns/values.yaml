@@ -75,6 +75,11 @@ networkPolicy:
               # Where AKS runs its collector.
               - kube-system
 
+# Puts slicedns's requests in the API server's workload-high priority level, beside CoreDNS's.
+# It is left out where the cluster has no FlowSchema API.
+flowSchema:
+  enabled: true
+
 # Needs the Prometheus Operator's CRDs.
 podMonitor:
   enabled: false

@@ -1,5 +1,6 @@
 //! What `deploy/` ships: the chart, the kustomize base and the examples.
 
+mod flow_schema;
 mod installed;
 mod monitoring;
 mod rendered;

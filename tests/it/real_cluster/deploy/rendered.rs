@@ -17,7 +17,7 @@ fn the_base_is_the_chart_with_its_defaults() {
 #[test]
 #[ignore = "needs helm and kustomize: run scripts/test"]
 fn releases_do_not_share_cluster_scoped_names() {
-    for kind in ["ClusterRole", "ClusterRoleBinding"] {
+    for kind in ["ClusterRole", "ClusterRoleBinding", "FlowSchema"] {
         let [one, other] = [("a", "b-c"), ("c-a", "b")].map(|(release, namespace)| {
             object(&output(&mut helm_template(release, namespace, &[])), kind)
         });
@@ -68,6 +68,7 @@ fn a_bad_value_is_refused_by_name() {
         (r#"lameduck="5s""#, "lameduck"),
         (r#"services=["hcp/etcd"]"#, "services"),
         (r#"service.clusterIP="None""#, "clusterIP"),
+        (r#"flowSchema.enabled="no""#, "flowSchema"),
         ("hostNetwork.dnsPort=53", "dnsPort"),
         (r#"hostNetwork={"enabled":true,"dnsPort":9153}"#, "must differ"),
     ] {

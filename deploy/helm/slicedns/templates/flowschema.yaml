@@ -1,0 +1,35 @@
+{{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
+{{- $enabled := dig "enabled" true (.Values.flowSchema | default dict) }}
+{{- /* `helm template` claims every API that Helm knows, so the cluster's version picks one. */}}
+{{- $version := ternary "v1" "v1beta3" (semverCompare ">=1.29.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $api := printf "flowcontrol.apiserver.k8s.io/%s" $version }}
+{{- if and $enabled (.Capabilities.APIVersions.Has $api) -}}
+apiVersion: {{ $api }}
+kind: FlowSchema
+metadata:
+  {{- /* Only RBAC allows a colon in a name. No namespace has a dot, so this stays unique. */}}
+  name: {{ include "slicedns.clusterName" . | replace ":" "." }}
+  labels:
+    {{- include "slicedns.labels" . | nindent 4 }}
+spec:
+  # The level of CoreDNS in kube-system. Without this, slicedns would queue in workload-low,
+  # with the ServiceAccounts of every other namespace.
+  priorityLevelConfiguration:
+    name: workload-high
+  # The lowest match wins, and the built-in schema for all ServiceAccounts has 9000.
+  matchingPrecedence: 1000
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: {{ .Release.Name | quote }}
+            namespace: {{ .Release.Namespace | quote }}
+      resourceRules:
+        - apiGroups: ["", discovery.k8s.io]
+          resources: [services, pods, endpointslices]
+          verbs: [list, watch]
+          clusterScope: true
+          namespaces: ["*"]
+{{- end }}
