@@ -134,6 +134,10 @@ impl Selection {
         !self.selector.is_empty() && self.selector.iter().all(|label| pod.labels.contains(label))
     }
 
+    pub fn takes_as_ready(&self, pod: &Pod) -> bool {
+        self.publishes_not_ready || pod.is_serving()
+    }
+
     pub fn has_family_of(&self, address: IpAddr) -> bool {
         if address.is_ipv4() { self.has_ipv4 } else { self.has_ipv6 }
     }
@@ -192,6 +196,15 @@ pub struct Slice {
     pub incomplete: bool,
 }
 
+impl Slice {
+    /// The `managed-by` label of the EndpointSlice controller.
+    pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
+
+    pub fn is_controllers(&self) -> bool {
+        self.manager == Self::CONTROLLER
+    }
+}
+
 /// One address of an endpoint.
 #[derive(Debug, PartialEq)]
 pub struct Endpoint {
@@ -203,7 +216,7 @@ pub struct Endpoint {
 }
 
 /// A hash of an object's UID, which is only ever compared.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Uid(u64);
 
 impl Uid {
@@ -212,7 +225,7 @@ impl Uid {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub key: Key,
     pub version: u64,
@@ -228,9 +241,20 @@ pub struct Pod {
     pub ready: bool,
     pub terminating: bool,
     pub finished: bool,
+    /// Its grace period is over. If it then leaves a watch, it was deleted, not relabelled.
+    pub past_grace: bool,
 }
 
 impl Pod {
+    pub fn is_serving(&self) -> bool {
+        self.ready && !self.terminating
+    }
+
+    /// Its address in the family of `other`.
+    pub fn address_like(&self, other: IpAddr) -> Option<IpAddr> {
+        self.addresses.iter().copied().find(|address| address.is_ipv4() == other.is_ipv4())
+    }
+
     /// The addresses that no other Pod can have while it lives.
     pub fn owned_addresses(&self) -> &[IpAddr] {
         if self.finished || self.host_network { &[] } else { &self.addresses }

@@ -24,9 +24,13 @@ struct Requirement {
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|Requirement { key, values, negated }| {
-            let is_listed = |value: &str| values.is_empty() || values.iter().any(|v| v == value);
-            labels.iter().any(|label| label.0 == key && is_listed(&label.1)) != *negated
+        self.0.iter().all(|requirement| requirement.matches(labels))
+    }
+
+    /// Whether no object that has these labels can match, whatever others it has.
+    pub fn excludes_all_with(&self, labels: &Labels) -> bool {
+        self.0.iter().any(|requirement| {
+            labels.iter().any(|label| label.0 == requirement.key) && !requirement.matches(labels)
         })
     }
 }
@@ -45,6 +49,12 @@ fn is_word(text: &str, max_len: usize) -> bool {
 }
 
 impl Requirement {
+    fn matches(&self, labels: &Labels) -> bool {
+        let is_listed =
+            |value: &str| self.values.is_empty() || self.values.iter().any(|v| v == value);
+        labels.iter().any(|label| label.0 == self.key && is_listed(&label.1)) != self.negated
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (key, values, negated) = if let Some((head, list)) = text.split_once('(') {
             let (key, operator) = head.trim().rsplit_once(char::is_whitespace)?;

@@ -117,6 +117,12 @@ pub fn with_edns(mut message: Message, payload: u16) -> Message {
 }
 
 impl Core {
+    /// As when a file is edited.
+    pub fn reload(&mut self, objects: &[Value]) {
+        let objects = crate::ingest::files::parse(&json!(objects).to_string()).unwrap();
+        self.feed(0, crate::ingest::files::as_list(objects));
+    }
+
     pub fn reply_bytes(&self, query: &[u8], transport: Transport) -> Vec<u8> {
         let mut reply = Vec::new();
         self.respond(query, transport, &mut reply);

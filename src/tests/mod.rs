@@ -1,6 +1,7 @@
 //! Tests from objects to reply bytes, with no socket in between.
 
 mod allocation;
+mod evidence;
 mod files;
 mod fixture;
 mod model;

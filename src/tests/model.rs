@@ -109,14 +109,77 @@ fn pod_rank(pod: &Value) -> Rank<'_> {
     (1, metadata["deletionTimestamp"].is_null(), text(&metadata["creationTimestamp"]), version(pod))
 }
 
-fn is_disproved(objects: &[Value], namespace: &str, target: &Value) -> bool {
-    pods(objects).any(|pod| {
-        let (metadata, uid) = (&pod["metadata"], &pod["metadata"]["uid"]);
-        metadata["namespace"] == target["namespace"].as_str().unwrap_or(namespace)
-            && metadata["name"] == target["name"]
-            && !uid.is_null()
+/// The watched Pod that an endpoint names, if both have a UID.
+fn named_pod<'a>(objects: &'a [Value], slice: &Value, endpoint: &Value) -> Option<&'a Value> {
+    let target = &endpoint["targetRef"];
+    let namespace = target["namespace"].as_str().unwrap_or(text(&slice["metadata"]["namespace"]));
+    pods(objects).find(|pod| {
+        pod["metadata"]["namespace"] == namespace
+            && pod["metadata"]["name"] == target["name"]
+            && !pod["metadata"]["uid"].is_null()
             && !target["uid"].is_null()
-            && (*uid != target["uid"] || has_finished(pod))
+    })
+}
+
+fn is_own(slice: &Value) -> bool {
+    slice["metadata"]["labels"]["endpointslice.kubernetes.io/managed-by"] == OWN
+}
+
+fn endpoints(objects: &[Value]) -> impl Iterator<Item = (&Value, &Value)> {
+    objects.iter().flat_map(|slice| items(&slice["endpoints"]).map(move |end| (slice, end)))
+}
+
+#[derive(PartialEq)]
+enum Judged {
+    Stands,
+    /// It stands, and the address in the Pod's status doesn't.
+    AheadOfStatus,
+    Disproved,
+}
+
+fn judge(objects: &[Value], slice: &Value, endpoint: &Value) -> Judged {
+    let Some(pod) = named_pod(objects, slice, endpoint) else { return Judged::Stands };
+    if pod["metadata"]["uid"] != endpoint["targetRef"]["uid"] || has_finished(pod) {
+        return Judged::Disproved;
+    }
+    let address = text(&endpoint["addresses"][0]);
+    let reported = items(&pod["status"]["podIPs"])
+        .map(|entry| text(&entry["ip"]))
+        .find(|ip| ip.contains(':') == address.contains(':'));
+    let was_listed_earlier = endpoints(objects).any(|(other, listed)| {
+        !is_own(other)
+            && version(other) < version(slice)
+            && other["metadata"]["namespace"] == pod["metadata"]["namespace"]
+            && named_pod(objects, other, listed) == Some(pod)
+            && listed["targetRef"]["uid"] == pod["metadata"]["uid"]
+            && listed["addresses"][0].as_str() == reported
+    });
+    match reported {
+        Some(reported) if reported == address => Judged::Stands,
+        None if is_own(slice) => Judged::Stands,
+        Some(_) if is_own(slice) && was_listed_earlier => Judged::AheadOfStatus,
+        _ => Judged::Disproved,
+    }
+}
+
+/// The Pods whose status no slice of their namespace is ahead of.
+fn current_pods(objects: &[Value]) -> impl Iterator<Item = &Value> {
+    pods(objects).filter(|pod| {
+        !endpoints(objects).any(|(slice, endpoint)| {
+            slice["metadata"]["namespace"] == pod["metadata"]["namespace"]
+                && named_pod(objects, slice, endpoint) == Some(pod)
+                && judge(objects, slice, endpoint) == Judged::AheadOfStatus
+        })
+    })
+}
+
+/// Whether a Pod's own slice gives it this address before its status does.
+fn is_news(objects: &[Value], address: &str) -> bool {
+    endpoints(objects).any(|(slice, endpoint)| {
+        let lacks_it = |pod: &Value| items(&pod["status"]["podIPs"]).all(|e| e["ip"] != address);
+        endpoint["addresses"][0] == address
+            && named_pod(objects, slice, endpoint).is_some_and(lacks_it)
+            && judge(objects, slice, endpoint) != Judged::Disproved
     })
 }
 
@@ -134,19 +197,18 @@ fn members(
     for slice in
         local().filter(|o| o["metadata"]["labels"]["kubernetes.io/service-name"] == service)
     {
-        let is_own = slice["metadata"]["labels"]["endpointslice.kubernetes.io/managed-by"] == OWN;
-        let rank = if is_own { (2, true, "", version(slice)) } else { Rank::default() };
+        let rank = if is_own(slice) { (2, true, "", version(slice)) } else { Rank::default() };
         for endpoint in items(&slice["endpoints"]) {
             let address = text(&endpoint["addresses"][0]);
             let host =
                 endpoint["hostname"].as_str().map_or(address.replace(['.', ':'], "-"), Into::into);
             let ready = endpoint["conditions"]["ready"] != false;
-            if !is_disproved(objects, namespace, &endpoint["targetRef"]) {
+            if judge(objects, slice, endpoint) != Judged::Disproved {
                 claims.push((host, address.parse().unwrap(), ready, rank));
             }
         }
     }
-    for pod in pods(objects).filter(|pod| pod["metadata"]["namespace"] == namespace) {
+    for pod in current_pods(objects).filter(|pod| pod["metadata"]["namespace"] == namespace) {
         let is_ready = pod["status"]["conditions"][0]["status"] == "True"
             && pod["metadata"]["deletionTimestamp"].is_null();
         let is_source = pod["spec"]["subdomain"] == service
@@ -177,10 +239,12 @@ fn members(
 /// If a live Pod holds the address, how any PTR answer must end: the Pod's own name if
 /// that leads to the address, and else its namespace.
 pub fn owner_suffix(objects: &[Value], address: &str) -> Option<String> {
-    if objects.iter().any(|object| object["spec"]["clusterIPs"][0] == address) {
+    if objects.iter().any(|object| object["spec"]["clusterIPs"][0] == address)
+        || is_news(objects, address)
+    {
         return None;
     }
-    let pod = pods(objects)
+    let pod = current_pods(objects)
         .filter(|pod| !has_finished(pod) && pod["spec"]["hostNetwork"] != true)
         .filter(|pod| items(&pod["status"]["podIPs"]).any(|entry| entry["ip"] == address))
         .max_by_key(|pod| pod_rank(pod))?;

@@ -59,6 +59,11 @@ fn replay(rng: &mut Rng, histories: &[Vec<(Value, bool)>], flags: &[&str]) -> Co
             _ => core.feed(n % 2, vec![if *exists { apply(object) } else { delete(object) }]),
         }
     }
+    // What Pods prove depends on their past, which these random objects don't keep to. A list
+    // forgets it, and changes no object, so the rest must be right already.
+    if flags == WITNESS {
+        relist(&mut core, rng, 0, &played);
+    }
     core
 }
 

@@ -49,18 +49,6 @@ impl Core {
         self.writer.apply(Batch { feed: 0, events, received: at });
         self.writer.publish(at);
     }
-
-    fn set_blind(&mut self, since: Option<Instant>) {
-        self.writer.set_pods_blind_since(since);
-        self.feed(0, Vec::new());
-    }
-}
-
-/// Makes the Pod watch blind, and returns a moment after that.
-fn go_blind(core: &mut Core) -> Instant {
-    let now = Instant::now();
-    core.set_blind(Some(now));
-    now + Duration::from_secs(1)
 }
 
 #[test]
@@ -201,12 +189,11 @@ fn an_endpoint_of_a_replaced_or_finished_pod_is_dropped_whoever_wrote_it() {
 }
 
 #[test]
-fn a_pod_disproves_endpoints_of_other_services_for_as_long_as_it_is_held() {
+fn a_pod_disproves_endpoints_of_other_services_and_a_reloaded_file_has_no_past() {
     let client = referring(slice("n/client.1", CONTROLLER, 1, "10.0.0.9 10.0.0.3"), "dead");
-    let mut core = core(&[headless("n/client"), client], WITNESS);
-    core.feed(0, vec![apply(&live_pod())]);
+    let mut core = core(&[headless("n/client"), client.clone(), live_pod()], WITNESS);
     core.expect("client.n A => 10.0.0.3\n 10.0.0.9 => REFUSED");
-    core.feed(0, vec![delete(&live_pod())]);
+    core.reload(&[headless("n/client"), client]);
     core.expect("client.n A => 10.0.0.3, 10.0.0.9\n 10.0.0.9 => 10-0-0-9.client.n");
 }
 
@@ -219,7 +206,8 @@ fn pods_are_ignored_without_the_flag_or_outside_the_selector() {
     assert_eq!(seen(&core(&objects, &["--pod-selector", "app=web"])), (STALE.into(), 0));
     let mut core = core(&objects, WITNESS);
     assert_eq!(seen(&core), (LIVE.into(), 1));
-    core.feed(0, vec![apply(&with(live_pod(), "/metadata/labels/app", json!("web")))]);
+    let relabelled = with(live_pod(), "/metadata/labels/app", json!("web"));
+    core.reload(&[&objects[..2], &[relabelled]].concat());
     assert_eq!(seen(&core), (STALE.into(), 0));
 }
 
@@ -244,57 +232,6 @@ fn an_address_that_a_live_pod_holds_has_its_name_alone() {
         assert_eq!(core.ask(LIVE), expected, "{case}");
         core.feed(0, vec![delete(&pod)]);
         assert_eq!(core.ask(LIVE), unowned, "{case}, once it is gone");
-    }
-}
-
-#[test]
-fn held_pods_keep_their_rank_while_their_watch_is_behind_and_through_a_relist() {
-    let own = referring(slice("n/s.own", OWN, 1, "a=10.0.0.8"), "dead");
-    let objects = [selecting("n/s"), own, stale_slice(), live_pod()];
-    let mut core = core(&objects, WITNESS);
-    let later = go_blind(&mut core);
-    core.expect("a.s.n A => 10.0.0.1");
-    let list = objects.iter().map(apply);
-    core.feed_at(
-        later,
-        [Event::Reset].into_iter().chain(list).chain([Event::Listed { version: 0 }]).collect(),
-    );
-    core.feed_at(later, vec![apply(&slice("n/s.2", CONTROLLER, 2, "b=10.0.0.3"))]);
-    core.expect("s.n A => 10.0.0.1, 10.0.0.3\n 10.0.0.1 => a.s.n");
-}
-
-#[test]
-fn a_slice_written_while_the_pod_watch_is_behind_is_neither_disproved_nor_outranked() {
-    for manager in [OWN, CONTROLLER] {
-        let mut core = core(&[selecting("n/s"), stale_slice(), live_pod()], WITNESS);
-        let later = go_blind(&mut core);
-        let new = referring(slice("n/s.2", manager, 2, "a=10.0.0.2"), "unseen");
-        core.feed_at(later, vec![apply(&new)]);
-        core.expect("a.s.n A => 10.0.0.2\n 10.0.0.2 => a.s.n\n 10.0.0.1 => REFUSED");
-        core.set_blind(None);
-        core.expect("a.s.n A => 10.0.0.1");
-        // A failure is often noticed only after the slice has come.
-        core.set_blind(Some(later - Duration::from_millis(1)));
-        core.expect("a.s.n A => 10.0.0.2");
-    }
-}
-
-#[test]
-fn an_address_may_have_passed_on_while_the_pod_watch_is_behind() {
-    for (rival, expected) in [
-        (slice("x/s.1", CONTROLLER, 1, "z=10.0.0.1"), "z.s.x, a.s.n"),
-        (slice("n/s.1", CONTROLLER, 1, "z=10.0.0.1"), "z.s.n"),
-        // Neither of these says that it is another Pod's.
-        (slice("n/client.1", CONTROLLER, 1, "10.0.0.1"), "a.s.n"),
-        (slice("n/client.1", CONTROLLER, 1, "a=10.0.0.1"), "a.s.n"),
-    ] {
-        let objects = [selecting("n/s"), headless("n/client"), headless("x/s"), live_pod()];
-        let mut core = core(&objects, WITNESS);
-        let later = go_blind(&mut core);
-        core.feed_at(later, vec![apply(&rival)]);
-        assert_eq!(core.ask(LIVE), expected, "{rival}");
-        core.set_blind(None);
-        assert_eq!(core.ask(LIVE), "a.s.n", "{rival}");
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Census {
     pub unusable: usize,
     /// Times that such an object arrived with a new problem.
     pub skipped: u64,
+    /// Pods that must be read before their endpoints can be judged.
+    pub waiting_reads: usize,
     pub members: MemberCounts,
     /// Members that the controller has wrong or lacks, and since when the oldest.
     pub lagging: usize,

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
-use super::Zone;
-use super::index::{Received, Sources};
+use foldhash::{HashMap, HashSet};
+
+use super::evidence::{Evidence, Judgement, Standing};
+use super::index::Sources;
 use super::precedence::{self, Claim, Flaw, Recency, Source, Verdict};
 use crate::model::name;
-use crate::model::object::{Endpoint, Pod, Selection, Slice};
+use crate::model::object::{Endpoint, Key, Pod, Selection, Slice};
 
 /// How sources are ranked.
 #[derive(Clone, Debug, Default)]
@@ -14,69 +16,111 @@ pub struct Rules {
     pub self_registered_by: Vec<String>,
 }
 
-/// Every claim with its verdict, sorted by member.
+impl Rules {
+    pub fn is_self_registered(&self, slice: &Slice) -> bool {
+        self.self_registered_by.iter().any(|value| *value == slice.manager)
+    }
+}
+
+pub struct Settled<'a> {
+    /// Every claim with its verdict, sorted by member.
+    pub claims: Vec<Claim<'a>>,
+    /// Pods on whose readiness or selection the controller may know better than we do.
+    pub disputed: HashSet<&'a Key>,
+}
+
 pub fn settled<'a>(
-    zone: &Zone,
+    evidence: &Evidence,
     rules: &Rules,
     selection: &Selection,
     sources: &'a Sources,
-) -> Vec<Claim<'a>> {
-    let mut slices: Vec<&Received> = sources.slices.iter().collect();
-    slices.sort_unstable_by_key(|Received { slice, .. }| (&slice.key, Reverse(slice.version)));
-    slices.dedup_by_key(|received| &received.slice.key);
+) -> Settled<'a> {
+    let mut slices: Vec<&Slice> = sources.slices.iter().map(|slice| &**slice).collect();
+    slices.sort_unstable_by_key(|slice| (&slice.key, Reverse(slice.version)));
+    slices.dedup_by_key(|slice| &slice.key);
+    let pods: HashMap<&Key, &Pod> = sources.pods.iter().map(|pod| (&pod.key, &**pod)).collect();
 
-    let (mut claims, blind_since) = (Vec::new(), zone.pods_blind_since());
-    for Received { slice, at } in slices {
-        let unwitnessed = blind_since.is_some_and(|since| *at > since);
-        claims.extend(of_slice(slice, zone, rules, unwitnessed));
+    let mut claims = Vec::new();
+    let mut disputed = HashSet::default();
+    for slice in slices {
+        let source = if rules.is_self_registered(slice) {
+            Source::SelfRegistered
+        } else {
+            Source::OtherSlice
+        };
+        for endpoint in &slice.endpoints {
+            let judgement = evidence.judge(slice, endpoint);
+            let pod = endpoint.pod.as_ref().and_then(|(key, _)| pods.get(key));
+            if let Some(&pod) = pod
+                && slice.is_controllers()
+                && may_know_better(endpoint, judgement, pod, selection)
+            {
+                disputed.insert(&pod.key);
+            }
+            claims.push(of_endpoint(slice, endpoint, source, judgement));
+        }
     }
-    claims.extend(sources.pods.iter().flat_map(|pod| of_pod(pod, selection)));
+    for pod in &sources.pods {
+        let is_overtaken = evidence.is_overtaken(&pod.key) || disputed.contains(&pod.key);
+        claims.extend(of_pod(pod, selection, is_overtaken));
+    }
     claims.sort_unstable_by(|a, b| a.member().cmp(&b.member()));
     for member in claims.chunk_by_mut(|a, b| a.member() == b.member()) {
         precedence::settle(member);
     }
-    claims
+    Settled { claims, disputed }
 }
 
-fn of_slice<'a>(
+/// Whether the controller's endpoint is not what our Pod calls for, and may be the newer.
+fn may_know_better(
+    endpoint: &Endpoint,
+    judgement: Judgement,
+    pod: &Pod,
+    selection: &Selection,
+) -> bool {
+    if judgement.standing != Standing::Agrees {
+        return false;
+    }
+    if !selection.selects(pod) {
+        return !judgement.labels_are_newer;
+    }
+    endpoint.ready != selection.takes_as_ready(pod) && !judgement.readiness_is_newer
+}
+
+fn of_endpoint<'a>(
     slice: &'a Slice,
-    zone: &Zone,
-    rules: &Rules,
-    unwitnessed: bool,
-) -> impl Iterator<Item = Claim<'a>> {
-    let self_registered = rules.self_registered_by.iter().any(|value| *value == slice.manager);
-    slice.endpoints.iter().map(move |endpoint| Claim {
+    endpoint: &Endpoint,
+    source: Source,
+    judgement: Judgement,
+) -> Claim<'a> {
+    Claim {
         host: endpoint.hostname.clone().unwrap_or_else(|| name::dashed(endpoint.address)),
         dashed: endpoint.hostname.is_none(),
         address: endpoint.address,
         ready: endpoint.ready,
         ports: slice.ports.clone(),
-        source: if self_registered { Source::SelfRegistered } else { Source::OtherSlice },
+        source,
         object: &slice.key,
         recency: Recency::of_write(slice.version),
-        unwitnessed,
-        verdict: disproof(endpoint, zone)
-            .filter(|_| !unwitnessed)
-            .map_or(Verdict::Won, Verdict::Void),
-    })
-}
-
-/// A missing UID, or a Pod that we don't hold, disproves nothing.
-fn disproof(endpoint: &Endpoint, zone: &Zone) -> Option<Flaw> {
-    let (key, uid) = endpoint.pod.as_ref()?;
-    let pod = zone.pods.get(key)?;
-    if pod.uid? != *uid {
-        Some(Flaw::PodReplaced)
-    } else {
-        pod.finished.then_some(Flaw::PodFinished)
+        standing: judgement.standing,
+        is_overtaken: judgement.is_overtaken,
+        verdict: match judgement.standing {
+            Standing::Disproved(disproof) => Verdict::Void(Flaw::Disproved(disproof)),
+            _ => Verdict::Won,
+        },
     }
 }
 
-fn of_pod<'a>(pod: &'a Pod, selection: &Selection) -> impl Iterator<Item = Claim<'a>> {
+fn of_pod<'a>(
+    pod: &'a Pod,
+    selection: &Selection,
+    is_overtaken: bool,
+) -> impl Iterator<Item = Claim<'a>> {
     let ports = selection.ports_of(pod);
-    let ready = selection.publishes_not_ready || (pod.ready && !pod.terminating);
+    let ready = selection.takes_as_ready(pod);
     pod.addresses.iter().filter_map(move |&address| {
         let verdict = match () {
+            _ if is_overtaken => Verdict::Void(Flaw::PodOvertaken),
             _ if pod.finished => Verdict::Void(Flaw::PodFinished),
             _ if !selection.selects(pod) => Verdict::Void(Flaw::PodNotSelected),
             _ if !selection.has_family_of(address) => Verdict::Void(Flaw::FamilyNotServed),
@@ -92,7 +136,8 @@ fn of_pod<'a>(pod: &'a Pod, selection: &Selection) -> impl Iterator<Item = Claim
             source: Source::Pod,
             object: &pod.key,
             recency: Recency::of_pod(pod),
-            unwitnessed: false,
+            standing: Standing::Agrees,
+            is_overtaken,
             verdict,
         })
     })

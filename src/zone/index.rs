@@ -9,29 +9,37 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 
-use super::Zone;
-use crate::model::object::{Key, Object, Pod, Service, Slice};
+use super::unlabelled::{Searches, UnlabelledSlice};
+use super::{Rules, Zone};
+use crate::model::object::{Key, Pod, Selection, Service, ServiceKind, Slice};
 
 /// Everything that one Service's answers are made from.
 #[derive(Clone, Default)]
 pub struct Sources {
     pub service: Option<Arc<Service>>,
     /// A slice that is moving from one watch to another can be here twice.
-    pub slices: Vec<Received>,
+    pub slices: Vec<Arc<Slice>>,
     /// Those whose subdomain names it.
     pub pods: Vec<Arc<Pod>>,
-}
-
-#[derive(Clone)]
-pub struct Received {
-    pub slice: Arc<Slice>,
-    pub at: Instant,
+    pub unlabelled: Option<UnlabelledSlice>,
 }
 
 impl Sources {
+    /// `None` unless the Service exists and is headless.
+    pub fn selection(&self) -> Option<&Selection> {
+        match &self.service.as_ref()?.kind {
+            ServiceKind::Headless(selection) => Some(selection),
+            _ => None,
+        }
+    }
+
     pub fn endpoint_count(&self) -> usize {
-        let in_slices: usize = self.slices.iter().map(|r| r.slice.endpoints.len()).sum();
+        let in_slices: usize = self.slices.iter().map(|slice| slice.endpoints.len()).sum();
         in_slices.max(self.pods.len())
+    }
+
+    fn newest_copy_of(&self, slice: &Key) -> Option<Arc<Slice>> {
+        self.slices.iter().filter(|held| held.key == *slice).max_by_key(|s| s.version).cloned()
     }
 
     fn is_empty(&self) -> bool {
@@ -41,8 +49,12 @@ impl Sources {
 
 pub struct Index {
     zone: Arc<Zone>,
-    /// For each Pod, the Service of each endpoint that refers to it. `None` without witnesses.
-    referrers: Option<HashMap<Key, Vec<Key>>>,
+    rules: Rules,
+    has_witnesses: bool,
+    /// The Pods that are in the Services' sources, and among the addresses' holders.
+    linked_pods: HashMap<Key, Arc<Pod>>,
+    /// `None` if we see every slice of the Services that we serve.
+    pub searches: Option<Searches>,
     /// Services whose sources changed since the writer last took this set.
     pub touched: HashSet<Key>,
     /// Likewise, addresses that a Pod took or left.
@@ -50,39 +62,89 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(zone: Arc<Zone>, has_witnesses: bool) -> Self {
-        let referrers = has_witnesses.then(HashMap::default);
-        Self { zone, referrers, touched: HashSet::default(), moved: HashSet::default() }
-    }
-
-    pub fn link(&mut self, object: Object, at: Instant) {
-        match object {
-            Object::Service(service) => {
-                self.edit(&service.key.clone(), |sources| sources.service = Some(service));
-            }
-            Object::Slice(slice) => {
-                self.edit_referrers(&slice, |services| services.push(slice.service.clone()));
-                self.edit(&slice.service.clone(), |s| s.slices.push(Received { slice, at }));
-            }
-            Object::Pod(pod) => {
-                self.zone.pods.insert(pod.key.clone(), pod.clone());
-                self.edit_pod_lists(&pod, |pods| pods.push(pod.clone()));
-            }
+    pub fn new(zone: Arc<Zone>, rules: Rules, has_witnesses: bool) -> Self {
+        Self {
+            zone,
+            rules,
+            has_witnesses,
+            linked_pods: HashMap::default(),
+            searches: None,
+            touched: HashSet::default(),
+            moved: HashSet::default(),
         }
     }
 
-    pub fn unlink(&mut self, object: Object) {
-        match object {
-            Object::Service(service) => self.edit(&service.key, |sources| sources.service = None),
-            Object::Slice(slice) => {
-                self.edit_referrers(&slice, |all| remove_one(all, |key| *key == slice.service));
-                self.edit(&slice.service, |sources| {
-                    remove_one(&mut sources.slices, |held| Arc::ptr_eq(&held.slice, &slice));
-                });
+    pub fn replace_service(&mut self, key: &Key, new: Option<Arc<Service>>, at: Instant) {
+        let (was_headless, is_headless, has_controller_slice) = self.edit(key, |sources| {
+            let was_headless = sources.selection().is_some();
+            sources.service = new;
+            let has_controller_slice = sources.slices.iter().any(|slice| slice.is_controllers());
+            (was_headless, sources.selection().is_some(), has_controller_slice)
+        });
+        if !is_headless {
+            self.doubt_slices(key, None, at);
+        } else if !was_headless && !has_controller_slice {
+            self.doubt_slices(key, Some(UnlabelledSlice::Possible), at);
+        }
+    }
+
+    pub fn replace_slice(&mut self, old: Option<Arc<Slice>>, new: Option<Arc<Slice>>, at: Instant) {
+        if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.service != new.service) {
+            self.replace_slice(old, None, at);
+            return self.replace_slice(None, new, at);
+        }
+        let Some(slice) = new.clone().or(old.clone()) else { return };
+        let (before, after, is_headless, doubt) = self.edit(&slice.service, |sources| {
+            let before = sources.newest_copy_of(&slice.key);
+            if let Some(old) = &old {
+                remove_one(&mut sources.slices, |held| Arc::ptr_eq(held, old));
             }
-            Object::Pod(pod) => {
-                self.zone.pods.remove(&pod.key);
-                self.edit_pod_lists(&pod, |pods| remove_one(pods, |held| Arc::ptr_eq(held, &pod)));
+            sources.slices.extend(new);
+            let after = sources.newest_copy_of(&slice.key);
+            (before, after, sources.selection().is_some(), sources.unlabelled)
+        });
+        if self.has_witnesses {
+            let is_own = self.rules.is_self_registered(after.as_ref().unwrap_or(&slice));
+            self.zone.evidence().slice_changed(before.as_deref(), after.as_deref(), is_own);
+        }
+        if is_headless && slice.is_controllers() {
+            let doubt = match after {
+                None => Some(UnlabelledSlice::Likely),
+                // This may be the very slice that we missed, so look again at once.
+                Some(_) => doubt.filter(|doubt| *doubt == UnlabelledSlice::Likely),
+            };
+            self.doubt_slices(&slice.service, doubt, at);
+        }
+    }
+
+    /// Notes whether a Service may have a slice that we don't watch, and has that looked up.
+    fn doubt_slices(&mut self, service: &Key, doubt: Option<UnlabelledSlice>, at: Instant) {
+        let Some(searches) = &mut self.searches else { return };
+        match doubt {
+            Some(_) => searches.open(service, self.zone.evidence().advance(), at),
+            None => searches.close(service),
+        }
+        self.set_unlabelled(service, doubt);
+    }
+
+    pub fn set_unlabelled(&mut self, service: &Key, doubt: Option<UnlabelledSlice>) {
+        self.edit(service, |sources| sources.unlabelled = doubt);
+    }
+
+    /// Takes over the Pods as the evidence now has them, and touches all that they bear on.
+    pub fn follow_evidence(&mut self) {
+        let changed = self.zone.evidence().take_changed();
+        for key in changed {
+            let evidence = self.zone.evidence();
+            let pod = evidence.pod(&key).cloned();
+            self.touched.extend(evidence.services_naming(&key).cloned());
+            drop(evidence);
+            if let Some(old) = self.linked_pods.remove(&key) {
+                self.edit_pod_lists(&old, |pods| remove_one(pods, |held| Arc::ptr_eq(held, &old)));
+            }
+            if let Some(pod) = pod {
+                self.edit_pod_lists(&pod, |pods| pods.push(pod.clone()));
+                self.linked_pods.insert(key, pod);
             }
         }
     }
@@ -95,40 +157,28 @@ impl Index {
             edit_entry(&self.zone.holders, address, &change, Vec::is_empty);
             self.moved.insert(*address);
         }
-        let referrers = self.referrers.as_ref().and_then(|all| all.get(&pod.key));
-        self.touched.extend(referrers.into_iter().flatten().cloned());
     }
 
-    fn edit_referrers(&mut self, slice: &Slice, change: impl Fn(&mut Vec<Key>)) {
-        let Some(referrers) = &mut self.referrers else { return };
-        for (pod, _) in slice.endpoints.iter().filter_map(|endpoint| endpoint.pod.as_ref()) {
-            let services = referrers.entry(pod.clone()).or_default();
-            change(services);
-            if services.is_empty() {
-                referrers.remove(pod);
-            }
-        }
-    }
-
-    fn edit(&mut self, service: &Key, change: impl FnOnce(&mut Sources)) {
-        edit_entry(&self.zone.sources, service, change, Sources::is_empty);
+    fn edit<T>(&mut self, service: &Key, change: impl FnOnce(&mut Sources) -> T) -> T {
         self.touched.insert(service.clone());
+        edit_entry(&self.zone.sources, service, change, Sources::is_empty)
     }
 }
 
 /// Changes a value, which starts as the default and goes when it is empty.
-fn edit_entry<K: Clone + Eq + Hash, V: Default>(
+fn edit_entry<K: Clone + Eq + Hash, V: Default, T>(
     map: &DashMap<K, V, RandomState>,
     key: &K,
-    change: impl FnOnce(&mut V),
+    change: impl FnOnce(&mut V) -> T,
     is_empty: fn(&V) -> bool,
-) {
+) -> T {
     let mut value = map.entry(key.clone()).or_default();
-    change(&mut value);
+    let result = change(&mut value);
     if is_empty(&value) {
         drop(value);
         map.remove(key);
     }
+    result
 }
 
 fn remove_one<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool) {

@@ -14,16 +14,18 @@ impl Zone {
         self.sources.get(service).map(|sources| sources.clone()).unwrap_or_default()
     }
 
-    /// The Pod that has an address now.
+    /// The Pod that has an address now. One that the slices have overtaken may have left it.
     pub fn owner(&self, address: IpAddr) -> Option<Arc<Pod>> {
-        let holders = self.holders.get(&address)?;
-        holders.iter().min_by_key(|pod| (Recency::of_pod(pod), &pod.key)).cloned()
+        let holders = self.holders.get(&address)?.clone();
+        let evidence = self.evidence();
+        let current = holders.iter().filter(|pod| !evidence.is_overtaken(&pod.key));
+        current.min_by_key(|pod| (Recency::of_pod(pod), &pod.key)).cloned()
     }
 
     /// The Services with a slice or a Pod that has `address`, whether or not it won.
     pub fn services_with(&self, address: IpAddr) -> Vec<Key> {
         let has_it = |sources: &Sources| {
-            let mut endpoints = sources.slices.iter().flat_map(|held| &held.slice.endpoints);
+            let mut endpoints = sources.slices.iter().flat_map(|slice| &slice.endpoints);
             endpoints.any(|endpoint| endpoint.address == address)
                 || sources.pods.iter().any(|pod| pod.addresses.contains(&address))
         };

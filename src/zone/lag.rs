@@ -10,28 +10,40 @@ use tokio::time::Instant;
 use super::precedence::{Claim, Source};
 use crate::model::object::{Key, Selection, sorted_set};
 
-/// How the controller's addresses for one member compare with those served.
-#[derive(PartialEq)]
-pub enum Controller {
-    Right,
-    Wrong,
-    Lacking,
+/// Whether an address that the controller gives for a member is not served.
+/// `claims` are that member's, settled.
+pub fn is_overridden(claims: &[Claim<'_>]) -> bool {
+    !is_subset(&addresses(claims, is_stated), &addresses(claims, |claim| claim.is_served()))
 }
 
-impl Controller {
-    /// `claims` are one member's, settled.
-    pub fn on(claims: &[Claim<'_>]) -> Self {
-        let addresses = |keep: fn(&Claim<'_>) -> bool| -> Vec<IpAddr> {
-            sorted_set(claims.iter().filter(|claim| keep(claim)).map(|claim| claim.address))
-        };
-        let served = addresses(|claim| claim.is_served());
-        let stated = addresses(|claim| claim.source == Source::OtherSlice && claim.ready);
-        match stated.iter().all(|address| served.binary_search(address).is_ok()) {
-            false => Self::Wrong,
-            true if stated.len() < served.len() => Self::Lacking,
-            true => Self::Right,
-        }
+/// Whether we know that the controller should have written something else for a member.
+fn is_late(claims: &[Claim<'_>]) -> bool {
+    if claims.iter().any(|claim| is_stated(claim) && !claim.stands()) {
+        return true;
     }
+    // The slices may be ahead of our Pods, and then the one who is late is us.
+    if claims.iter().any(|claim| claim.may_be_news() || claim.is_overtaken) {
+        return false;
+    }
+    if claims.iter().any(|claim| claim.source == Source::Pod) {
+        let expected = addresses(claims, |claim| claim.source == Source::Pod && claim.stands());
+        return expected != addresses(claims, is_stated);
+    }
+    // A Pod registers before it is ready, so the controller may rightly list it as unready.
+    let listed = addresses(claims, |claim| claim.source == Source::OtherSlice);
+    is_overridden(claims) || !is_subset(&addresses(claims, |claim| claim.is_served()), &listed)
+}
+
+fn is_stated(claim: &Claim<'_>) -> bool {
+    claim.source == Source::OtherSlice && claim.ready
+}
+
+fn addresses(claims: &[Claim<'_>], keep: fn(&Claim<'_>) -> bool) -> Vec<IpAddr> {
+    sorted_set(claims.iter().filter(|claim| keep(claim)).map(|claim| claim.address))
+}
+
+fn is_subset(some: &[IpAddr], sorted: &[IpAddr]) -> bool {
+    some.iter().all(|address| sorted.binary_search(address).is_ok())
 }
 
 type Member = (CompactString, bool);
@@ -59,7 +71,7 @@ impl Lag {
         let lagging = claims.chunk_by(|a, b| a.member() == b.member()).filter(|member| {
             !selection.selector.is_empty()
                 && selection.has_family_of(member[0].address)
-                && Controller::on(member) != Controller::Right
+                && is_late(member)
         });
         for claims in lagging {
             let member = (claims[0].host.clone(), claims[0].address.is_ipv6());

@@ -2,34 +2,37 @@
 //!
 //! ```text
 //! events ─▶ store ─▶ index ─▶ claims ─▶ precedence ─┬─ view ────┬─▶ Zone ◀── queries,
-//!                     (one writer)                  └─ reverse ─┘            without a lock
+//!             └─▶ evidence ──┘     (one writer)     └─ reverse ─┘            without a lock
 //! ```
 //!
 //! A change rebuilds one Service and swaps its view in whole.
 
 mod census;
 mod claims;
+pub mod evidence;
 mod index;
 mod inspect;
 mod lag;
+mod lookups;
 pub mod precedence;
 mod publisher;
 mod reverse;
 mod store;
+mod unlabelled;
 mod view;
 mod writer;
 
 use std::cell::OnceCell;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use papaya::LocalGuard;
-use tokio::time::Instant;
 
 use crate::model::object::{Key, Pod};
+use evidence::Evidence;
 
 pub use census::Census;
 pub use claims::{Rules, settled};
@@ -48,10 +51,9 @@ pub struct Zone {
     namespaces: Published<Box<[u8]>, usize>,
     behind: AtomicBool,
     sources: DashMap<Key, Sources, RandomState>,
-    pods: DashMap<Key, Arc<Pod>, RandomState>,
+    evidence: Mutex<Evidence>,
     /// The live Pods at each address. There are several while one hands it to the next.
     holders: DashMap<IpAddr, Vec<Arc<Pod>>, RandomState>,
-    pods_blind_since: Mutex<Option<Instant>>,
     census: Mutex<Census>,
 }
 
@@ -65,9 +67,9 @@ impl Zone {
         *self.census.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Since when the Pod watch may have missed changes.
-    pub fn pods_blind_since(&self) -> Option<Instant> {
-        *self.pods_blind_since.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Don't hold an entry of `sources` or `holders` while waiting for this.
+    pub fn evidence(&self) -> MutexGuard<'_, Evidence> {
+        self.evidence.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Says that a watch is so far behind that a missing name may exist by now.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use jiff::Timestamp;
 
+use super::evidence::{Disproof, Standing};
 use crate::model::object::{Key, Pod, Port};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,8 +62,10 @@ pub struct Claim<'a> {
     pub source: Source,
     pub object: &'a Key,
     pub recency: Recency,
-    /// From a slice that was written since the Pod watch fell behind.
-    pub unwitnessed: bool,
+    /// What the Pods make of it.
+    pub standing: Standing,
+    /// A slice has since said something else of its Pod, which the Pods can't yet judge.
+    pub is_overtaken: bool,
     pub verdict: Verdict,
 }
 
@@ -79,7 +82,9 @@ pub enum Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
-    PodReplaced,
+    /// Of an endpoint. The others are a Pod's.
+    Disproved(Disproof),
+    PodOvertaken,
     PodFinished,
     PodNotSelected,
     PodNotReady,
@@ -96,27 +101,49 @@ impl Claim<'_> {
         self.verdict == Verdict::Won && self.ready
     }
 
-    fn stands(&self) -> bool {
+    /// Whether it may be newer than what we know of its Pod.
+    pub fn may_be_news(&self) -> bool {
+        matches!(self.standing, Standing::Ahead | Standing::BeforeStatus)
+    }
+
+    pub fn stands(&self) -> bool {
         !matches!(self.verdict, Verdict::Void(_))
+    }
+}
+
+/// The best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    SelfRegistered,
+    Pod,
+    OtherSlice,
+    OvertakenSelfRegistered,
+    OvertakenOtherSlice,
+}
+
+impl Rank {
+    fn of(claim: &Claim<'_>) -> Self {
+        match claim.source {
+            Source::SelfRegistered if claim.is_overtaken => Self::OvertakenSelfRegistered,
+            Source::SelfRegistered => Self::SelfRegistered,
+            Source::Pod => Self::Pod,
+            Source::OtherSlice if claim.is_overtaken => Self::OvertakenOtherSlice,
+            Source::OtherSlice => Self::OtherSlice,
+        }
     }
 }
 
 /// Gives each claim on one member its verdict. Their order makes no difference.
 pub fn settle(claims: &mut [Claim<'_>]) {
-    let has_pod = claims.iter().any(|claim| claim.stands() && claim.source == Source::Pod);
-    let rank = |claim: &Claim<'_>| match claim.source {
-        Source::SelfRegistered => 0,
-        Source::OtherSlice if claim.unwitnessed && has_pod => 1,
-        Source::Pod => 2,
-        Source::OtherSlice => 3,
-    };
     let standing = claims.iter().filter(|claim| claim.stands());
-    let Some(best) = standing.min_by_key(|c| (rank(c), c.recency, c.object.name())) else { return };
-    let (top, source, object) = (rank(best), best.source, best.object);
+    let best = standing.min_by_key(|claim| (Rank::of(claim), claim.recency, claim.object.name()));
+    let Some(best) = best.cloned() else { return };
     for claim in claims.iter_mut().filter(|claim| claim.stands()) {
-        claim.verdict = if claim.source != source {
-            Verdict::Outranked(source)
-        } else if claim.object == object || (source == Source::OtherSlice && rank(claim) == top) {
+        // Ordinary slices answer together. Of the other sources, one object speaks alone.
+        let shares_the_answer = claim.object == best.object || claim.source == Source::OtherSlice;
+        claim.verdict = if claim.source != best.source {
+            Verdict::Outranked(best.source)
+        } else if shares_the_answer && Rank::of(claim) == Rank::of(&best) {
             Verdict::Won
         } else {
             Verdict::Superseded

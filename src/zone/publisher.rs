@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::census::MemberCounts;
-use super::claims::{self, Rules};
+use super::claims::{self, Rules, Settled};
 use super::index::Sources;
 use super::lag::Lag;
 use super::reverse::{Claimants, Pointer};
@@ -90,13 +90,18 @@ impl Publisher {
                     Arc::new(Service { key: key.clone(), version: 0, kind: ServiceKind::Unusable });
             }
             ServiceKind::Headless(selection) => {
-                let claims = claims::settled(&self.zone, &self.rules, selection, sources);
+                let mut evidence = self.zone.evidence();
+                let Settled { claims, disputed } =
+                    claims::settled(&evidence, &self.rules, selection, sources);
+                for pod in disputed {
+                    evidence.dispute(pod);
+                }
+                drop(evidence);
                 self.lag.update(key, selection, &claims, now);
                 for claim in claims.iter().filter(|claim| claim.is_served()) {
                     pointers.entry(claim.address).or_default().push(Pointer::to_member(key, claim));
                 }
-                let incomplete = sources.slices.iter().any(|received| received.slice.incomplete);
-                members = Some(Box::new(Members::new(&claims, incomplete)));
+                members = Some(Box::new(Members::new(&claims, sources)));
             }
             ServiceKind::ClusterIp { addresses, .. } => {
                 for &address in addresses {

@@ -16,7 +16,7 @@ pub struct Pointer {
     dashed: bool,
     self_registered: bool,
     version: u64,
-    unwitnessed: bool,
+    may_be_news: bool,
 }
 
 impl Pointer {
@@ -28,7 +28,7 @@ impl Pointer {
             dashed: false,
             self_registered: false,
             version,
-            unwitnessed: false,
+            may_be_news: false,
         }
     }
 
@@ -39,7 +39,7 @@ impl Pointer {
             dashed: claim.dashed,
             self_registered: claim.source == Source::SelfRegistered,
             version: claim.recency.version.0,
-            unwitnessed: claim.unwitnessed,
+            may_be_news: claim.may_be_news(),
         }
     }
 
@@ -63,7 +63,7 @@ impl Pointer {
         let rank = |p: &Self| (p.host.is_some(), p.dashed, !p.self_registered);
         (rank(self).cmp(&rank(other)))
             .then_with(|| self.cmp_name(other))
-            .then((other.version, other.unwitnessed).cmp(&(self.version, self.unwitnessed)))
+            .then((other.version, other.may_be_news).cmp(&(self.version, self.may_be_news)))
     }
 
     fn cmp_across_namespaces(&self, other: &Self) -> Ordering {
@@ -94,7 +94,7 @@ impl Claimants {
         all.sort_unstable_by(Pointer::cmp_across_namespaces);
         if owner.is_some() {
             // The address may have passed to a Pod that we haven't seen.
-            all.sort_by_key(|claim| (claim.host.is_some(), !claim.unwitnessed));
+            all.sort_by_key(|claim| (claim.host.is_some(), !claim.may_be_news));
         }
         let is_cluster_ip = all.first().is_some_and(|first| first.host.is_none());
         let winners = if is_cluster_ip { 1 } else { all.len() };
@@ -114,7 +114,7 @@ fn take_disowned(claims: &mut Vec<Pointer>, owner: &Pod) -> Vec<Pointer> {
     let host = claims.iter().find(|claim| claim.names(owner)).and_then(|claim| claim.host.clone());
     let is_alias =
         |claim: &Pointer| host.is_some() && is_local(claim) && (claim.dashed || claim.host == host);
-    let is_successor = |claim: &Pointer| claim.unwitnessed && !is_alias(claim);
+    let is_successor = |claim: &Pointer| claim.may_be_news && !is_alias(claim);
     let has_passed_on = claims.iter().any(|claim| is_successor(claim) && is_local(claim));
     let is_owners = |claim: &Pointer| match host {
         Some(_) => claim.names(owner) && !has_passed_on,

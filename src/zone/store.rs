@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::index::Index;
-use super::{Census, Zone};
-use crate::model::event::Event;
+use super::{Census, Rules, Zone};
+use crate::model::event::{Event, Moment};
 use crate::model::object::{Arrival, Kind, Object, ObjectId};
 use crate::model::scope::Scope;
 
@@ -23,6 +23,8 @@ struct Held {
 struct Feed {
     held: HashMap<ObjectId, Held>,
     list: u32,
+    /// When that list began.
+    list_began: Moment,
     synced: bool,
     /// What a relist has changed so far. It waits for the list's end, since half
     /// a list can lack an endpoint that only moved from one slice to another.
@@ -30,17 +32,20 @@ struct Feed {
 }
 
 pub struct Store {
-    scope: Scope,
+    zone: Arc<Zone>,
+    pub scope: Scope,
     feeds: Vec<Feed>,
+    /// The feed that watches Pods. Without one, every list is a snapshot of everything.
+    pub pod_feed: Option<usize>,
     pub census: Census,
     pub index: Index,
 }
 
 impl Store {
-    pub fn new(zone: Arc<Zone>, scope: Scope, feeds: usize) -> Self {
+    pub fn new(zone: Arc<Zone>, scope: Scope, rules: Rules, feeds: usize) -> Self {
         let feeds = std::iter::repeat_with(Feed::default).take(feeds).collect();
-        let index = Index::new(zone, scope.pods.is_some());
-        Self { scope, feeds, census: Census::default(), index }
+        let index = Index::new(zone.clone(), rules, scope.pods.is_some());
+        Self { zone, scope, feeds, pod_feed: None, census: Census::default(), index }
     }
 
     pub fn is_synced(&self) -> bool {
@@ -52,12 +57,13 @@ impl Store {
         match event {
             Event::Reset => {
                 feed.list = feed.list.wrapping_add(1);
+                feed.list_began = self.zone.evidence().advance();
                 feed.staged = feed.synced.then(HashMap::default);
             }
             Event::Apply(arrival) if !is_in_scope(&arrival, &self.scope) => {
                 // A relist's sweep does this, all at once.
                 if feed.staged.is_none() {
-                    self.remove(index, &arrival.id);
+                    self.remove(index, &arrival.id, Some(&arrival), at);
                 }
             }
             Event::Apply(arrival) => match (feed.held.get_mut(&arrival.id), &mut feed.staged) {
@@ -69,12 +75,12 @@ impl Store {
                 (_, Some(staged)) => drop(staged.insert(arrival.id.clone(), arrival)),
                 (_, None) => self.insert(index, arrival, at),
             },
-            Event::Delete(arrival) => self.remove(index, &arrival.id),
-            Event::Listed { .. } => self.finish_list(index, at),
+            Event::Delete(arrival) => self.remove(index, &arrival.id, Some(&arrival), at),
+            Event::Listed { version } => self.finish_list(index, version, at),
         }
     }
 
-    fn finish_list(&mut self, index: usize, at: Instant) {
+    fn finish_list(&mut self, index: usize, version: u64, at: Instant) {
         for (_, arrival) in self.feeds[index].staged.take().unwrap_or_default() {
             self.insert(index, arrival, at);
         }
@@ -82,11 +88,19 @@ impl Store {
         feed.synced = true;
         let unlisted = feed.held.iter().filter(|(_, held)| held.list != feed.list);
         for id in unlisted.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.remove(index, &id);
+            self.remove(index, &id, None, at);
+        }
+        match self.pod_feed {
+            None => self.zone.evidence().take_as_snapshot(),
+            Some(pod_feed) if pod_feed == index => {
+                self.zone.evidence().pods_listed(self.feeds[index].list_began, version);
+            }
+            Some(_) => {}
         }
     }
 
-    fn insert(&mut self, index: usize, Arrival { id, object, problem, .. }: Arrival, at: Instant) {
+    fn insert(&mut self, index: usize, arrival: Arrival, at: Instant) {
+        let Arrival { id, version, object, problem } = arrival;
         let feed = &mut self.feeds[index];
         let held = Held { object: object.clone(), problem: problem.clone(), list: feed.list };
         let old = feed.held.insert(id.clone(), held);
@@ -97,26 +111,41 @@ impl Store {
                 warn!("skipping what can't be used of {:?} {}: {cause}", id.kind, id.key);
             }
         }
-        if let Some(old) = old {
-            self.unlink(old);
+        let old = old.and_then(|old| self.uncount(old));
+        if let Some(object) = &object {
+            *self.census.count_of(object) += 1;
         }
-        if let Some(object) = object {
-            *self.census.count_of(&object) += 1;
-            self.index.link(object, at);
+        match (old, object) {
+            (_, Some(Object::Pod(pod))) => self.zone.evidence().pod_seen(pod),
+            (_, Some(Object::Service(new))) => self.index.replace_service(&id.key, Some(new), at),
+            (Some(Object::Slice(old)), Some(Object::Slice(new))) => {
+                self.index.replace_slice(Some(old), Some(new), at);
+            }
+            (_, Some(Object::Slice(new))) => self.index.replace_slice(None, Some(new), at),
+            (Some(old), None) => self.unlink(old, version, false, at),
+            (None, None) => {}
         }
     }
 
-    fn remove(&mut self, index: usize, id: &ObjectId) {
-        if let Some(old) = self.feeds[index].held.remove(id) {
-            self.unlink(old);
-        }
+    /// `last` is the object's last state, unless a list showed that it is gone.
+    fn remove(&mut self, index: usize, id: &ObjectId, last: Option<&Arrival>, at: Instant) {
+        let Some(held) = self.feeds[index].held.remove(id) else { return };
+        let Some(old) = self.uncount(held) else { return };
+        let last_state = last.and_then(|arrival| arrival.object.as_ref());
+        let past_grace = matches!(last_state.unwrap_or(&old), Object::Pod(pod) if pod.past_grace);
+        self.unlink(old, last.map_or(0, |arrival| arrival.version), past_grace, at);
     }
 
-    fn unlink(&mut self, held: Held) {
+    fn uncount(&mut self, held: Held) -> Option<Object> {
         self.census.unusable -= usize::from(held.problem.is_some());
-        if let Some(object) = held.object {
-            *self.census.count_of(&object) -= 1;
-            self.index.unlink(object);
+        held.object.inspect(|object| *self.census.count_of(object) -= 1)
+    }
+
+    fn unlink(&mut self, old: Object, version: u64, past_grace: bool, at: Instant) {
+        match old {
+            Object::Service(service) => self.index.replace_service(&service.key, None, at),
+            Object::Slice(slice) => self.index.replace_slice(Some(slice), None, at),
+            Object::Pod(pod) => self.zone.evidence().pod_left(&pod.key, version, past_grace),
         }
     }
 }

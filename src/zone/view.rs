@@ -7,8 +7,10 @@ use compact_str::CompactString;
 use smallvec::SmallVec;
 
 use super::census::MemberCounts;
-use super::lag::Controller;
+use super::index::Sources;
+use super::lag;
 use super::precedence::{Claim, Verdict};
+use super::unlabelled::UnlabelledSlice;
 use crate::model::object::{Port, Service, ServiceKind, sorted_set};
 
 pub struct View {
@@ -35,6 +37,8 @@ pub struct Members {
     pub ports: Box<[Port]>,
     /// There may be other members, which we don't hold.
     pub incomplete: bool,
+    /// There probably are, so even the list of them is not ours to give.
+    pub is_partial: bool,
     pub(super) counts: MemberCounts,
 }
 
@@ -47,13 +51,14 @@ pub struct Host {
 
 impl Members {
     /// `claims` are settled, and sorted by member.
-    pub(super) fn new(claims: &[Claim<'_>], incomplete: bool) -> Self {
+    pub(super) fn new(claims: &[Claim<'_>], sources: &Sources) -> Self {
         let served: Vec<&Claim<'_>> = claims.iter().filter(|claim| claim.is_served()).collect();
         Self {
             hosts: served.chunk_by(|a, b| a.host == b.host).map(Host::new).collect(),
             addresses: sorted_set(served.iter().map(|claim| claim.address)),
             ports: all_ports(&served),
-            incomplete,
+            incomplete: sources.unlabelled.is_some() || sources.slices.iter().any(|s| s.incomplete),
+            is_partial: sources.unlabelled == Some(UnlabelledSlice::Likely),
             counts: count(claims),
         }
     }
@@ -92,7 +97,7 @@ fn count(claims: &[Claim<'_>]) -> MemberCounts {
         if let Some(winner) = member.iter().find(|claim| claim.verdict == Verdict::Won) {
             counts.count(winner.source);
         }
-        counts.overridden += usize::from(Controller::on(member) == Controller::Wrong);
+        counts.overridden += usize::from(lag::is_overridden(member));
     }
     counts
 }

@@ -9,10 +9,12 @@ use tokio::time::Instant;
 
 use super::publisher::{MAX_ENDPOINTS, Publisher};
 use super::store::Store;
-use super::{Census, Rules, Zone};
-use crate::model::event::Batch;
+use super::unlabelled::Searches;
+use super::{Census, Rules, Zone, lookups};
+use crate::model::event::{Batch, Finding, Lookup};
 use crate::model::object::Key;
 use crate::model::scope::Scope;
+use crate::model::selector::Selector;
 
 /// A Service with more endpoints than this rests between rebuilds.
 const LARGE_SERVICE: usize = 100;
@@ -34,7 +36,7 @@ pub struct Writer {
 impl Writer {
     pub fn new(zone: Arc<Zone>, scope: Scope, rules: Rules, feeds: usize) -> Self {
         Self {
-            store: Store::new(zone.clone(), scope, feeds),
+            store: Store::new(zone.clone(), scope, rules.clone(), feeds),
             publisher: Publisher::new(zone.clone(), rules),
             zone,
             changed: HashMap::default(),
@@ -43,29 +45,61 @@ impl Writer {
         }
     }
 
+    /// Says that a feed watches Pods, and that each of its lists is a consistent read which
+    /// begins after its `Reset`.
+    pub fn set_pod_feed(&mut self, feed: usize) {
+        self.store.pod_feed = Some(feed);
+    }
+
+    /// Says that the feeds skip the controller's slices that lack the headless label.
+    pub fn expect_unlabelled_slices(&mut self) {
+        self.store.index.searches = Some(Searches::default());
+    }
+
+    pub fn watched_pods(&self) -> Option<&Selector> {
+        self.store.scope.pods.as_ref()
+    }
+
     pub fn apply(&mut self, batch: Batch) {
         for event in batch.events {
             self.store.handle(batch.feed, event, batch.received);
         }
+        self.note_changes(batch.received);
+    }
+
+    /// The next read that would settle a doubt. Answer it with [`Self::conclude`].
+    pub fn next_lookup(&mut self, now: Instant) -> Option<Lookup> {
+        // Until then, the lists may yet settle it.
+        if !self.is_listed() {
+            return None;
+        }
+        let watched = self.store.scope.pods.as_ref();
+        let lookup = lookups::next(&self.zone, &mut self.store.index, watched, now);
+        self.note_changes(now);
+        lookup
+    }
+
+    /// `finding` is `None` if the lookup failed.
+    pub fn conclude(&mut self, lookup: Lookup, finding: Option<Finding>, now: Instant) {
+        lookups::conclude(&self.zone, &mut self.store.index, lookup, finding, now);
+        self.note_changes(now);
+    }
+
+    pub fn wants_lookups(&self, now: Instant) -> bool {
+        let searches = self.store.index.searches.as_ref();
+        self.zone.evidence().waiting_reads() > 0 || searches.is_some_and(|s| s.is_any_due(now))
+    }
+
+    fn note_changes(&mut self, received: Instant) {
+        self.store.index.follow_evidence();
         for key in std::mem::take(&mut self.store.index.touched) {
-            self.changed.entry(key).or_insert(batch.received);
+            self.changed.entry(key).or_insert(received);
         }
     }
 
-    /// Rebuilds the Services with a slice that the Pods can now judge, or no longer can.
-    pub fn set_pods_blind_since(&mut self, since: Option<Instant>) {
-        let mut stored = self.zone.pods_blind_since.lock().unwrap_or_else(PoisonError::into_inner);
-        let before = std::mem::replace(&mut *stored, since);
-        drop(stored);
-        let Some(earlier) = before.into_iter().chain(since).min().filter(|_| before != since)
-        else {
-            return;
-        };
-        for sources in self.zone.sources.iter() {
-            if sources.slices.iter().any(|received| received.at > earlier) {
-                self.changed.entry(sources.key().clone()).or_insert_with(Instant::now);
-            }
-        }
+    /// Whether every feed has been listed.
+    pub fn is_listed(&self) -> bool {
+        self.store.is_synced()
     }
 
     /// Whether every feed has been listed and published.
@@ -88,7 +122,9 @@ impl Writer {
                 received.extend(due.iter().map(|(_, at)| at));
             }
         }
+        let waiting_reads = self.zone.evidence().waiting_reads();
         *self.zone.census.lock().unwrap_or_else(PoisonError::into_inner) = Census {
+            waiting_reads,
             members: self.publisher.members,
             lagging: self.publisher.lag.members,
             lagging_since: self.publisher.lag.oldest(),

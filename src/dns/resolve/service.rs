@@ -63,6 +63,8 @@ fn headless<'z>(
         && let Some(host) = members.host(label)
     {
         of_family(&host.addresses, qtype)
+    } else if members.is_partial {
+        Outcome::Refused
     } else if members.hosts.is_empty() {
         Outcome::NxDomain
     } else {

@@ -8,11 +8,13 @@ mod api;
 mod backoff;
 mod connect;
 mod list_items;
+mod lookup;
 mod watcher;
 mod watches;
 
 pub use api::Failure;
 pub use backoff::Backoff;
 pub use connect::Connector;
+pub use lookup::LookupClient;
 pub use watcher::follow;
 pub use watches::{Watch, watches_for};

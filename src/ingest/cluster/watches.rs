@@ -5,11 +5,11 @@ use k8s_openapi::api::core::v1::{Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use crate::ingest::decode::{MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
-use crate::model::object::{Kind, sorted_set};
+use crate::model::object::{Key, Kind, Slice, sorted_set};
 use crate::model::scope::{Scope, ServicePattern};
 
 const HEADLESS_LABEL: &str = "service.kubernetes.io/headless";
-const CONTROLLER: &str = "endpointslice-controller.k8s.io";
+const CONTROLLER: &str = Slice::CONTROLLER;
 /// A field selector takes one name. Past this many, one unfiltered watch is kinder.
 const MAX_SERVICE_WATCHES: usize = 4;
 
@@ -18,6 +18,8 @@ pub struct Watch {
     /// As logs and metrics call it.
     pub name: String,
     pub kind: Kind,
+    /// Whether it has the controller's slices only if they carry the headless label.
+    pub skips_unlabelled_slices: bool,
     pub(super) group: &'static str,
     pub(super) version: &'static str,
     pub(super) resource: &'static str,
@@ -32,6 +34,7 @@ impl Watch {
         Self {
             name,
             kind,
+            skips_unlabelled_slices: false,
             group: R::GROUP,
             version: R::VERSION,
             resource,
@@ -47,6 +50,19 @@ impl Watch {
 
     fn slices(part: Option<&str>, labels: String) -> Self {
         Self { labels: Some(labels), ..Self::of::<EndpointSlice>(Kind::EndpointSlice, part) }
+    }
+
+    pub(super) fn one_pod(pod: &Key) -> Self {
+        let fields = Some(format!("metadata.name={}", pod.name()));
+        Self { fields, ..Self::of::<Pod>(Kind::Pod, None) }
+    }
+
+    pub(super) fn unlabelled_slices(service: &Key) -> Self {
+        let name = service.name();
+        let labels = format!(
+            "{SERVICE_NAME_LABEL}={name},!{HEADLESS_LABEL},{MANAGED_BY_LABEL}={CONTROLLER}"
+        );
+        Self::slices(None, labels)
     }
 
     pub(super) fn path(&self, namespace: Option<&str>) -> String {
@@ -72,12 +88,15 @@ pub fn watches_for(scope: &Scope) -> Vec<Watch> {
     };
     if names.is_empty() {
         // Between them, these skip only the controller's slices of Services with a cluster IP.
-        let custom =
-            format!("{SERVICE_NAME_LABEL},!{HEADLESS_LABEL},{MANAGED_BY_LABEL}!={CONTROLLER}");
-        watches.push(Watch::slices(
-            Some("headless"),
-            format!("{SERVICE_NAME_LABEL},{HEADLESS_LABEL}"),
-        ));
+        // They are split by manager, so that a slice which gains or loses the headless label
+        // doesn't pass from one to the other, and vanish in between.
+        let headless =
+            format!("{SERVICE_NAME_LABEL},{HEADLESS_LABEL},{MANAGED_BY_LABEL}={CONTROLLER}");
+        let custom = format!("{SERVICE_NAME_LABEL},{MANAGED_BY_LABEL}!={CONTROLLER}");
+        watches.push(Watch {
+            skips_unlabelled_slices: true,
+            ..Watch::slices(Some("headless"), headless)
+        });
         watches.push(Watch::slices(Some("custom"), custom));
     } else {
         watches.push(Watch::slices(None, format!("{SERVICE_NAME_LABEL} in ({})", names.join(","))));

@@ -1,10 +1,11 @@
 //! The control thread: the feeds and the zone's writer, away from the query path.
 
+mod lookups;
 mod rejoin;
-mod witness;
 
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
@@ -12,17 +13,21 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::Instant;
 
-use crate::ingest::cluster::{self, Connector, Watch};
-use crate::ingest::feed::{BEHIND_AFTER, Feed, FeedStatus, Progress};
+use crate::ingest::cluster::{self, Connector, LookupClient, Watch};
+use crate::ingest::feed::{BEHIND_AFTER, Feed, FeedStatus};
 use crate::ingest::files::Files;
 use crate::model::event::Batch;
 use crate::model::object::Kind;
 use crate::ops::health::{BEAT, Pulse};
 use crate::ops::metrics::Histogram;
 use crate::zone::{Writer, Zone};
+use lookups::Lookups;
 use rejoin::Rejoin;
 
 const QUEUED_BATCHES: usize = 32;
+/// How long the first sync waits for its lookups, so that a new replica starts with the answers
+/// that the others give. Past that, the slices' word is better than no answer.
+const FIRST_LOOKUPS_LIMIT: Duration = Duration::from_secs(3);
 
 /// Where one feed's objects come from.
 pub enum Origin {
@@ -69,53 +74,128 @@ impl Control {
     }
 
     /// Follows `origins` and keeps the zone current. Never returns.
-    pub async fn run(self, origins: Vec<Origin>, synced: oneshot::Sender<()>) {
+    pub async fn run(mut self, origins: Vec<Origin>, synced: oneshot::Sender<()>) {
+        let lookups = self.prepare_for_a_cluster(&origins);
         let (writer, batches) = mpsc::channel(QUEUED_BATCHES);
         // Dropping the set ends its tasks, so they don't outlive this future.
         let mut tasks = JoinSet::new();
         for (index, (origin, status)) in origins.into_iter().zip(&self.feeds).enumerate() {
             let feed = Feed { index, status: status.clone(), writer: writer.clone() };
-            tasks.spawn_local(origin.follow(feed));
+            // A list of Pods judges only the endpoints that we held when it began.
+            let is_pods = status.kind == Some(Kind::Pod);
+            let goes_after =
+                if is_pods { self.slice_feeds().cloned().collect() } else { Vec::new() };
+            tasks.spawn_local(async move {
+                until_listed(&goes_after).await;
+                origin.follow(feed).await;
+            });
         }
-        self.write(batches, synced).await;
+        self.write(batches, lookups, synced).await;
     }
 
-    fn progress_of(&self, kind: Kind) -> impl Iterator<Item = Progress> {
-        self.feeds.iter().filter(move |feed| feed.kind == Some(kind)).map(|feed| feed.progress())
+    /// Tells the writer what the watches bring. Returns `None` for files, which can't be asked.
+    fn prepare_for_a_cluster(&mut self, origins: &[Origin]) -> Option<Lookups> {
+        let mut cluster = None;
+        for (index, origin) in origins.iter().enumerate() {
+            let Origin::Cluster(connector, watch) = origin else { continue };
+            cluster = Some(connector.clone());
+            if watch.kind == Kind::Pod {
+                self.writer.set_pod_feed(index);
+            }
+            if watch.skips_unlabelled_slices {
+                self.writer.expect_unlabelled_slices();
+            }
+        }
+        Some(Lookups::new(LookupClient::new(cluster?, self.writer.watched_pods().cloned())))
     }
 
-    async fn write(mut self, mut batches: mpsc::Receiver<Batch>, synced: oneshot::Sender<()>) {
-        let (mut synced, mut rejoin, mut is_waiting) = (Some(synced), Rejoin::default(), false);
+    fn slice_feeds(&self) -> impl Iterator<Item = &Arc<FeedStatus>> {
+        self.feeds.iter().filter(|feed| feed.kind == Some(Kind::EndpointSlice))
+    }
+
+    async fn write(
+        mut self,
+        mut batches: mpsc::Receiver<Batch>,
+        mut lookups: Option<Lookups>,
+        synced: oneshot::Sender<()>,
+    ) {
+        let mut synced = Some(synced);
+        let mut listed_at = None;
+        let mut rejoin = Rejoin::default();
+        let mut is_waiting = false;
         loop {
             self.pulse.beat();
             let tick = Instant::now() + BEAT / 4;
             let due = self.writer.next_due().filter(|_| !is_waiting);
             let wake = due.map_or(tick, |due| due.min(tick));
-            let first = tokio::time::timeout_at(wake, batches.recv()).await.ok().flatten();
-            let mut has_new_slices = false;
-            for batch in first.into_iter().chain(std::iter::from_fn(|| batches.try_recv().ok())) {
-                has_new_slices |= self.feeds[batch.feed].kind == Some(Kind::EndpointSlice);
-                self.writer.apply(batch);
-            }
-            let slices: Vec<Progress> = self.progress_of(Kind::EndpointSlice).collect();
-            let blind_since = self.progress_of(Kind::Pod).next().and_then(|pods| {
-                witness::blind_since(&pods, &slices, self.zone.pods_blind_since())
-            });
-            self.writer.set_pods_blind_since(blind_since);
-            let failing: Vec<bool> = slices.iter().map(|feed| feed.failure.is_some()).collect();
+            let has_new_slices = self.take_news(&mut batches, lookups.as_mut(), wake).await;
+
+            let failing: Vec<bool> =
+                self.slice_feeds().map(|feed| feed.progress().failure.is_some()).collect();
             is_waiting = rejoin.should_wait(&failing, has_new_slices, Instant::now());
-            let received =
-                if is_waiting { Vec::new() } else { self.writer.publish(Instant::now()) };
+            if !is_waiting {
+                self.publish();
+            }
             let now = Instant::now();
-            for at in received {
-                self.update_delay.observe(now - at);
+            if let Some(lookups) = &mut lookups {
+                lookups.begin(&mut self.writer, now);
             }
             let is_behind =
                 |feed: &Arc<FeedStatus>| now - feed.progress().current_at >= BEHIND_AFTER;
             self.zone.set_behind(self.feeds.iter().any(is_behind));
-            if let Some(synced) = synced.take_if(|_| self.writer.is_serving()) {
-                let _ = synced.send(());
+
+            if synced.is_some() && self.writer.is_serving() {
+                let is_looking_up = (lookups.as_ref())
+                    .is_some_and(|lookups| lookups.is_busy() || self.writer.wants_lookups(now));
+                let may_wait = now < *listed_at.get_or_insert(now) + FIRST_LOOKUPS_LIMIT;
+                if let Some(synced) = synced.take_if(|_| !(is_looking_up && may_wait)) {
+                    let _ = synced.send(());
+                }
             }
         }
+    }
+
+    /// Waits for news until `wake`, and gives the writer all there is. Returns whether any slices came.
+    async fn take_news(
+        &mut self,
+        batches: &mut mpsc::Receiver<Batch>,
+        lookups: Option<&mut Lookups>,
+        wake: Instant,
+    ) -> bool {
+        let finding = async {
+            match lookups {
+                Some(lookups) => lookups.next_finding().await,
+                None => std::future::pending().await,
+            }
+        };
+        let first = tokio::select! {
+            biased;
+            (lookup, finding) = finding => {
+                self.writer.conclude(lookup, finding, Instant::now());
+                None
+            }
+            Some(batch) = batches.recv() => Some(batch),
+            () = tokio::time::sleep_until(wake) => None,
+        };
+        let mut has_new_slices = false;
+        for batch in first.into_iter().chain(std::iter::from_fn(|| batches.try_recv().ok())) {
+            has_new_slices |= self.feeds[batch.feed].kind == Some(Kind::EndpointSlice);
+            self.writer.apply(batch);
+        }
+        has_new_slices
+    }
+
+    fn publish(&mut self) {
+        let received = self.writer.publish(Instant::now());
+        let now = Instant::now();
+        for at in received {
+            self.update_delay.observe(now - at);
+        }
+    }
+}
+
+async fn until_listed(feeds: &[Arc<FeedStatus>]) {
+    while feeds.iter().any(|feed| feed.progress().lists == 0) {
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }

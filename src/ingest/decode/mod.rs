@@ -82,6 +82,7 @@ struct Metadata<L = IgnoredAny> {
     uid: Option<Text>,
     creation_timestamp: Option<Text>,
     deletion_timestamp: Option<Text>,
+    deletion_grace_period_seconds: Option<Text>,
 }
 
 impl<L> Metadata<L> {

@@ -103,6 +103,7 @@ impl RawPod {
             ready: status.is_ready(),
             terminating: text(&self.metadata.deletion_timestamp).is_some(),
             finished: matches!(text(&status.phase), Some("Succeeded" | "Failed")),
+            past_grace: text(&self.metadata.deletion_grace_period_seconds) == Some("0"),
             labels: labels(self.metadata.labels),
             key,
         })

@@ -47,9 +47,18 @@ struct Reference {
 impl Reference {
     fn pod(&self, own_namespace: &str) -> Option<(Key, Uid)> {
         let (name, uid) = (text(&self.name)?, text(&self.uid)?);
-        let key = Key::new(text(&self.namespace).unwrap_or(own_namespace), name);
-        text(&self.kind).is_none_or(|kind| kind == "Pod").then(|| (key, Uid::new(uid)))
+        let namespace = text(&self.namespace).unwrap_or(own_namespace);
+        // The API server doesn't check a reference, and we put its parts into requests.
+        let could_exist = name::is_label(namespace) && is_object_name(name);
+        let is_pod = text(&self.kind).is_none_or(|kind| kind == "Pod");
+        (is_pod && could_exist).then(|| (Key::new(namespace, name), Uid::new(uid)))
     }
+}
+
+fn is_object_name(text: &str) -> bool {
+    text.len() <= Key::MAX_PART_LEN
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
 }
 
 #[derive(Deserialize)]

@@ -146,7 +146,10 @@ impl Explainer {
                 "Service {key} can't be read, or has too many endpoints. The log says which."
             ),
             _ if has_records => return None,
-            _ if sources.slices.iter().any(|held| held.slice.incomplete) => {
+            _ if sources.unlabelled.is_some() => format!(
+                "Service {key} may have a slice without the headless label, which is not watched, so nothing is denied."
+            ),
+            _ if sources.slices.iter().any(|slice| slice.incomplete) => {
                 format!(
                     "Service {key} has an FQDN slice, or one that can't be read whole, so nothing is denied."
                 )

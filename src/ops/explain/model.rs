@@ -44,6 +44,9 @@ pub struct Row {
     /// Since the object was created.
     pub age_seconds: Option<u64>,
     pub verdict: Outcome,
+    /// Whether a watched Pod has this address, and no slice may know better.
+    #[serde(default)]
+    pub confirmed: bool,
     pub reason: String,
 }
 

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 
 use super::{Explainer, Outcome, Row};
-use crate::model::object::{Key, ServiceKind};
+use crate::model::object::Key;
+use crate::zone::evidence::{Disproof, Standing};
 use crate::zone::precedence::{Claim, Flaw, Source, Verdict};
 use crate::zone::{Sources, settled};
 
@@ -13,11 +14,8 @@ impl Explainer {
     /// The claims of a headless Service that `keep` picks, each member's winners first.
     pub(super) fn rows_of(&self, key: &Key, keep: impl Fn(&Claim<'_>) -> bool) -> Vec<Row> {
         let sources = self.zone().sources_of(key);
-        let Some(ServiceKind::Headless(selection)) = sources.service.as_ref().map(|s| &s.kind)
-        else {
-            return Vec::new();
-        };
-        let claims = settled(self.zone(), &self.rules, selection, &sources);
+        let Some(selection) = sources.selection() else { return Vec::new() };
+        let claims = settled(&self.zone().evidence(), &self.rules, selection, &sources).claims;
         let row = |claim: &Claim<'_>| row(self.full_name(Some(&claim.host), key), claim, &sources);
         let mut rows: Vec<Row> = claims.iter().filter(|claim| keep(claim)).map(row).collect();
         rows.sort_by_cached_key(|r| {
@@ -70,7 +68,7 @@ fn row(name: String, claim: &Claim<'_>, sources: &Sources) -> Row {
         let pod = sources.pods.iter().find(|pod| pod.key == *claim.object);
         ("Pod", None, pod.and_then(|pod| pod.created))
     } else {
-        let slice = sources.slices.iter().map(|held| &held.slice).find(|s| s.key == *claim.object);
+        let slice = sources.slices.iter().find(|s| s.key == *claim.object);
         let manager = slice.map(|slice| slice.manager.to_string()).filter(|m| !m.is_empty());
         ("EndpointSlice", manager, slice.and_then(|slice| slice.created))
     };
@@ -88,6 +86,7 @@ fn row(name: String, claim: &Claim<'_>, sources: &Sources) -> Row {
         resource_version: claim.recency.version.0,
         age_seconds: created.map(|at| Timestamp::now().duration_since(at).as_secs().max(0) as u64),
         verdict,
+        confirmed: claim.standing == Standing::Agrees && !claim.is_overtaken,
         reason: reason.into(),
     }
 }
@@ -96,26 +95,37 @@ fn in_words(claim: &Claim<'_>) -> (Outcome, &'static str) {
     use Outcome::{Disproved, Ignored, Lost, Won};
     match (claim.verdict, claim.source) {
         (Verdict::Won, _) if !claim.ready => (Won, "but it is not ready, so there is no record"),
+        (Verdict::Won, _) if claim.standing == Standing::Ahead => {
+            (Won, "it may be newer than the Pods that we hold")
+        }
+        (Verdict::Outranked(_) | Verdict::Superseded, _) if claim.is_overtaken => {
+            (Lost, "a later slice says otherwise, and may be newer than the Pods")
+        }
         (Verdict::Won, Source::SelfRegistered) => (Won, "self-registered slices come first"),
         (Verdict::Won, Source::Pod) => (Won, "a live Pod, and no self-registered slice stands"),
-        (Verdict::Won, _) if claim.unwitnessed => (Won, "written since the Pod watch fell behind"),
         (Verdict::Won, _) => (Won, "no better source names the member"),
         (Verdict::Outranked(Source::SelfRegistered), _) => {
             (Lost, "a self-registered slice names the member")
         }
         (Verdict::Outranked(Source::Pod), _) => (Lost, "a live Pod names the member"),
         (Verdict::Outranked(Source::OtherSlice), _) | (Verdict::Superseded, Source::OtherSlice) => {
-            (Lost, "a slice was written since the Pod watch fell behind")
+            (Lost, "a newer slice names the member")
         }
         (Verdict::Superseded, Source::Pod) => {
             (Lost, "another Pod with the hostname is newer, or not terminating")
         }
         (Verdict::Superseded, _) => (Lost, "another self-registered slice was written later"),
-        (Verdict::Void(Flaw::PodFinished), Source::Pod) => (Ignored, "it has finished"),
-        (Verdict::Void(Flaw::PodFinished), _) => (Disproved, "its Pod has finished"),
-        (Verdict::Void(Flaw::PodReplaced), _) => {
-            (Disproved, "its Pod was replaced: the UID differs")
-        }
+        (Verdict::Void(Flaw::Disproved(disproof)), _) => (
+            Disproved,
+            match disproof {
+                Disproof::Replaced => "its Pod was replaced: the UID differs",
+                Disproof::Deleted => "its Pod was deleted",
+                Disproof::Finished => "its Pod has finished",
+                Disproof::Moved => "its Pod has left the address",
+            },
+        ),
+        (Verdict::Void(Flaw::PodFinished), _) => (Ignored, "it has finished"),
+        (Verdict::Void(Flaw::PodOvertaken), _) => (Ignored, "a slice may have newer word of it"),
         (Verdict::Void(Flaw::PodNotSelected), _) => {
             (Ignored, "the Service's selector doesn't match it")
         }

@@ -123,14 +123,21 @@ impl Metrics {
             [([], census.members.overridden as f64)],
         )?;
         page.gauge(
+            "slicedns_pod_reads_waiting",
+            "Pods that must be read before the endpoints that name them can be judged.",
+            [([], census.waiting_reads as f64)],
+        )?;
+        // While a watch is behind, the controller may have written what we think is missing.
+        let lagging_since = census.lagging_since.filter(|_| !self.zone.read().is_behind());
+        page.gauge(
             "slicedns_controller_lag_members",
             "Members that the EndpointSlice controller has wrong or lacks.",
-            [([], census.lagging as f64)],
+            [([], lagging_since.map_or(0.0, |_| census.lagging as f64))],
         )?;
         page.gauge(
             "slicedns_controller_lag_seconds",
             "For how long this process has seen the oldest of those.",
-            [([], census.lagging_since.map_or(0.0, |since| since.elapsed().as_secs_f64()))],
+            [([], lagging_since.map_or(0.0, |since| since.elapsed().as_secs_f64()))],
         )?;
         page.histogram(
             "slicedns_update_delay_seconds",

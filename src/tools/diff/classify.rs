@@ -5,6 +5,9 @@ use serde::Serialize;
 use crate::dns::client::Reply;
 use crate::ops::explain::{Explanation, Outcome, Row};
 
+/// A healthy watch is shown to be current about every 10 s.
+const CURRENT_WITHIN_SECONDS: f64 = 15.0;
+
 /// Where a difference has several causes, the last of them here counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,9 +73,7 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
         };
         match () {
             _ if in_slices().any(is_withdrawn) => Group::Unexplained,
-            _ if in_slices()
-                .any(|row| matches!(row.verdict, Outcome::Lost | Outcome::Disproved)) =>
-            {
+            _ if in_slices().any(|row| is_known_stale(row, explanation)) => {
                 Group::StaleAddressHidden
             }
             _ if in_slices().any(|row| row.verdict == Outcome::Alias)
@@ -89,6 +90,23 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
         if only_pods { Group::MissingNameSupplied } else { Group::Unexplained }
     });
     hidden.chain(supplied).max().unwrap_or(Group::Unexplained)
+}
+
+/// That a claim lost doesn't show that it is out of date: the winner may be the stale one.
+fn is_known_stale(row: &Row, explanation: &Explanation) -> bool {
+    if row.verdict != Outcome::Lost || row.confirmed {
+        return row.verdict == Outcome::Disproved;
+    }
+    let watches_are_current = (explanation.watches.iter())
+        .all(|watch| watch.failure.is_none() && watch.staleness_seconds < CURRENT_WITHIN_SECONDS);
+    let is_newer = |winner: &Row| {
+        let is_later_slice =
+            winner.kind != "Pod" && winner.resource_version >= row.resource_version;
+        is_later_slice || (winner.confirmed && watches_are_current)
+    };
+    explanation.sources.iter().filter(|row| row.verdict == Outcome::Won).any(|winner| {
+        (winner.name == row.name || winner.address == row.address) && is_newer(winner)
+    })
 }
 
 /// The claims that a record would come from: by its address, or by the name that it points to.

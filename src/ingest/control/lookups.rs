@@ -1,0 +1,85 @@
+//! Makes the zone's lookups, at a pace that an overloaded API server can bear.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::Instant;
+use tracing::warn;
+
+use crate::ingest::cluster::{Backoff, Failure, LookupClient};
+use crate::model::event::{Finding, Lookup};
+use crate::zone::Writer;
+
+/// Twenty a second, after a burst of fifty.
+const INTERVAL: Duration = Duration::from_millis(50);
+const BURST: u32 = 50;
+/// While a server queues requests, this keeps ours from piling up there.
+const MAX_IN_FLIGHT: usize = 8;
+
+type Outcome = (Lookup, Result<Finding, Failure>);
+
+pub struct Lookups {
+    client: Arc<LookupClient>,
+    in_flight: FuturesUnordered<LocalBoxFuture<'static, Outcome>>,
+    /// When the lookups made so far would all have begun, had there been no bursts.
+    paid_until: Instant,
+    paused_until: Instant,
+    backoff: Backoff,
+}
+
+impl Lookups {
+    pub fn new(client: LookupClient) -> Self {
+        Self {
+            client: Arc::new(client),
+            in_flight: FuturesUnordered::new(),
+            paid_until: Instant::now(),
+            paused_until: Instant::now(),
+            backoff: Backoff::default(),
+        }
+    }
+
+    /// Begins as many of the writer's lookups as the limits allow.
+    pub fn begin(&mut self, writer: &mut Writer, now: Instant) {
+        while self.in_flight.len() < MAX_IN_FLIGHT
+            && now >= self.paused_until
+            && self.paid_until < now + INTERVAL * BURST
+        {
+            let Some(lookup) = writer.next_lookup(now) else { return };
+            self.paid_until = self.paid_until.max(now) + INTERVAL;
+            let client = self.client.clone();
+            self.in_flight.push(Box::pin(async move {
+                let result = client.look_up(&lookup.subject).await;
+                (lookup, result)
+            }));
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
+    /// Waits for a lookup to end, for ever if none is under way. Its finding is `None` if it failed.
+    pub async fn next_finding(&mut self) -> (Lookup, Option<Finding>) {
+        let Some((lookup, result)) = self.in_flight.next().await else {
+            return std::future::pending().await;
+        };
+        match &result {
+            Ok(_) => self.backoff = Backoff::default(),
+            Err(failure) => self.pause(&lookup, failure),
+        }
+        (lookup, result.ok())
+    }
+
+    fn pause(&mut self, lookup: &Lookup, failure: &Failure) {
+        let now = Instant::now();
+        // Lookups that were under way together fail together, and count as one failure.
+        if now >= self.paused_until {
+            self.paused_until = now + self.backoff.next_wait();
+            warn!("can't look up {}: {failure}; the slices' word stands meanwhile", lookup.subject);
+        }
+        self.paused_until = self.paused_until.max(now + failure.retry_after);
+    }
+}

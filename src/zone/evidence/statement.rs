@@ -1,0 +1,109 @@
+//! One endpoint's word that a Pod has an address, followed through the rewrites of its slice.
+
+use std::net::IpAddr;
+
+use super::Standing;
+use crate::model::event::Moment;
+use crate::model::object::{Key, Slice, Uid};
+
+/// What makes an endpoint the same one after its slice is rewritten.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct StatementId {
+    pub service: Key,
+    slice: Key,
+    pub uid: Uid,
+    pub address: IpAddr,
+}
+
+impl StatementId {
+    pub fn new(slice: &Slice, uid: Uid, address: IpAddr) -> Self {
+        Self { service: slice.service.clone(), slice: slice.key.clone(), uid, address }
+    }
+}
+
+/// One write of a slice.
+#[derive(Clone, Copy)]
+pub struct Write {
+    pub at: Moment,
+    pub version: u64,
+    pub self_registered: bool,
+    /// Whether the slice is in the Pod's namespace. One that isn't can be disproved, but casts
+    /// no doubt on the Pod, or one tenant could silence another's.
+    pub same_namespace: bool,
+}
+
+pub struct Statement {
+    /// When we first stored it.
+    pub since: Moment,
+    /// The version of the slice that first had it.
+    pub first_version: u64,
+    pub last_write: Write,
+    pub standing: Standing,
+    /// Whether what we know of the Pod is known to be at least as new.
+    pub is_placed: bool,
+    /// For a self-registered one: addresses that the Pod had before this was written. While its
+    /// status shows one of them, the status trails the slice.
+    pub earlier_addresses: Vec<IpAddr>,
+    /// For a self-registered one: whether an ordinary slice has said the same.
+    pub was_echoed: bool,
+    pub readiness: Readiness,
+    /// Whether the Pod's labels were read, or have changed, since this was stored.
+    pub labels_are_newer: bool,
+}
+
+impl Statement {
+    pub fn new(write: Write, ready: bool) -> Self {
+        Self {
+            since: write.at,
+            first_version: write.version,
+            last_write: write,
+            standing: Standing::Ahead,
+            is_placed: false,
+            earlier_addresses: Vec::new(),
+            was_echoed: false,
+            readiness: Readiness { ready, since: write.at, slice_lead: 0 },
+            labels_are_newer: false,
+        }
+    }
+
+    /// Notes a consistent read of the Pod, which is newer than all that we stored before it began.
+    pub fn place_before(&mut self, read_began: Moment) {
+        if self.since < read_began {
+            self.is_placed = true;
+            self.labels_are_newer = true;
+        }
+        if self.readiness.since < read_began {
+            self.readiness.slice_lead = -1;
+        }
+    }
+}
+
+/// Readiness goes back and forth, so agreeing once doesn't show that two watches are level: a
+/// late Pod watch may still have both changes to replay. So the changes on each side are counted.
+pub struct Readiness {
+    pub ready: bool,
+    since: Moment,
+    /// How many more changes the slice has shown than the Pod. Below zero, the Pod is newer.
+    slice_lead: i8,
+}
+
+impl Readiness {
+    pub fn slice_says(&mut self, ready: bool, at: Moment) {
+        if ready == self.ready {
+            return;
+        }
+        self.ready = ready;
+        self.since = at;
+        // A controller skips the changes that it was too late for, so one write may catch up
+        // with any number of them.
+        self.slice_lead = self.slice_lead.saturating_add(1).max(0);
+    }
+
+    pub fn pod_changed(&mut self) {
+        self.slice_lead = self.slice_lead.saturating_sub(1);
+    }
+
+    pub fn pod_is_newer(&self) -> bool {
+        self.slice_lead < 0
+    }
+}

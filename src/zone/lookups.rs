@@ -1,0 +1,68 @@
+//! The questions that the zone has for the API server, and what it does with the answers.
+
+use tokio::time::Instant;
+
+use super::Zone;
+use super::index::Index;
+use super::unlabelled::UnlabelledSlice;
+use crate::model::event::{Finding, Lookup, Subject};
+use crate::model::object::Key;
+use crate::model::selector::Selector;
+
+pub fn next(
+    zone: &Zone,
+    index: &mut Index,
+    watched: Option<&Selector>,
+    now: Instant,
+) -> Option<Lookup> {
+    loop {
+        let Some((pod, began)) = zone.evidence().begin_read() else { break };
+        if watched.is_some_and(|selector| could_be_watched(zone, &pod, selector)) {
+            return Some(Lookup { subject: Subject::Pod(pod), began });
+        }
+        zone.evidence().skip_read(&pod);
+    }
+    let service = index.searches.as_mut()?.begin(now)?;
+    Some(Lookup { subject: Subject::UnlabelledSlices(service), began: zone.evidence().advance() })
+}
+
+/// `finding` is `None` if the lookup failed. It is then made again.
+pub fn conclude(
+    zone: &Zone,
+    index: &mut Index,
+    lookup: Lookup,
+    finding: Option<Finding>,
+    now: Instant,
+) {
+    match (lookup.subject, finding) {
+        (Subject::Pod(pod), Some(Finding::Pod { version, found })) => {
+            zone.evidence().pod_read(&pod, lookup.began, version, found);
+        }
+        (Subject::Pod(pod), _) => zone.evidence().read_failed(&pod),
+        (Subject::UnlabelledSlices(service), finding) => {
+            let found = finding.map(|finding| matches!(finding, Finding::Slices { any: true }));
+            let Some(searches) = &mut index.searches else { return };
+            if let Some(found) = searches.end(&service, lookup.began, found, now) {
+                index.set_unlabelled(&service, found.then_some(UnlabelledSlice::Likely));
+            }
+        }
+    }
+}
+
+/// Spares the API server a read for each Pod of a Service that can't select any that we watch.
+fn could_be_watched(zone: &Zone, pod: &Key, watched: &Selector) -> bool {
+    let evidence = zone.evidence();
+    if evidence.was_ever_watched(pod) {
+        return true;
+    }
+    let services: Vec<Key> = evidence.services_naming(pod).cloned().collect();
+    drop(evidence);
+    services.iter().any(|service| {
+        let Some(sources) = zone.sources.get(service) else { return true };
+        match sources.selection() {
+            Some(selection) => !watched.excludes_all_with(&selection.selector),
+            // The slices of other kinds of Service make no records, but one may be yet to come.
+            None => sources.service.is_none(),
+        }
+    })
+}
