@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::cli::config::ServeArgs;
 use crate::dns::wire::{Responder, parse};
+use crate::ingest::cluster::ListItems;
 use crate::ingest::decode::decode;
 use crate::ingest::files;
 use crate::model::event::{Batch, Event};
@@ -104,4 +105,16 @@ impl Core {
 /// Panics unless our parser and hickory-proto read `packet` alike.
 pub fn assert_parsers_agree(packet: &[u8]) {
     assert_eq!(parse::parse(packet), parse::parse_with_hickory(packet), "{packet:02x?}");
+}
+
+/// The items of a JSON list that arrives in `chunks`, and the list without them.
+pub fn split_list<'a>(
+    chunks: impl IntoIterator<Item = &'a [u8]>,
+) -> Option<(Vec<Vec<u8>>, Vec<u8>)> {
+    let mut splitter = ListItems::default();
+    let mut items = Vec::new();
+    for chunk in chunks {
+        splitter.push(chunk, |item| items.push(item.to_vec())).ok()?;
+    }
+    Some((items, splitter.envelope().to_vec()))
 }

@@ -15,6 +15,7 @@ mod watches;
 pub use api::Failure;
 pub use backoff::Backoff;
 pub use connect::Connector;
+pub use list_items::ListItems;
 pub use lookup::LookupClient;
 pub use watcher::follow;
 pub use watches::{Watch, watches_for};

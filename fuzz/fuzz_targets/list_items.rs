@@ -1,0 +1,47 @@
+#![no_main]
+
+use serde_json::value::RawValue;
+use slicedns::testing::split_list;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    split_in_many_ways(bytes);
+    if let Some(expected) = array_of_objects(bytes) {
+        let array = bytes.trim_ascii();
+        let (items, envelope) = split_in_many_ways(&list(array, array));
+        assert_eq!(items, expected);
+        assert_eq!(envelope, list(array, b"[]"));
+    }
+});
+
+/// Panics if the place of the cuts changes the result.
+fn split_in_many_ways(bytes: &[u8]) -> (Vec<Vec<u8>>, Vec<u8>) {
+    let whole = split_list([bytes]);
+    for size in [1, 2, 3, 7, 64] {
+        assert_eq!(split_list(bytes.chunks(size)), whole, "chunks of {size}");
+    }
+    // Uneven chunks, some of them empty, whose sizes the fuzzer steers through the bytes.
+    let mut rest = bytes;
+    let mut uneven = Vec::new();
+    for byte in bytes {
+        let (chunk, after) = rest.split_at(rest.len().min(usize::from(byte % 16)));
+        uneven.push(chunk);
+        rest = after;
+    }
+    uneven.push(rest);
+    assert_eq!(split_list(uneven), whole, "uneven chunks");
+    whole.expect("an input far below the size limit")
+}
+
+/// The text of each object, as serde_json finds it.
+fn array_of_objects(bytes: &[u8]) -> Option<Vec<&[u8]>> {
+    let values: Vec<&RawValue> = serde_json::from_slice(bytes).ok()?;
+    let texts = values.into_iter().map(|value| value.get().as_bytes());
+    texts.map(|text| text.starts_with(b"{").then_some(text)).collect()
+}
+
+/// A list with `decoy` before and after its items, where no item may be taken from.
+fn list(decoy: &[u8], items: &[u8]) -> Vec<u8> {
+    let parts: [&[u8]; 7] =
+        [br#"{"a":{"items":"#, decoy, br#"},"items":"#, items, br#","z":{"items":"#, decoy, b"}}"];
+    parts.concat()
+}
