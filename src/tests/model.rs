@@ -146,16 +146,22 @@ fn judge(objects: &[Value], slice: &Value, endpoint: &Value) -> Judged {
     let reported = items(&pod["status"]["podIPs"])
         .map(|entry| text(&entry["ip"]))
         .find(|ip| ip.contains(':') == address.contains(':'));
-    let was_listed_earlier = endpoints(objects).any(|(other, listed)| {
-        !is_own(other)
-            && version(other) < version(slice)
-            && other["metadata"]["namespace"] == pod["metadata"]["namespace"]
-            && named_pod(objects, other, listed) == Some(pod)
-            && listed["targetRef"]["uid"] == pod["metadata"]["uid"]
-            && listed["addresses"][0].as_str() == reported
-    });
+    // The versions of the ordinary slices that give the Pod this address.
+    let listings = |address: Option<&str>| -> Vec<u64> {
+        let found = endpoints(objects).filter(|(other, listed)| {
+            !is_own(other)
+                && other["metadata"]["namespace"] == pod["metadata"]["namespace"]
+                && named_pod(objects, other, listed) == Some(pod)
+                && listed["targetRef"]["uid"] == pod["metadata"]["uid"]
+                && listed["addresses"][0].as_str() == address
+        });
+        found.map(|(other, _)| version(other)).collect()
+    };
+    let was_listed_earlier = listings(reported).iter().any(|listed| *listed < version(slice));
     match reported {
         Some(reported) if reported == address => Judged::Stands,
+        // The controller had it from the Pod's status, which has moved on.
+        _ if !listings(Some(address)).is_empty() => Judged::Disproved,
         None if is_own(slice) => Judged::Stands,
         Some(_) if is_own(slice) && was_listed_earlier => Judged::AheadOfStatus,
         _ => Judged::Disproved,

@@ -172,7 +172,7 @@ fn an_endpoint_of_a_replaced_or_finished_pod_is_dropped_whoever_wrote_it() {
         ("another UID", to("dead"), held(), "NXDOMAIN"),
         ("succeeded", to("live"), in_phase(held(), "Succeeded"), "NXDOMAIN"),
         ("failed", to("live"), in_phase(held(), "Failed"), "NXDOMAIN"),
-        ("the same UID", to("live"), terminating(unready(held())), STALE),
+        ("the same UID", to("live"), terminating(unready(pod("n/s.a", STALE))), STALE),
         ("no UID in the slice", dead("/uid", Value::Null), in_phase(held(), "Failed"), STALE),
         ("no UID in the Pod", to("dead"), with(held(), "/metadata/uid", Value::Null), STALE),
         ("a Pod that isn't held", dead("/name", json!("s.b")), held(), STALE),

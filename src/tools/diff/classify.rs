@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::dns::client::Reply;
 use crate::ops::explain::{Explanation, Outcome, Row};
+use crate::zone::precedence::Source;
 
 /// A healthy watch is shown to be current about every 10 s.
 const CURRENT_WITHIN_SECONDS: f64 = 15.0;
@@ -100,9 +101,9 @@ fn is_known_stale(row: &Row, explanation: &Explanation) -> bool {
     let watches_are_current = (explanation.watches.iter())
         .all(|watch| watch.failure.is_none() && watch.staleness_seconds < CURRENT_WITHIN_SECONDS);
     let is_newer = |winner: &Row| {
-        let is_later_slice =
-            winner.kind != "Pod" && winner.resource_version >= row.resource_version;
-        is_later_slice || (winner.confirmed && watches_are_current)
+        let registered_later = winner.source == Source::SelfRegistered.label()
+            && winner.resource_version >= row.resource_version;
+        registered_later || (winner.confirmed && watches_are_current)
     };
     explanation.sources.iter().filter(|row| row.verdict == Outcome::Won).any(|winner| {
         (winner.name == row.name || winner.address == row.address) && is_newer(winner)

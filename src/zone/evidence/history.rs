@@ -210,7 +210,9 @@ impl History {
         for (id, statement) in &mut self.statements {
             if statement.since < read.began && Some(id.uid) != found_uid {
                 statement.standing = Standing::Disproved(disproof);
-                self.past.note(id.uid, id.address, disproof);
+                if statement.last_write.same_namespace {
+                    self.past.note(id.uid, id.address, disproof);
+                }
             }
         }
     }
@@ -298,6 +300,7 @@ impl History {
     pub fn review(&mut self) {
         self.compare_own_with_ordinary_slices();
         let pod = self.pod().cloned();
+        self.remember_disproofs(pod.as_deref());
         self.withdrawal
             .take_if(|Withdrawal { of, .. }| self.past.disproof_of(of.uid, of.address).is_some());
         self.is_overtaken = self.withdrawal.is_some();
@@ -322,6 +325,18 @@ impl History {
                     self.is_overtaken |= reported.is_some();
                 }
                 Standing::Unjudged | Standing::Disproved(_) => {}
+            }
+        }
+    }
+
+    /// What disproves one endpoint disproves the same in any other slice, now or later.
+    fn remember_disproofs(&mut self, pod: Option<&Pod>) {
+        for (id, statement) in &self.statements {
+            if let Standing::Disproved(disproof) = standing(id, statement, pod, &self.past)
+                && statement.standing != Standing::Disproved(disproof)
+                && statement.last_write.same_namespace
+            {
+                self.past.note(id.uid, id.address, disproof);
             }
         }
     }
