@@ -1,0 +1,9 @@
+//! Slices and Pods as evidence, on a real API server. No controller or kubelet runs: each test
+//! writes what they would, or leaves it stale.
+
+mod basics;
+mod comparison;
+mod headless_label;
+mod late_controller;
+mod late_pods;
+mod scene;
