@@ -274,6 +274,15 @@ fn a_withdrawn_endpoint_silences_its_pod_until_a_read() {
 }
 
 #[test]
+fn a_pod_answers_without_a_gap_when_its_own_slice_goes_and_is_read() {
+    let mut scene = Scene::listing(&[own("A", 1)], Some(member("A", 1)));
+    scene.truth = None;
+    scene.core.feed(SLICES, vec![delete(&own("A", 1))]);
+    assert_eq!((&*scene.answer(), scene.answer_reads()), (".1", 1));
+    assert_eq!(scene.answer(), "NXDOMAIN");
+}
+
+#[test]
 fn readiness_goes_by_whichever_side_has_changed_more_often() {
     let unready_endpoint = || naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!");
     let mut scene = Scene::listing(&[unready_endpoint()], Some(unready(member("A", 1))));

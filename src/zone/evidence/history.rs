@@ -48,6 +48,8 @@ struct Withdrawal {
     at: Moment,
     /// Whether the Pod had been seen in the state that the endpoint gave.
     was_placed: bool,
+    /// Whether the Pod has no say until it is read.
+    silences_pod: bool,
 }
 
 #[derive(Default)]
@@ -119,10 +121,16 @@ impl History {
             Standing::Agrees | Standing::Ahead | Standing::BeforeStatus => write.same_namespace,
             Standing::Unjudged | Standing::Disproved(_) => false,
         };
-        if let Some((id, statement)) = dropped.into_iter().find(|(_, s)| is_news(s)) {
-            let was_placed = statement.is_placed;
-            self.withdrawal = Some(Withdrawal { of: id, at: write.at, was_placed });
-        }
+        let Some((id, statement)) = dropped.into_iter().find(|(_, s)| is_news(s)) else { return };
+        // A Pod's own slice only repeats the Pod, which must answer without a gap when it goes.
+        let was_only_a_repeat = write.self_registered && statement.standing == Standing::Agrees;
+        let was_silenced = self.withdrawal.as_ref().is_some_and(|earlier| earlier.silences_pod);
+        self.withdrawal = Some(Withdrawal {
+            of: id,
+            at: write.at,
+            was_placed: statement.is_placed,
+            silences_pod: was_silenced || !was_only_a_repeat,
+        });
     }
 
     /// Where the Pod was before it wrote `id`: as its status says, and as the same slice said.
@@ -303,7 +311,7 @@ impl History {
         self.remember_disproofs(pod.as_deref());
         self.withdrawal
             .take_if(|Withdrawal { of, .. }| self.past.disproof_of(of.uid, of.address).is_some());
-        self.is_overtaken = self.withdrawal.is_some();
+        self.is_overtaken = self.withdrawal.as_ref().is_some_and(|w| w.silences_pod);
         self.news = HashMap::default();
         for (id, statement) in &mut self.statements {
             statement.standing = match standing(id, statement, pod.as_deref(), &self.past) {
