@@ -9,6 +9,7 @@ mod names;
 mod pointers;
 mod precedence;
 mod properties;
+mod simulation;
 mod updates;
 mod wire;
 mod witness;
