@@ -42,10 +42,8 @@ impl Fault {
 pub struct Progress {
     /// When we last knew that we had every change. At first, the start.
     pub current_at: Instant,
-    /// Why it isn't current now.
+    /// Why it can't deliver changes, while it can't.
     pub failure: Option<String>,
-    /// When the latest run of failures began, even if it is over.
-    pub failing_since: Option<Instant>,
     /// Lists completed.
     pub lists: u64,
     pub faults: [u64; Fault::LABELS.len()],
@@ -60,13 +58,8 @@ pub struct FeedStatus {
 
 impl FeedStatus {
     pub fn new(name: &str, kind: Option<Kind>) -> Arc<Self> {
-        let progress = Progress {
-            current_at: Instant::now(),
-            failure: None,
-            failing_since: None,
-            lists: 0,
-            faults: [0; _],
-        };
+        let progress =
+            Progress { current_at: Instant::now(), failure: None, lists: 0, faults: [0; _] };
         Arc::new(Self { name: name.into(), kind, progress: Mutex::new(progress) })
     }
 
@@ -74,19 +67,35 @@ impl FeedStatus {
         self.lock().clone()
     }
 
-    /// Returns whether this ends a failure.
-    pub fn mark_current(&self, at: Instant) -> bool {
+    /// The feed has every change made before `at`.
+    pub fn advance(&self, at: Instant) {
         let mut progress = self.lock();
         progress.current_at = progress.current_at.max(at);
-        progress.failure.take().is_some()
+    }
+
+    /// Changes can arrive, though perhaps old ones. Returns whether this ends a failure.
+    pub fn mark_delivering(&self) -> bool {
+        self.lock().failure.take().is_some()
+    }
+
+    /// Returns whether this ends a failure.
+    pub fn mark_current(&self, at: Instant) -> bool {
+        self.advance(at);
+        self.mark_delivering()
+    }
+
+    pub fn count(&self, fault: Fault) {
+        self.lock().faults[fault as usize] += 1;
+    }
+
+    /// No changes can arrive.
+    pub fn mark_interrupted(&self, cause: String) {
+        self.lock().failure = Some(cause);
     }
 
     pub fn mark_failed(&self, fault: Fault, cause: String) {
-        let mut progress = self.lock();
-        progress.faults[fault as usize] += 1;
-        if progress.failure.replace(cause).is_none() {
-            progress.failing_since = Some(Instant::now());
-        }
+        self.count(fault);
+        self.mark_interrupted(cause);
     }
 
     fn lock(&self) -> MutexGuard<'_, Progress> {

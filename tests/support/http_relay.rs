@@ -130,6 +130,11 @@ impl Request {
         self.verb == verb && self.resource == resource
     }
 
+    /// A short watch, which `serve` makes beside its long one to learn whether it is current.
+    pub fn is_probe(&self) -> bool {
+        self.param("timeoutSeconds") == Some("3")
+    }
+
     /// A query parameter, still percent-encoded.
     pub fn param(&self, name: &str) -> Option<&str> {
         self.uri.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))

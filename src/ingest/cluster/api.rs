@@ -16,6 +16,9 @@ use tokio::time::timeout;
 use crate::ingest::feed::Fault;
 use crate::util::text::printable;
 
+/// How long to wait for a response that may be in the server's queues. It is also longer than
+/// the minute between the bookmarks of a sound watch.
+pub const LONGEST_QUEUE: Duration = Duration::from_secs(65);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// A longer Retry-After is taken for a mistake.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
@@ -85,6 +88,16 @@ impl Failure {
         };
         Self::new(fault, format!("HTTP {code}: {}", status.message))
             .not_before(status.details.retry_after_seconds)
+    }
+
+    /// Whether the connection failed, as opposed to the server saying no.
+    pub fn is_lost(&self) -> bool {
+        matches!(self.fault, Fault::Unreachable | Fault::Timeout)
+    }
+
+    /// The server's Retry-After, with jitter so that replicas don't return in step.
+    pub fn least_wait(&self) -> Duration {
+        self.retry_after.mul_f64(1.0 + fastrand::f64() / 4.0)
     }
 
     fn not_before(self, seconds: u64) -> Self {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
+use super::restores::Restores;
 use crate::util::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -16,6 +17,7 @@ const MAX_KUBECONFIG_MIB: u64 = 16;
 pub struct Connector {
     kubeconfig: Option<PathBuf>,
     last_good: Mutex<Config>,
+    pub(super) restores: Restores,
     /// Stands in for the network in the simulation.
     #[cfg(test)]
     simulated: Option<Client>,
@@ -28,6 +30,7 @@ impl Connector {
         let connector = Self {
             kubeconfig: kubeconfig.map(Into::into),
             last_good: Mutex::new(config),
+            restores: Restores::default(),
             #[cfg(test)]
             simulated: None,
         };
@@ -41,7 +44,12 @@ impl Connector {
     #[cfg(test)]
     pub fn simulated(client: Client) -> Arc<Self> {
         let config = Config::new(http::Uri::from_static("https://simulated.invalid"));
-        Arc::new(Self { kubeconfig: None, last_good: Mutex::new(config), simulated: Some(client) })
+        Arc::new(Self {
+            kubeconfig: None,
+            last_good: Mutex::new(config),
+            restores: Restores::default(),
+            simulated: Some(client),
+        })
     }
 
     pub fn server(&self) -> String {

@@ -7,10 +7,17 @@
 mod api;
 mod backoff;
 mod connect;
+mod link;
+mod list;
 mod list_items;
 mod lookup;
+mod merge;
+mod position;
+mod restores;
+mod watch_request;
 mod watcher;
 mod watches;
+mod watching;
 
 pub use api::Failure;
 pub use backoff::Backoff;

@@ -151,7 +151,7 @@ impl Metrics {
             self.feeds.iter().map(|feed| (("watch", &*feed.name), feed.progress())).collect();
         page.gauge(
             "slicedns_watch_staleness_seconds",
-            "Time since the watch was last known to be current. Up to 10 is normal.",
+            "Time since the watch was last known to have every change. Up to 11 is normal.",
             feeds
                 .iter()
                 .map(|(watch, progress)| ([*watch], progress.current_at.elapsed().as_secs_f64())),

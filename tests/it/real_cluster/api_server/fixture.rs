@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::support::cluster::Cluster;
+use crate::support::http_relay::{HttpRelay, Verb};
 use crate::support::objects::{Service, Slice};
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::tcp_relay::TcpRelay;
@@ -111,4 +112,17 @@ pub fn relists(slicedns: &Slicedns) -> f64 {
 
 pub fn staleness(slicedns: &Slicedns) -> f64 {
     slicedns.metric("slicedns_watch_staleness_seconds", &[("watch", SLICES)]).expect("staleness")
+}
+
+#[track_caller]
+pub fn wait_until_current(slicedns: &Slicedns) {
+    wait::until("the watch to be current", || {
+        let seconds = staleness(slicedns);
+        if seconds < 5.0 { Ok(()) } else { Err(seconds) }
+    });
+}
+
+/// How many watches on slices were asked for, probes aside.
+pub fn long_watches(relay: &HttpRelay) -> usize {
+    relay.requests(|request| request.is(Verb::Watch, SLICES) && !request.is_probe()).len()
 }

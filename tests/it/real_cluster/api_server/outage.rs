@@ -19,7 +19,6 @@ fn after_a_minute_without_the_server_only_what_may_be_new_is_no_longer_denied() 
     let whole_zone = Slicedns::start(slicedns::serve().arg("--kubeconfig").arg(&kubeconfig));
     let narrow = Slicedns::start(&mut service.serve(&kubeconfig));
     let (servers, new_member) = ([&whole_zone, &narrow], service.question(3));
-    // A first list comes from a cache, which may lag.
     servers.iter().for_each(|slicedns| service.wait_for(slicedns, &[1, 2], wait::CHANGE));
 
     relay.set(Network::Refusing);

@@ -39,11 +39,11 @@ fn retry_after_is_obeyed_for_lists_and_watches() {
     let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
     cluster.create(service.slice(2));
 
-    relay.wait_for(3, |request| request.is(Verb::Watch, SLICES));
+    relay.wait_for(1, |request| request.is(Verb::Check, SLICES));
     service.wait_for(&slicedns, &[1, 2], wait::CHANGE);
-    let requests = relay.requests(|request| request.resource == SLICES);
+    let requests = relay.requests(|request| request.resource == SLICES && !request.is_probe());
     let verbs: Vec<_> = requests.iter().map(|request| request.verb).collect();
-    assert_eq!(verbs, [Verb::List, Verb::List, Verb::Watch, Verb::Watch, Verb::Check, Verb::Watch]);
+    assert_eq!(verbs, [Verb::List, Verb::List, Verb::Watch, Verb::Watch, Verb::Watch, Verb::Check]);
     for pair in requests.windows(2).filter(|pair| pair[0].fault.is_some()) {
         assert!(pair[1].at - pair[0].at >= Duration::from_secs(3), "{pair:#?}");
     }
@@ -112,7 +112,9 @@ fn watches_that_keep_ending_early_are_opened_ever_more_slowly() {
     let cluster = Cluster::shared();
     let service = Headless::create(&cluster, "brief", &[1]);
     let relay = HttpRelay::start(&cluster);
-    relay.inject(|request| request.is(Verb::Watch, SLICES).then_some(Fault::EndAfter(2)));
+    relay.inject(|request| {
+        (request.is(Verb::Watch, SLICES) && !request.is_probe()).then_some(Fault::EndAfter(2))
+    });
     let _slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
 
     assert_backs_off(&gaps(&relay, 5).iter().map(|gap| gap - 2.0).collect::<Vec<_>>());

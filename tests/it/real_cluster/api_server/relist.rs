@@ -5,7 +5,7 @@ use serde_json::json;
 use super::fixture::*;
 use crate::support::cluster::Cluster;
 use crate::support::dns::while_asking;
-use crate::support::http_relay::{Fault, HttpRelay, Verb};
+use crate::support::http_relay::{Fault, HttpRelay, Request, Verb};
 use crate::support::objects::{Service, Slice};
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::tcp_relay::{Network, TcpRelay};
@@ -74,7 +74,8 @@ fn a_version_too_new_for_the_cache_is_listed_in_pages_that_may_be_cut_or_expire(
         service.wait_for(&slicedns, &[1, 3, 4, 5, 6], wait::CHANGE * 2);
     });
 
-    let pages = relay.requests(|r| r.is(Verb::List, SLICES) && r.param("limit").is_some());
+    let is_page = |r: &Request| r.is(Verb::List, SLICES) && r.param("limit").is_some();
+    let pages = relay.requests(|request| is_page(request) && request.fault.is_some());
     let continued: Vec<_> = pages.iter().map(|page| page.param("continue").is_some()).collect();
     // The cut page is asked for again, and the expired one starts the list over.
     assert_eq!(continued[..6], [false, true, true, false, true, true]);
@@ -166,4 +167,53 @@ fn one_slice_watch_that_returns_first_does_not_bring_back_the_others_dead_addres
         });
         service.wait_for(&slicedns, &[2, 3], wait::CHANGE);
     });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_restore_that_one_watch_finds_makes_all_list_again() {
+    let mut cluster = Cluster::start();
+    let service = Headless::create(&cluster, "db", &[1]);
+    cluster.create(Service::external_name("default", "alias", "before.example.com"));
+    for change in 0..200 {
+        let patch = json!({ "metadata": { "annotations": { "change": change.to_string() } } });
+        cluster.patch(&service.slice(1).into(), patch);
+    }
+    let relay = HttpRelay::start(&cluster);
+    let slicedns = Slicedns::start(service.serve(&relay.kubeconfig).args(["--service", "alias"]));
+
+    relay.inject(|_| Some(Fault::Status(503, "down")));
+    relay.disconnect();
+    cluster.restore_empty_etcd();
+    Headless::create(&cluster, "db", &[3]);
+    cluster.create(Service::external_name("default", "alias", "after.example.com"));
+    // Only the watch on slices can learn the server's version.
+    relay.inject(|request| {
+        let is_blind = request.resource == "services" && request.verb != Verb::List;
+        is_blind.then_some(Fault::Hang)
+    });
+
+    service.wait_for(&slicedns, &[3], wait::CHANGE);
+    slicedns.udp().eventually(
+        "alias.default.svc.cluster.local CNAME",
+        "alias.default.svc.cluster.local. 5 IN CNAME after.example.com.",
+    );
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn first_lists_and_every_list_of_pods_are_consistent_reads() {
+    let cluster = Cluster::shared();
+    let service = Headless::create(&cluster, "consistent", &[1]);
+    let relay = HttpRelay::start(&cluster);
+    let mut serve = service.serve(&relay.kubeconfig);
+    let _slicedns = Slicedns::start(serve.args(["--pod-selector", "app=consistent"]));
+    relay.inject(|request| (request.verb == Verb::Watch).then_some(Fault::ErrorEvent(410)));
+    relay.disconnect();
+
+    for (resource, relist_is_cached) in [("services", true), (SLICES, true), ("pods", false)] {
+        let lists = relay.wait_for(2, |request| request.is(Verb::List, resource));
+        assert_eq!(lists[0].param("resourceVersion"), None, "{resource}");
+        assert_eq!(lists[1].param("resourceVersion").is_some(), relist_is_cached, "{resource}");
+    }
 }

@@ -1,19 +1,17 @@
 //! Telling a dead connection from a quiet cluster.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::fixture::*;
 use crate::support::cluster::Cluster;
-use crate::support::http_relay::{HttpRelay, Verb};
+use crate::support::http_relay::{Fault, Gate, HttpRelay, Verb};
 use crate::support::slicedns::Slicedns;
 use crate::support::tcp_relay::{Network, TcpRelay};
 use crate::support::wait;
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn a_silent_watch_is_replaced_and_the_answer_is_right_within_25_seconds() {
+fn a_silent_watch_is_replaced_and_the_answer_is_right_within_15_seconds() {
     let cluster = Cluster::shared();
     let service = Headless::create(&cluster, "silent", &[1]);
     let mut relay = TcpRelay::start(cluster.addr, Network::Up);
@@ -26,7 +24,8 @@ fn a_silent_watch_is_replaced_and_the_answer_is_right_within_25_seconds() {
     relay.set(Network::Up);
     cluster.delete(&service.slice(2).into());
 
-    service.wait_for(&slicedns, &[1], Duration::from_secs(25));
+    service.wait_for(&slicedns, &[1], CATCH_UP);
+    wait_for_metric(1.0, || errors(&slicedns, "timeout"));
     assert_eq!((errors(&slicedns, "timeout"), relists(&slicedns)), (1.0, 0.0));
 }
 
@@ -40,7 +39,7 @@ fn changes_to_unwatched_objects_cause_no_relists_and_no_staleness() {
     let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
 
     let mut watches = Vec::new();
-    for round in 1..=4 {
+    for round in 1..=5 {
         watches = relay.wait_for(round, |request| request.is(Verb::Watch, SLICES));
         assert!(staleness(&slicedns) < 13.0);
         for change in 0..10 {
@@ -50,9 +49,34 @@ fn changes_to_unwatched_objects_cause_no_relists_and_no_staleness() {
     }
 
     // Only bookmarks can have moved it, and without them it would expire in the end.
-    assert_ne!(watches[0].param("resourceVersion"), watches[3].param("resourceVersion"));
-    assert!((watches[3].at - watches[0].at).as_secs() >= 29, "{watches:#?}");
+    assert_ne!(watches[0].param("resourceVersion"), watches[4].param("resourceVersion"));
+    assert!((watches[4].at - watches[1].at).as_secs() >= 30, "{watches:#?}");
+    assert_eq!(long_watches(&relay), 1);
     assert_eq!(relay.requests(|request| request.verb == Verb::List).len(), 2);
     assert_eq!(slicedns.metric("slicedns_watch_relists_total", &[]), Some(0.0));
     service.wait_for(&slicedns, &[1], wait::CHANGE);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_watch_that_alone_goes_silent_is_stood_in_for_and_replaced() {
+    let cluster = Cluster::shared();
+    let service = Headless::create(&cluster, "stalled", &[1]);
+    let relay = HttpRelay::start(&cluster);
+    let mut stall = Some(Fault::Gate(Gate::held()));
+    relay.inject(move |request| stall.take_if(|_| request.is(Verb::Watch, SLICES)));
+    let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
+
+    cluster.create(service.slice(2));
+    service.wait_for(&slicedns, &[1, 2], CATCH_UP);
+
+    // With probes refused, only a successor can bring the next change.
+    relay.inject(|request| request.is_probe().then_some(Fault::Status(429, "later")));
+    cluster.create(service.slice(3));
+    cluster.delete(&service.slice(2).into());
+    service.wait_for(&slicedns, &[1, 3], CATCH_UP);
+    wait_for_metric(1.0, || errors(&slicedns, "timeout"));
+    relay.wait_for(1, |request| request.is(Verb::Check, SLICES));
+    assert_eq!(long_watches(&relay), 2);
+    assert_eq!(relists(&slicedns), 0.0);
 }

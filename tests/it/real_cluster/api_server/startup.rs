@@ -63,7 +63,7 @@ fn nothing_is_answered_while_one_list_hangs_and_that_list_times_out() {
     for (relay, slicedns) in &runs {
         let lists = relay.wait_for(2, |request| request.is(Verb::List, SLICES));
         let waited = (lists[1].at - lists[0].at).as_secs();
-        assert!((14..25).contains(&waited), "listed again after {waited} s");
+        assert!((19..25).contains(&waited), "listed again after {waited} s");
         service.wait_for(slicedns, &[1, 2], CATCH_UP);
         assert_eq!(errors(slicedns, "timeout"), 1.0);
     }

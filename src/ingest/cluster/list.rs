@@ -1,0 +1,127 @@
+//! Lists: of everything that a watch covers, or of next to nothing, to learn the server's version.
+
+use std::time::Duration;
+
+use kube::api::{ListParams, VersionMatch};
+use kube::core::Request;
+use tokio::time::{Instant, sleep};
+
+use super::Watch;
+use super::api::{Failure, LONGEST_QUEUE};
+use super::backoff::Backoff;
+use super::link::Link;
+use super::list_items::ListItems;
+use super::position::Position;
+use crate::ingest::decode::decode;
+use crate::ingest::feed::Fault;
+use crate::model::event::Event;
+use crate::model::object::Kind;
+
+/// Longer than the 15 s for which the server may queue a request. It doubles with each timeout,
+/// so that a slow server isn't asked to start over for ever.
+const FIRST_SILENCE: Duration = Duration::from_secs(20);
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const PAGE_SIZE: u32 = 500;
+
+enum Page {
+    /// The whole list from the server's cache, which is cheapest, but not older than this.
+    Cached(u64),
+    /// The start of a consistent read: it has every change made before it was asked for.
+    First,
+    Next(String),
+}
+
+/// Sends a whole list to the feed, all but its `Listed`, and returns its version.
+/// `held` is the version that the feed has reached, if any.
+pub async fn list(link: &mut Link, held: Option<u64>, expiries: &mut Backoff) -> u64 {
+    let mut page = match held {
+        // Pods are evidence against the slices stored before their list began, so a cache
+        // that may be late won't do for them.
+        Some(version) if link.watch.kind != Kind::Pod => Page::Cached(version),
+        _ => Page::First,
+    };
+    let mut backoff = Backoff::default();
+    let mut silence = FIRST_SILENCE;
+    let mut began = Instant::now();
+    loop {
+        if !matches!(page, Page::Next(_)) {
+            link.feed.send(vec![Event::Reset]).await;
+            began = Instant::now();
+        }
+        match read_page(link, &page, silence).await {
+            Ok(Position { version, next_page }) => {
+                if let Some(held) = held.filter(|&held| version < held) {
+                    link.connector.restores.announce(held, version).await;
+                }
+                let Some(token) = next_page else {
+                    link.feed.status.advance(began);
+                    link.report_delivering();
+                    return version;
+                };
+                page = Page::Next(token);
+            }
+            Err(failure) => {
+                if failure.fault == Fault::Timeout {
+                    silence = (silence * 2).min(LONGEST_SILENCE);
+                }
+                let wait = if failure.fault == Fault::Expired {
+                    page = Page::First;
+                    expiries.next_wait()
+                } else {
+                    backoff.next_wait()
+                };
+                let wait = wait.max(failure.least_wait());
+                link.report_outage("list", &failure, wait);
+                sleep(wait).await;
+            }
+        }
+    }
+}
+
+async fn read_page(link: &Link, page: &Page, silence: Duration) -> Result<Position, Failure> {
+    let params = selectors(&link.watch);
+    let params = match page {
+        Page::Cached(held) => params.at(&held.to_string()).matching(VersionMatch::NotOlderThan),
+        Page::First => params.limit(PAGE_SIZE),
+        Page::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
+    };
+    let mut body = link.open(Request::new(link.watch.path(None)).list(&params), silence).await?;
+    let mut items = ListItems::default();
+    while let Some(chunk) = body.next(silence).await? {
+        let mut events = Vec::new();
+        items.push(&chunk, |item| events.push(Event::Apply(decode(link.watch.kind, item))))?;
+        link.feed.send(events).await;
+        // A long list must not hold up the other watches.
+        tokio::task::yield_now().await;
+    }
+    Position::of(items.envelope())
+}
+
+/// Announces a restore if etcd's version is below `held`. Such a server would accept our
+/// watch and send nothing.
+pub fn check_version(link: &Link, held: u64) -> impl Future<Output = Result<(), Failure>> + use<> {
+    let params = selectors(&link.watch).limit(1);
+    let request = Request::new(link.watch.path(Some("default"))).list(&params);
+    let response = link.open(request, LONGEST_QUEUE);
+    let connector = link.connector.clone();
+    async move {
+        let mut body = response.await?;
+        let mut items = ListItems::default();
+        while let Some(chunk) = body.next(FIRST_SILENCE).await? {
+            items.push(&chunk, |_| {})?;
+        }
+        let version = Position::of(items.envelope())?.version;
+        if version < held {
+            connector.restores.announce(held, version).await;
+        }
+        Ok(())
+    }
+}
+
+fn selectors(watch: &Watch) -> ListParams {
+    ListParams {
+        label_selector: watch.labels.clone(),
+        field_selector: watch.fields.clone(),
+        ..ListParams::default()
+    }
+}

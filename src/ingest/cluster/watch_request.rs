@@ -1,0 +1,153 @@
+//! One watch request, from the wait for its response to its end, and what that end proves.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use kube::api::WatchParams;
+use kube::core::Request;
+use tokio::time::Instant;
+
+use super::api::{Failure, LONGEST_QUEUE, Stream};
+use super::link::Link;
+use super::list_items::check_size;
+use super::merge::Cursor;
+use crate::ingest::feed::Fault;
+
+/// Far past its renewal, so that it outlasts a server that admits no new request.
+const LONG_SECONDS: u32 = 3600;
+/// The server sends a bookmark 2 s before the end, so a shorter watch would get none.
+const PROBE_SECONDS: u32 = 3;
+/// How late an end or an event may be on a sound connection.
+pub const GRACE: Duration = Duration::from_secs(3);
+/// A server sends this many events in well under a probe's time.
+const SMALL_BACKLOG: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// Brings each change as it happens.
+    Long,
+    /// Ends soon, and so shows whether the feed is current.
+    Probe,
+}
+
+impl Role {
+    fn seconds(self) -> u32 {
+        match self {
+            Self::Long => LONG_SECONDS,
+            Self::Probe => PROBE_SECONDS,
+        }
+    }
+
+    fn length(self) -> Duration {
+        Duration::from_secs(self.seconds().into())
+    }
+}
+
+pub enum Step {
+    Opened,
+    /// Whole lines, an event on each. Empty if only part of one came.
+    Lines(Vec<u8>),
+    Ended,
+}
+
+enum Response {
+    Awaited(BoxFuture<'static, Result<Stream, Failure>>),
+    Open(Stream),
+}
+
+pub struct WatchRequest {
+    pub role: Role,
+    pub asked: Instant,
+    /// When the response began.
+    pub opened: Option<Instant>,
+    /// When anything last came.
+    pub heard: Instant,
+    pub cursor: Cursor,
+    response: Response,
+    unfinished_line: Vec<u8>,
+}
+
+impl WatchRequest {
+    pub fn new(link: &Link, role: Role, cursor: Cursor) -> Self {
+        let params = WatchParams {
+            label_selector: link.watch.labels.clone(),
+            field_selector: link.watch.fields.clone(),
+            ..WatchParams::default().timeout(role.seconds())
+        };
+        let request =
+            Request::new(link.watch.path(None)).watch(&params, &cursor.version.to_string());
+        Self {
+            role,
+            asked: Instant::now(),
+            opened: None,
+            heard: Instant::now(),
+            cursor,
+            response: Response::Awaited(link.open(request, LONGEST_QUEUE).boxed()),
+            unfinished_line: Vec::new(),
+        }
+    }
+
+    pub fn is_open(&self, role: Role) -> bool {
+        self.role == role && self.opened.is_some()
+    }
+
+    pub fn is_waiting(&self, role: Role) -> bool {
+        self.role == role && self.opened.is_none()
+    }
+
+    /// Nothing is lost if this is dropped before it returns.
+    pub async fn next(&mut self) -> Result<Step, Failure> {
+        let body = match &mut self.response {
+            Response::Open(body) => body,
+            Response::Awaited(response) => {
+                self.response = Response::Open(response.await?);
+                self.heard = Instant::now();
+                self.opened = Some(self.heard);
+                return Ok(Step::Opened);
+            }
+        };
+        let silence = self.role.length() + GRACE;
+        let chunk = match body.next(silence.saturating_sub(self.heard.elapsed())).await {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => return self.end(),
+            Err(failure) if failure.fault == Fault::Timeout => {
+                return Err(Failure::silent(silence));
+            }
+            Err(failure) => return Err(failure),
+        };
+        self.heard = Instant::now();
+        let Some(last) = memchr::memrchr(b'\n', &chunk) else {
+            self.unfinished_line.extend_from_slice(&chunk);
+            check_size(self.unfinished_line.len())?;
+            return Ok(Step::Lines(Vec::new()));
+        };
+        let mut lines = std::mem::replace(&mut self.unfinished_line, chunk[last + 1..].to_vec());
+        lines.extend_from_slice(&chunk[..last]);
+        Ok(Step::Lines(lines))
+    }
+
+    /// A server that is shutting down ends its watches early. The time counts from the request,
+    /// since a response that was held up may end as soon as it begins.
+    fn end(&self) -> Result<Step, Failure> {
+        let is_early = self.asked.elapsed() < self.role.length().mul_f64(0.9);
+        if is_early || !self.unfinished_line.trim_ascii().is_empty() {
+            return Err(Failure::new(Fault::Server, "the server ended the watch early"));
+        }
+        Ok(Step::Ended)
+    }
+
+    /// For a response that has just ended: the feed has every change made before this moment.
+    ///
+    /// The end alone doesn't show that, since the server keeps to its timeout even in the middle
+    /// of a backlog. It counts if neither the network nor the backlog can have held the server
+    /// up. Failing that, a bookmark does: it is sent behind all that was due at the start.
+    pub fn proves_current_at(&self) -> Option<Instant> {
+        let opened = self.opened?;
+        let is_punctual = opened.elapsed() <= self.role.length() + GRACE / 2;
+        if is_punctual && self.cursor.events < SMALL_BACKLOG {
+            return Some((self.asked + self.role.length()).clamp(opened, Instant::now()));
+        }
+        self.cursor.has_bookmark.then_some(opened)
+    }
+}

@@ -1,0 +1,366 @@
+//! Decides which watch requests to make and to drop, between one list and the next.
+//!
+//! ```text
+//! long   ├────────────────────────────────────┤
+//!                                           ├──────────────────────
+//! probes       ├─┤      ├─┤      ├─┤      ├─┤      ├─┤      ├─┤
+//! ```
+//!
+//! An overloaded API server queues or refuses new requests, and keeps serving open ones. So a
+//! long watch brings the changes, and is dropped only once its successor is open. But it can't
+//! show that it is alive, or that what it brings is recent. Probes do: short watches from the
+//! version that the feed has reached. They also bring whatever the long watch has failed to.
+
+use std::future::pending;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, select_all};
+use tokio::time::{Instant, sleep_until};
+
+use super::api::Failure;
+use super::backoff::Backoff;
+use super::link::Link;
+use super::list::check_version;
+use super::merge::Merge;
+use super::watch_request::{GRACE, Role, Step, WatchRequest};
+use crate::ingest::feed::Fault;
+use crate::model::event::Event;
+
+const PROBE_EVERY: Duration = Duration::from_secs(11);
+/// Renewal spreads the watches over the API servers, and has the credentials checked again.
+const RENEW_AFTER: Duration = Duration::from_secs(300);
+/// A watch that has been open this long was not refused by an ERROR event.
+const SETTLES_AFTER: Duration = Duration::from_secs(1);
+/// A watch that has been open this long ends a run of failures.
+const LASTED_AFTER: Duration = Duration::from_secs(10);
+const RETRY_CHECK_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Chore {
+    /// Drop the long watches that the newest replaces.
+    Settle,
+    /// Replace the long watch, which still lacks an event that a probe brought.
+    GiveUpOnLong,
+    AskForLong,
+    Probe,
+    CheckVersion,
+}
+
+pub struct Watching<'a> {
+    link: &'a mut Link,
+    merge: Merge,
+    /// Oldest first.
+    requests: Vec<WatchRequest>,
+    check: Option<BoxFuture<'static, Result<(), Failure>>>,
+    long_due: Instant,
+    probe_due: Instant,
+    settle_due: Option<Instant>,
+    check_due: Option<Instant>,
+    /// The version of an event that the long watch has yet to bring, and its deadline.
+    owed: Option<(u64, Instant)>,
+    /// From the last Retry-After. It holds for every request.
+    not_before: Instant,
+    backoff: Backoff,
+    /// A successor to the long watch is wanted because that one is slow or dead.
+    is_replacing: bool,
+    /// After a response went silent, merely opening the next proves nothing.
+    went_silent: bool,
+    /// Whether a long watch has opened or failed since the list.
+    is_resuming: bool,
+    has_lasted: bool,
+}
+
+impl<'a> Watching<'a> {
+    pub fn new(link: &'a mut Link, listed: u64) -> Self {
+        let now = Instant::now();
+        Self {
+            merge: Merge::new(link.watch.kind, listed),
+            link,
+            requests: Vec::new(),
+            check: None,
+            long_due: now,
+            probe_due: now + PROBE_EVERY - GRACE,
+            settle_due: None,
+            check_due: None,
+            owed: None,
+            not_before: now,
+            backoff: Backoff::default(),
+            is_replacing: false,
+            went_silent: false,
+            is_resuming: false,
+            has_lasted: false,
+        }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.merge.version
+    }
+
+    /// Whether a watch has worked for a while since the list.
+    pub fn has_lasted(&self) -> bool {
+        self.has_lasted || self.requests.iter().any(lasted)
+    }
+
+    /// Completes the list in the feed, and follows it. Returns why another list is needed.
+    pub async fn run(&mut self) -> Failure {
+        if self.is_synced() {
+            self.announce_list().await;
+        }
+        loop {
+            let (due, chore) = self.next_chore();
+            tokio::select! {
+                biased;
+                (index, step) = next_step(&mut self.requests) => {
+                    let Err(failure) = self.take(index, step).await else { continue };
+                    // Resuming would only bring an unreadable event again.
+                    if matches!(failure.fault, Fault::Expired | Fault::Unreadable) {
+                        return failure;
+                    }
+                    self.recover(index, &failure);
+                }
+                result = outcome(&mut self.check) => self.finish_check(result),
+                () = sleep_until(due) => self.do_chore(chore),
+            }
+        }
+    }
+
+    fn is_synced(&self) -> bool {
+        self.link.feed.status.progress().lists > 0
+    }
+
+    async fn announce_list(&self) {
+        self.link.feed.send(vec![Event::Listed { version: self.merge.version }]).await;
+    }
+
+    /// The newest long watch that is open.
+    fn long(&self) -> Option<&WatchRequest> {
+        self.requests.iter().rfind(|request| request.is_open(Role::Long))
+    }
+
+    fn is_waiting_for(&self, role: Role) -> bool {
+        self.requests.iter().any(|request| request.is_waiting(role))
+    }
+
+    fn next_chore(&self) -> (Instant, Chore) {
+        let allowed = |due: Instant| due.max(self.not_before);
+        let chores = [
+            (self.settle_due, Chore::Settle),
+            (self.owed.filter(|_| !self.is_replacing).map(|(_, due)| due), Chore::GiveUpOnLong),
+            // Without a long watch, asking for one is all that the server should have to bear.
+            (self.long().map(|_| allowed(self.probe_due)), Chore::Probe),
+            (self.long().and(self.check_due).map(allowed), Chore::CheckVersion),
+        ];
+        let planned = chores.into_iter().filter_map(|(due, chore)| Some((due?, chore)));
+        planned.fold((allowed(self.long_due), Chore::AskForLong), Ord::min)
+    }
+
+    fn do_chore(&mut self, chore: Chore) {
+        match chore {
+            Chore::Settle => self.settle(),
+            Chore::GiveUpOnLong => self.replace_long("it lacks changes that a newer request has"),
+            Chore::AskForLong => self.long_due = self.ask(Role::Long),
+            Chore::Probe => self.probe_due = self.ask(Role::Probe),
+            Chore::CheckVersion => {
+                self.check_due = None;
+                self.check = Some(check_version(self.link, self.merge.version).boxed());
+            }
+        }
+    }
+
+    /// Returns when to ask again if there is no response. The request may then be in the
+    /// server's queue or on a dead connection, and nothing tells which. So it keeps its place,
+    /// and the next goes beside it on a new connection.
+    fn ask(&mut self, role: Role) -> Instant {
+        let is_repeat = self.is_waiting_for(role);
+        if is_repeat {
+            self.link.reconnect();
+        }
+        self.requests.push(WatchRequest::new(self.link, role, self.merge.cursor()));
+        Instant::now() + if is_repeat { PROBE_EVERY } else { GRACE }
+    }
+
+    async fn take(&mut self, index: usize, step: Result<Step, Failure>) -> Result<(), Failure> {
+        match step? {
+            Step::Opened if self.requests[index].role == Role::Long => {
+                // A first list counts only once a watch has opened, or a replica that may list
+                // but not watch would start with a frozen zone.
+                if !self.is_synced() {
+                    self.announce_list().await;
+                }
+                self.long_opened();
+            }
+            Step::Opened => self.probe_opened(self.requests[index].asked),
+            Step::Lines(lines) => self.deliver(index, &lines).await?,
+            Step::Ended => self.ended(index),
+        }
+        self.track_what_is_owed();
+        Ok(())
+    }
+
+    fn long_opened(&mut self) {
+        let now = Instant::now();
+        self.requests.retain(|request| !request.is_waiting(Role::Long));
+        self.long_due = now + RENEW_AFTER.mul_f64(1.0 + fastrand::f64() / 10.0);
+        self.settle_due = Some(now + SETTLES_AFTER);
+        // This may be another server than the list's, with a restored etcd.
+        self.check_due = self.is_resuming.then_some(now);
+        self.is_resuming = true;
+        self.is_replacing = false;
+        self.owed = None;
+    }
+
+    fn settle(&mut self) {
+        self.settle_due = None;
+        let Some(newest) = self.long().map(|long| long.asked) else { return };
+        self.has_lasted = self.has_lasted();
+        self.requests.retain(|request| request.role == Role::Probe || request.asked >= newest);
+        if !self.went_silent {
+            self.link.report_delivering();
+        }
+    }
+
+    fn probe_opened(&mut self, asked: Instant) {
+        self.probe_due = self.probe_due.max(asked + PROBE_EVERY);
+        let is_overtaken =
+            |other: &WatchRequest| other.is_waiting(Role::Probe) && other.asked < asked;
+        let is_trickling = |other: &WatchRequest| {
+            other.role == Role::Probe && other.opened.is_some_and(|at| at.elapsed() > GRACE * 2)
+        };
+        // What killed that probe's connection has probably killed the long watch's too.
+        if self.requests.iter().any(is_overtaken) && self.is_long_silent_since(asked - GRACE) {
+            self.replace_long("an old connection went silent");
+        }
+        self.requests.retain(|other| !is_overtaken(other) && !is_trickling(other));
+    }
+
+    async fn deliver(&mut self, index: usize, lines: &[u8]) -> Result<(), Failure> {
+        let before = self.merge.version;
+        let mut news = Vec::new();
+        let result = self.merge.read(&mut self.requests[index].cursor, lines, &mut news);
+        self.link.feed.send(news).await;
+        if result.is_ok() && self.merge.version > before {
+            self.went_silent = false;
+            self.link.report_delivering();
+        }
+        result
+    }
+
+    fn ended(&mut self, index: usize) {
+        let request = self.requests.remove(index);
+        if let Some(at) = request.proves_current_at() {
+            self.link.feed.status.advance(at);
+            self.went_silent = false;
+        }
+        if self.long().is_none() && request.role == Role::Long {
+            self.link
+                .feed
+                .status
+                .mark_interrupted("the watch ran out before it was renewed".into());
+        } else if self.long().is_some() && !self.went_silent {
+            self.link.report_delivering();
+        }
+    }
+
+    fn track_what_is_owed(&mut self) {
+        let reached = self.long().map_or(u64::MAX, |long| long.cursor.version);
+        if self.owed.is_none_or(|(version, _)| version <= reached) {
+            let newest = self.merge.last_event;
+            self.owed = (reached < newest).then(|| (newest, Instant::now() + GRACE));
+        }
+    }
+
+    fn is_long_silent_since(&self, since: Instant) -> bool {
+        self.long().is_some_and(|long| long.heard <= since)
+    }
+
+    /// Asks for a successor at once. The long watch stays until that is open.
+    fn replace_long(&mut self, cause: &str) {
+        if !self.is_replacing {
+            let failure = Failure::new(Fault::Timeout, cause);
+            self.link.report("watch", &failure, "opening another");
+            self.hasten_renewal();
+        }
+    }
+
+    fn hasten_renewal(&mut self) {
+        if !std::mem::replace(&mut self.is_replacing, true) {
+            self.long_due = self.long_due.min(Instant::now());
+        }
+    }
+
+    fn recover(&mut self, index: usize, failure: &Failure) {
+        let request = self.requests.remove(index);
+        self.not_before = self.not_before.max(Instant::now() + failure.least_wait());
+        match request.role {
+            Role::Long => self.long_failed(&request, failure),
+            Role::Probe => self.probe_failed(&request, failure),
+        }
+        self.track_what_is_owed();
+    }
+
+    fn long_failed(&mut self, request: &WatchRequest, failure: &Failure) {
+        let now = Instant::now();
+        self.is_resuming = true;
+        if lasted(request) {
+            self.has_lasted = true;
+            self.backoff = Backoff::default();
+        }
+        let has_successor = self.long().is_some_and(|long| long.asked > request.asked);
+        if !has_successor && !self.is_waiting_for(Role::Long) {
+            self.long_due = now + self.backoff.next_wait();
+        }
+        if self.long().is_some() {
+            self.link.report("watch", failure, "keeping the watch that is open");
+        } else {
+            let wait = self.long_due.max(self.not_before) - now;
+            self.link.report_outage("watch", failure, wait);
+        }
+    }
+
+    fn probe_failed(&mut self, probe: &WatchRequest, failure: &Failure) {
+        self.probe_due = self.probe_due.max(probe.asked + PROBE_EVERY);
+        // The failure of the long watch tells of the outage.
+        if self.long().is_none() {
+            return;
+        }
+        let cause = self.link.report("watch", failure, "keeping the watch that is open");
+        // A refusal shows that the server is there, and says nothing against the long watch.
+        if failure.is_lost() && self.is_long_silent_since(probe.heard) {
+            self.went_silent = failure.fault == Fault::Timeout;
+            self.link.feed.status.mark_interrupted(cause);
+            self.hasten_renewal();
+        }
+    }
+
+    /// The server's cache can serve a watch while its etcd is slow, so a failure stops nothing.
+    fn finish_check(&mut self, result: Result<(), Failure>) {
+        self.check = None;
+        if let Err(failure) = result {
+            self.link.report("list", &failure, "checking for a restored etcd later");
+            let retry = Instant::now() + RETRY_CHECK_AFTER.max(failure.least_wait());
+            self.check_due.get_or_insert(retry);
+        }
+    }
+}
+
+fn lasted(request: &WatchRequest) -> bool {
+    request.opened.is_some_and(|at| at.elapsed() >= LASTED_AFTER)
+}
+
+/// The next thing to happen to any of the requests, with that request's index.
+async fn next_step(requests: &mut [WatchRequest]) -> (usize, Result<Step, Failure>) {
+    if requests.is_empty() {
+        return pending().await;
+    }
+    let steps = requests.iter_mut().map(|request| Box::pin(request.next()));
+    let (step, index, _) = select_all(steps).await;
+    (index, step)
+}
+
+async fn outcome<T>(task: &mut Option<BoxFuture<'static, T>>) -> T {
+    match task {
+        Some(task) => task.await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,73 @@
+//! An overloaded API server queues or refuses new requests, and keeps serving open watches.
+
+use std::time::{Duration, Instant};
+
+use super::fixture::*;
+use crate::support::cluster::Cluster;
+use crate::support::http_relay::{Fault, HttpRelay, Verb};
+use crate::support::slicedns::Slicedns;
+use crate::support::wait;
+
+/// Far below the wait of any new request in these tests.
+const AT_ONCE: Duration = Duration::from_secs(5);
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn each_change_arrives_at_once_while_new_watches_wait_14_seconds() {
+    let cluster = Cluster::shared();
+    let service = Headless::create(&cluster, "queued", &[1]);
+    let relay = HttpRelay::start(&cluster);
+    let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
+    let queue = Fault::Delay(Duration::from_secs(14));
+    relay.inject(move |request| (request.verb == Verb::Watch).then(|| queue.clone()));
+
+    for member in 2..=5 {
+        relay.wait_for(member.into(), |r| r.is(Verb::Watch, SLICES) && r.fault.is_some());
+        cluster.create(service.slice(member));
+        service.wait_for(&slicedns, &Vec::from_iter(1..=member), AT_ONCE);
+    }
+    assert!(staleness(&slicedns) < 30.0);
+    assert_eq!(slicedns.metric("slicedns_watch_errors_total", &[]), Some(0.0));
+    assert_eq!(long_watches(&relay), 1);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_watch_opens_after_25_seconds_in_the_queue() {
+    let cluster = Cluster::shared();
+    let service = Headless::create(&cluster, "long-queue", &[1]);
+    let relay = HttpRelay::start(&cluster);
+    let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
+    relay.inject(|_| Some(Fault::Delay(Duration::from_secs(25))));
+    relay.disconnect();
+
+    cluster.create(service.slice(2));
+    service.wait_for(&slicedns, &[1, 2], wait::CHANGE * 2);
+    cluster.create(service.slice(3));
+    service.wait_for(&slicedns, &[1, 2, 3], AT_ONCE);
+    assert_eq!(errors(&slicedns, "timeout"), 0.0);
+    assert_eq!(errors(&slicedns, "server"), 0.0);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn changes_arrive_through_a_minute_of_429_though_the_watch_counts_as_stale() {
+    let cluster = Cluster::shared();
+    let service = Headless::create(&cluster, "refused", &[1]);
+    let relay = HttpRelay::start(&cluster);
+    let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
+    relay.inject(|_| Some(Fault::RetryAfter(429, 1)));
+    let started = Instant::now();
+
+    wait_for_metric(61.0, || staleness(&slicedns));
+    slicedns.udp().eventually(&service.question(2), "SERVFAIL");
+    cluster.create(service.slice(2));
+    service.wait_for(&slicedns, &[1, 2], AT_ONCE);
+    let refused = relay.requests(|request| request.resource == SLICES && request.fault.is_some());
+    assert!(refused.len() as u64 <= started.elapsed().as_secs() / 10 + 1, "{refused:#?}");
+
+    relay.heal();
+    slicedns.udp().eventually(&service.question(3), "NXDOMAIN");
+    assert_eq!(long_watches(&relay), 1);
+    assert_eq!(relists(&slicedns), 0.0);
+}
