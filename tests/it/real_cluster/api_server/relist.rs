@@ -203,7 +203,11 @@ fn a_restore_that_one_watch_finds_makes_all_list_again() {
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
 fn first_lists_and_every_list_of_pods_are_consistent_reads() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::start();
+    let mut role = cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/reader");
+    let rule = json!({ "apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"] });
+    role["rules"].as_array_mut().unwrap().push(rule);
+    cluster.replace(role);
     let service = Headless::create(&cluster, "consistent", &[1]);
     let relay = HttpRelay::start(&cluster);
     let mut serve = service.serve(&relay.kubeconfig);
