@@ -132,7 +132,7 @@ impl Request {
 
     /// A short watch, which `serve` makes beside its long one to learn whether it is current.
     pub fn is_probe(&self) -> bool {
-        self.param("timeoutSeconds") == Some("3")
+        matches!(self.param("timeoutSeconds"), Some("3" | "11"))
     }
 
     /// A query parameter, still percent-encoded.

@@ -14,10 +14,6 @@ use super::list_items::check_size;
 use super::merge::Cursor;
 use crate::ingest::feed::Fault;
 
-/// Far past its renewal, so that it outlasts a server that admits no new request.
-const LONG_SECONDS: u32 = 3600;
-/// The server sends a bookmark 2 s before the end, so a shorter watch would get none.
-const PROBE_SECONDS: u32 = 3;
 /// How late an end or an event may be on a sound connection.
 pub const GRACE: Duration = Duration::from_secs(3);
 /// A server sends this many events in well under a probe's time.
@@ -29,19 +25,6 @@ pub enum Role {
     Long,
     /// Ends soon, and so shows whether the feed is current.
     Probe,
-}
-
-impl Role {
-    fn seconds(self) -> u32 {
-        match self {
-            Self::Long => LONG_SECONDS,
-            Self::Probe => PROBE_SECONDS,
-        }
-    }
-
-    fn length(self) -> Duration {
-        Duration::from_secs(self.seconds().into())
-    }
 }
 
 pub enum Step {
@@ -58,6 +41,8 @@ enum Response {
 
 pub struct WatchRequest {
     pub role: Role,
+    /// When the server is to end it.
+    pub length: Duration,
     pub asked: Instant,
     /// When the response began.
     pub opened: Option<Instant>,
@@ -69,16 +54,17 @@ pub struct WatchRequest {
 }
 
 impl WatchRequest {
-    pub fn new(link: &Link, role: Role, cursor: Cursor) -> Self {
+    pub fn new(link: &Link, role: Role, length: Duration, cursor: Cursor) -> Self {
         let params = WatchParams {
             label_selector: link.watch.labels.clone(),
             field_selector: link.watch.fields.clone(),
-            ..WatchParams::default().timeout(role.seconds())
+            ..WatchParams::default().timeout(length.as_secs() as u32)
         };
         let request =
             Request::new(link.watch.path(None)).watch(&params, &cursor.version.to_string());
         Self {
             role,
+            length,
             asked: Instant::now(),
             opened: None,
             heard: Instant::now(),
@@ -96,6 +82,11 @@ impl WatchRequest {
         self.role == role && self.opened.is_none()
     }
 
+    /// Whether the response should have ended by now.
+    pub fn is_overdue(&self) -> bool {
+        self.opened.is_some_and(|at| at.elapsed() > self.length + GRACE)
+    }
+
     /// Nothing is lost if this is dropped before it returns.
     pub async fn next(&mut self) -> Result<Step, Failure> {
         let body = match &mut self.response {
@@ -107,7 +98,7 @@ impl WatchRequest {
                 return Ok(Step::Opened);
             }
         };
-        let silence = self.role.length() + GRACE;
+        let silence = self.length + GRACE;
         let chunk = match body.next(silence.saturating_sub(self.heard.elapsed())).await {
             Ok(Some(chunk)) => chunk,
             Ok(None) => return self.end(),
@@ -130,7 +121,7 @@ impl WatchRequest {
     /// A server that is shutting down ends its watches early. The time counts from the request,
     /// since a response that was held up may end as soon as it begins.
     fn end(&self) -> Result<Step, Failure> {
-        let is_early = self.asked.elapsed() < self.role.length().mul_f64(0.9);
+        let is_early = self.asked.elapsed() < self.length.mul_f64(0.9);
         if is_early || !self.unfinished_line.trim_ascii().is_empty() {
             return Err(Failure::new(Fault::Server, "the server ended the watch early"));
         }
@@ -144,9 +135,9 @@ impl WatchRequest {
     /// up. Failing that, a bookmark does: it is sent behind all that was due at the start.
     pub fn proves_current_at(&self) -> Option<Instant> {
         let opened = self.opened?;
-        let is_punctual = opened.elapsed() <= self.role.length() + GRACE / 2;
+        let is_punctual = opened.elapsed() <= self.length + GRACE / 2;
         if is_punctual && self.cursor.events < SMALL_BACKLOG {
-            return Some((self.asked + self.role.length()).clamp(opened, Instant::now()));
+            return Some((self.asked + self.length).clamp(opened, Instant::now()));
         }
         self.cursor.has_bookmark.then_some(opened)
     }

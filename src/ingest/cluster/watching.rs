@@ -27,6 +27,10 @@ use super::watch_request::{GRACE, Role, Step, WatchRequest};
 use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 
+/// Far past its renewal, so that it outlasts a server that admits no new request.
+const LONG_WATCH: Duration = Duration::from_secs(3600);
+/// The server sends a bookmark 2 s before the end, so a shorter watch would get none.
+const SHORT_PROBE: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_secs(11);
 /// Renewal spreads the watches over the API servers, and has the credentials checked again.
 const RENEW_AFTER: Duration = Duration::from_secs(300);
@@ -55,6 +59,7 @@ pub struct Watching<'a> {
     check: Option<BoxFuture<'static, Result<(), Failure>>>,
     long_due: Instant,
     probe_due: Instant,
+    probe_length: Duration,
     settle_due: Option<Instant>,
     check_due: Option<Instant>,
     /// The version of an event that the long watch has yet to bring, and its deadline.
@@ -80,7 +85,8 @@ impl<'a> Watching<'a> {
             requests: Vec::new(),
             check: None,
             long_due: now,
-            probe_due: now + PROBE_EVERY - GRACE,
+            probe_due: now + PROBE_EVERY - SHORT_PROBE,
+            probe_length: SHORT_PROBE,
             settle_due: None,
             check_due: None,
             owed: None,
@@ -159,8 +165,8 @@ impl<'a> Watching<'a> {
         match chore {
             Chore::Settle => self.settle(),
             Chore::GiveUpOnLong => self.replace_long("it lacks changes that a newer request has"),
-            Chore::AskForLong => self.long_due = self.ask(Role::Long),
-            Chore::Probe => self.probe_due = self.ask(Role::Probe),
+            Chore::AskForLong => self.long_due = self.ask(Role::Long, LONG_WATCH),
+            Chore::Probe => self.probe_due = self.ask(Role::Probe, self.probe_length),
             Chore::CheckVersion => {
                 self.check_due = None;
                 self.check = Some(check_version(self.link, self.merge.version).boxed());
@@ -171,12 +177,12 @@ impl<'a> Watching<'a> {
     /// Returns when to ask again if there is no response. The request may then be in the
     /// server's queue or on a dead connection, and nothing tells which. So it keeps its place,
     /// and the next goes beside it on a new connection.
-    fn ask(&mut self, role: Role) -> Instant {
+    fn ask(&mut self, role: Role, length: Duration) -> Instant {
         let is_repeat = self.is_waiting_for(role);
         if is_repeat {
             self.link.reconnect();
         }
-        self.requests.push(WatchRequest::new(self.link, role, self.merge.cursor()));
+        self.requests.push(WatchRequest::new(self.link, role, length, self.merge.cursor()));
         Instant::now() + if is_repeat { PROBE_EVERY } else { GRACE }
     }
 
@@ -190,7 +196,7 @@ impl<'a> Watching<'a> {
                 }
                 self.long_opened();
             }
-            Step::Opened => self.probe_opened(self.requests[index].asked),
+            Step::Opened => self.probe_opened(index),
             Step::Lines(lines) => self.deliver(index, &lines).await?,
             Step::Ended => self.ended(index),
         }
@@ -220,13 +226,13 @@ impl<'a> Watching<'a> {
         }
     }
 
-    fn probe_opened(&mut self, asked: Instant) {
-        self.probe_due = self.probe_due.max(asked + PROBE_EVERY);
+    fn probe_opened(&mut self, index: usize) {
+        let WatchRequest { asked, length, .. } = self.requests[index];
+        // In case it doesn't end on time. If it does, its end sets the time of the next.
+        self.probe_due = self.probe_due.max(asked + PROBE_EVERY.max(length + GRACE));
         let is_overtaken =
             |other: &WatchRequest| other.is_waiting(Role::Probe) && other.asked < asked;
-        let is_trickling = |other: &WatchRequest| {
-            other.role == Role::Probe && other.opened.is_some_and(|at| at.elapsed() > GRACE * 2)
-        };
+        let is_trickling = |other: &WatchRequest| other.role == Role::Probe && other.is_overdue();
         // What killed that probe's connection has probably killed the long watch's too.
         if self.requests.iter().any(is_overtaken) && self.is_long_silent_since(asked - GRACE) {
             self.replace_long("an old connection went silent");
@@ -252,6 +258,9 @@ impl<'a> Watching<'a> {
             self.link.feed.status.advance(at);
             self.went_silent = false;
         }
+        if request.role == Role::Probe {
+            self.plan_next_probe();
+        }
         if self.long().is_none() && request.role == Role::Long {
             self.link
                 .feed
@@ -259,6 +268,18 @@ impl<'a> Watching<'a> {
                 .mark_interrupted("the watch ran out before it was renewed".into());
         } else if self.long().is_some() && !self.went_silent {
             self.link.report_delivering();
+        }
+    }
+
+    /// A quiet long watch may be a dead one, and the next change must not wait for a probe. So
+    /// probes then follow each other without a gap, which costs little while there are no events.
+    /// Beside a busy one they are short, since they bring every event a second time.
+    fn plan_next_probe(&mut self) {
+        let now = Instant::now();
+        let is_quiet = self.is_long_silent_since(now - GRACE);
+        self.probe_length = if is_quiet { PROBE_EVERY } else { SHORT_PROBE };
+        if !self.requests.iter().any(|request| request.role == Role::Probe) {
+            self.probe_due = now + PROBE_EVERY - self.probe_length;
         }
     }
 
@@ -320,6 +341,7 @@ impl<'a> Watching<'a> {
 
     fn probe_failed(&mut self, probe: &WatchRequest, failure: &Failure) {
         self.probe_due = self.probe_due.max(probe.asked + PROBE_EVERY);
+        self.probe_length = SHORT_PROBE;
         // The failure of the long watch tells of the outage.
         if self.long().is_none() {
             return;

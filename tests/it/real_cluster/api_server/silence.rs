@@ -50,7 +50,7 @@ fn changes_to_unwatched_objects_cause_no_relists_and_no_staleness() {
 
     // Only bookmarks can have moved it, and without them it would expire in the end.
     assert_ne!(watches[0].param("resourceVersion"), watches[4].param("resourceVersion"));
-    assert!((watches[4].at - watches[1].at).as_secs() >= 30, "{watches:#?}");
+    assert!((watches[4].at - watches[0].at).as_secs() >= 30, "{watches:#?}");
     assert_eq!(long_watches(&relay), 1);
     assert_eq!(relay.requests(|request| request.verb == Verb::List).len(), 2);
     assert_eq!(slicedns.metric("slicedns_watch_relists_total", &[]), Some(0.0));
@@ -70,8 +70,9 @@ fn a_watch_that_alone_goes_silent_is_stood_in_for_and_replaced() {
     cluster.create(service.slice(2));
     service.wait_for(&slicedns, &[1, 2], CATCH_UP);
 
-    // With probes refused, only a successor can bring the next change.
+    // Once a probe has been refused, only a successor can bring the next change.
     relay.inject(|request| request.is_probe().then_some(Fault::Status(429, "later")));
+    wait_for_metric(1.0, || errors(&slicedns, "throttled"));
     cluster.create(service.slice(3));
     cluster.delete(&service.slice(2).into());
     service.wait_for(&slicedns, &[1, 3], CATCH_UP);
