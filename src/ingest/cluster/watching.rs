@@ -34,7 +34,7 @@ const SHORT_PROBE: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_secs(11);
 /// Renewal spreads the watches over the API servers, and has the credentials checked again.
 const RENEW_AFTER: Duration = Duration::from_secs(300);
-/// A watch that has been open this long was not refused by an ERROR event.
+/// A watch that has been open this long was not refused, and has sent any usual backlog.
 const SETTLES_AFTER: Duration = Duration::from_secs(1);
 /// A watch that has been open this long ends a run of failures.
 const LASTED_AFTER: Duration = Duration::from_secs(10);
@@ -221,7 +221,13 @@ impl<'a> Watching<'a> {
         let Some(newest) = self.long().map(|long| long.asked) else { return };
         self.has_lasted = self.has_lasted();
         self.requests.retain(|request| request.role == Role::Probe || request.asked >= newest);
-        if !self.went_silent {
+        self.report_if_back();
+    }
+
+    /// A long watch that has just opened isn't back yet: its first events are old, and the writer
+    /// would publish them beside another feed's new ones.
+    fn report_if_back(&self) {
+        if self.long().is_some() && self.settle_due.is_none() && !self.went_silent {
             self.link.report_delivering();
         }
     }
@@ -247,7 +253,7 @@ impl<'a> Watching<'a> {
         self.link.feed.send(news).await;
         if result.is_ok() && self.merge.version > before {
             self.went_silent = false;
-            self.link.report_delivering();
+            self.report_if_back();
         }
         result
     }
@@ -266,9 +272,8 @@ impl<'a> Watching<'a> {
                 .feed
                 .status
                 .mark_interrupted("the watch ran out before it was renewed".into());
-        } else if self.long().is_some() && !self.went_silent {
-            self.link.report_delivering();
         }
+        self.report_if_back();
     }
 
     /// A quiet long watch may be a dead one, and the next change must not wait for a probe. So
