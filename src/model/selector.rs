@@ -27,6 +27,12 @@ impl Selector {
         self.0.iter().all(|requirement| requirement.matches(labels))
     }
 
+    /// Whether every object that has these labels matches, whatever others it has.
+    pub fn takes_all_with(&self, labels: &Labels) -> bool {
+        let is_given = |key: &str| labels.iter().any(|label| label.0 == key);
+        self.0.iter().all(|requirement| is_given(&requirement.key)) && self.matches(labels)
+    }
+
     /// Whether no object that has these labels can match, whatever others it has.
     pub fn excludes_all_with(&self, labels: &Labels) -> bool {
         self.0.iter().any(|requirement| {

@@ -239,7 +239,7 @@ fn a_predecessor_that_we_never_saw_stands_until_one_read() {
 fn an_own_slice_stands_while_the_status_trails_it() {
     let mut watching = Scene::settled();
     watching.slice(own("A", 2));
-    let late = Scene::listing(&[controllers("A", 1), own("A", 2)], Some(member("A", 1)));
+    let late = Scene::listing(&[controllers("A", 1), own("A", 2)], Some(unready(member("A", 1))));
     let new_pod = Scene::listing(&[own("A", 2)], Some(member("A", 0)));
     for mut scene in [watching, late, new_pod] {
         scene.list_pods();
@@ -280,6 +280,30 @@ fn a_pod_answers_without_a_gap_when_its_own_slice_goes_and_is_read() {
     scene.core.feed(SLICES, vec![delete(&own("A", 1))]);
     assert_eq!((&*scene.answer(), scene.answer_reads()), (".1", 1));
     assert_eq!(scene.answer(), "NXDOMAIN");
+}
+
+#[test]
+fn a_late_write_to_a_stale_own_slice_does_not_mislead_a_new_replica() {
+    let scene = Scene::listing(&[controllers("A", 2), own("A", 1)], Some(member("A", 2)));
+    assert_eq!(scene.answer(), ".2");
+}
+
+#[test]
+fn a_pod_may_register_an_address_that_it_once_left() {
+    let mut scene = Scene::settled();
+    scene.slice(own("A", 2));
+    scene.pod(member("A", 2));
+    scene.slice(own("A", 1));
+    assert_eq!(scene.answer(), ".1");
+}
+
+#[test]
+fn an_unlisted_pod_counts_as_deleted_until_read_if_all_members_are_watched() {
+    let service = with(selecting("n/s"), "/spec/selector/app", json!("etcd"));
+    let mut scene = Scene::listing(&[service, own("A", 1)], None);
+    assert_eq!(scene.answer(), "NXDOMAIN");
+    scene.truth = Some(with(member("A", 1), "/metadata/labels/app", json!("other")));
+    assert_eq!((scene.answer_reads(), &*scene.answer()), (1, ".1"));
 }
 
 #[test]
@@ -354,6 +378,9 @@ fn pods_of_a_service_that_can_select_none_of_ours_are_not_read() {
     scene.slice(naming("n/web.1", CONTROLLER, "W", "a=10.0.0.5"));
     assert_eq!(scene.answer_reads(), 0);
     scene.core.expect("a.web.n A => 10.0.0.5");
+    scene.slice(selecting("n/web"));
+    assert_eq!(scene.answer_reads(), 1);
+    scene.core.expect("a.web.n A => NXDOMAIN");
 }
 
 #[test]

@@ -157,7 +157,8 @@ fn judge(objects: &[Value], slice: &Value, endpoint: &Value) -> Judged {
         });
         found.map(|(other, _)| version(other)).collect()
     };
-    let was_listed_earlier = listings(reported).iter().any(|listed| *listed < version(slice));
+    let was_listed_earlier = pod["status"]["conditions"][0]["status"] != "True"
+        && listings(reported).iter().any(|listed| *listed < version(slice));
     match reported {
         Some(reported) if reported == address => Judged::Stands,
         // The controller had it from the Pod's status, which has moved on.

@@ -4,16 +4,18 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::evidence::{Evidence, Judgement, Standing};
+use super::evidence::{Disproof, Evidence, Judgement, Standing};
 use super::index::Sources;
 use super::precedence::{self, Claim, Flaw, Recency, Source, Verdict};
 use crate::model::name;
 use crate::model::object::{Endpoint, Key, Pod, Selection, Slice};
+use crate::model::selector::Selector;
 
 /// How sources are ranked.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub self_registered_by: Vec<String>,
+    pub watched_pods: Option<Selector>,
 }
 
 impl Rules {
@@ -40,6 +42,11 @@ pub fn settled<'a>(
     slices.dedup_by_key(|slice| &slice.key);
     let pods: HashMap<&Key, &Pod> = sources.pods.iter().map(|pod| (&pod.key, &**pod)).collect();
 
+    let watches_every_member = rules
+        .watched_pods
+        .as_ref()
+        .is_some_and(|watched| watched.takes_all_with(&selection.selector));
+
     let mut claims = Vec::new();
     let mut disputed = HashSet::default();
     for slice in slices {
@@ -49,7 +56,11 @@ pub fn settled<'a>(
             Source::OtherSlice
         };
         for endpoint in &slice.endpoints {
-            let judgement = evidence.judge(slice, endpoint);
+            let mut judgement = evidence.judge(slice, endpoint);
+            if judgement.is_unlisted && watches_every_member {
+                // It is no member any more, and a read that may be long in coming only tells why.
+                judgement.standing = Standing::Disproved(Disproof::Deleted);
+            }
             let pod = endpoint.pod.as_ref().and_then(|(key, _)| pods.get(key));
             if let Some(&pod) = pod
                 && slice.is_controllers()

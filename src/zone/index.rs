@@ -81,10 +81,23 @@ impl Index {
             let has_controller_slice = sources.slices.iter().any(|slice| slice.is_controllers());
             (was_headless, sources.selection().is_some(), has_controller_slice)
         });
+        if is_headless && self.has_witnesses {
+            self.reconsider_pods_of(key);
+        }
         if !is_headless {
             self.doubt_slices(key, None, at);
         } else if !was_headless && !has_controller_slice {
             self.doubt_slices(key, Some(UnlabelledSlice::Possible), at);
+        }
+    }
+
+    /// Whether a Pod is worth a read depends on the selectors of the Services that list it.
+    fn reconsider_pods_of(&self, service: &Key) {
+        let slices = self.zone.sources_of(service).slices;
+        let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
+        let mut evidence = self.zone.evidence();
+        for (pod, _) in endpoints.filter_map(|endpoint| endpoint.pod.as_ref()) {
+            evidence.reconsider(pod);
         }
     }
 

@@ -28,6 +28,8 @@ enum Presence {
     #[default]
     Unknown,
     Watched(Arc<Pod>),
+    /// A consistent list lacked it, so it was deleted or is outside the selector.
+    Unlisted,
     /// The watch doesn't have it, and it isn't worth asking why.
     Unasked,
     /// It was absent, or outside the selector with this UID.
@@ -103,9 +105,7 @@ impl History {
                 let of = &withdrawal.of;
                 of.service == id.service && of.uid == id.uid && of.address == id.address
             });
-            if let Presence::Unasked = self.presence {
-                self.presence = Presence::Unknown;
-            }
+            self.reconsider();
             let mut statement = Statement::new(write, ready);
             statement.is_placed =
                 matches!(self.presence, Presence::NotWatched(Some(uid)) if uid == id.uid);
@@ -135,13 +135,18 @@ impl History {
 
     /// Where the Pod was before it wrote `id`: as its status says, and as the same slice said.
     fn addresses_before(
-        &self,
+        &mut self,
         id: &StatementId,
         replaced: Option<&(StatementId, Statement)>,
     ) -> Vec<IpAddr> {
         let pod = self.pod().filter(|pod| pod.uid == Some(id.uid));
         let mut addresses = Vec::from_iter(pod.and_then(|pod| pod.address_like(id.address)));
         if let Some((old_id, old)) = replaced.filter(|(old_id, _)| old_id.uid == id.uid) {
+            if addresses.contains(&old_id.address) {
+                // The slice was level with the status, so this is news even if the Pod had the
+                // address once before.
+                self.past.revive(id.uid, &[id.address]);
+            }
             addresses.push(old_id.address);
             addresses.extend(&old.earlier_addresses);
         }
@@ -184,8 +189,8 @@ impl History {
         if self.read_ahead.is_none() {
             match self.watched.clone() {
                 Some(pod) => self.learn(pod),
-                None if self.pod().is_some() => self.presence = Presence::Unknown,
-                None => {}
+                None if matches!(self.presence, Presence::Unasked | Presence::NotWatched(_)) => {}
+                None => self.presence = Presence::Unlisted,
             }
         }
         self.place_before(began);
@@ -242,6 +247,12 @@ impl History {
         }
         self.withdrawal = None;
         self.is_disputed = false;
+    }
+
+    pub fn reconsider(&mut self) {
+        if let Presence::Unasked = self.presence {
+            self.presence = Presence::Unknown;
+        }
     }
 
     pub fn start_afresh(&mut self, now: Moment) {
@@ -362,14 +373,13 @@ impl History {
         let own = self.statements.iter_mut().filter(|(_, s)| s.last_write.self_registered);
         for (id, statement) in own {
             statement.was_echoed |= first_said.contains_key(&(id.uid, id.address));
-            let Some(reported) = pod.as_ref().and_then(|pod| pod.address_like(id.address)) else {
-                continue;
-            };
-            let reported_first = (first_said.get(&(id.uid, reported)))
-                .is_some_and(|version| *version < statement.first_version);
-            if reported_first && reported != id.address && statement.earlier_addresses.is_empty() {
-                statement.earlier_addresses.push(reported);
-            }
+            // The slice's version may be from a write that left the endpoint alone. So this
+            // doesn't hold against a ready Pod, which has no init container left to register.
+            let starting = pod.as_ref().filter(|pod| !pod.ready);
+            let reported = starting.and_then(|pod| pod.address_like(id.address));
+            statement.follows_status = (reported
+                .and_then(|address| first_said.get(&(id.uid, address))))
+            .is_some_and(|version| *version < statement.first_version);
         }
     }
 
@@ -387,6 +397,8 @@ impl History {
         Some(Judgement {
             standing: statement.standing,
             is_overtaken: has_later_news && !is_unconfirmed,
+            is_unlisted: statement.standing == Standing::Unjudged
+                && matches!(self.presence, Presence::Unlisted),
             readiness_is_newer: statement.readiness.pod_is_newer(),
             labels_are_newer: statement.labels_are_newer,
         })
@@ -395,7 +407,7 @@ impl History {
     pub fn need_for_a_read(&self) -> Option<Urgency> {
         let is_open = |statement: &Statement| match statement.standing {
             Standing::Ahead => true,
-            Standing::Unjudged => matches!(self.presence, Presence::Unknown),
+            Standing::Unjudged => matches!(self.presence, Presence::Unknown | Presence::Unlisted),
             Standing::Agrees | Standing::BeforeStatus | Standing::Disproved(_) => false,
         };
         let is_needed =
@@ -407,7 +419,7 @@ impl History {
     pub fn pod(&self) -> Option<&Arc<Pod>> {
         match &self.presence {
             Presence::Watched(pod) => Some(pod),
-            Presence::Unknown | Presence::Unasked | Presence::NotWatched(_) => None,
+            _ => None,
         }
     }
 

@@ -132,6 +132,14 @@ impl Evidence {
         self.end_read(key, History::leave_unasked);
     }
 
+    /// Takes back `skip_read`.
+    pub fn reconsider(&mut self, key: &Key) {
+        if let Some(history) = self.histories.get_mut(key) {
+            history.reconsider();
+            self.review(key);
+        }
+    }
+
     /// A Service's slices and this Pod disagree on whether it belongs in the answer, and the
     /// slices may be newer. Only the caller can see that, since it depends on the Service.
     pub fn dispute(&mut self, key: &Key) {

@@ -47,6 +47,8 @@ pub struct Judgement {
     pub standing: Standing,
     /// A later write to the Service's slices may show its Pod's successor, or its next address.
     pub is_overtaken: bool,
+    /// A list of the watched Pods lacked its Pod, and no read has yet said why.
+    pub is_unlisted: bool,
     /// Whether our Pod's readiness is known to be newer than the endpoint's.
     pub readiness_is_newer: bool,
     /// Whether our Pod's labels are known to be newer than the endpoint.
@@ -93,5 +95,7 @@ pub fn standing(
 fn status_trails(id: &StatementId, statement: &Statement, pod: &Pod) -> bool {
     let reported = pod.address_like(id.address);
     statement.last_write.self_registered
-        && reported.is_none_or(|address| statement.earlier_addresses.contains(&address))
+        && reported.is_none_or(|address| {
+            statement.follows_status || statement.earlier_addresses.contains(&address)
+        })
 }

@@ -46,6 +46,8 @@ pub struct Statement {
     pub earlier_addresses: Vec<IpAddr>,
     /// For a self-registered one: whether an ordinary slice has said the same.
     pub was_echoed: bool,
+    /// For a self-registered one: whether an older ordinary slice has the address in the status.
+    pub follows_status: bool,
     pub readiness: Readiness,
     /// Whether the Pod's labels were read, or have changed, since this was stored.
     pub labels_are_newer: bool,
@@ -61,6 +63,7 @@ impl Statement {
             is_placed: false,
             earlier_addresses: Vec::new(),
             was_echoed: false,
+            follows_status: false,
             readiness: Readiness { ready, since: write.at, slice_lead: 0 },
             labels_are_newer: false,
         }
