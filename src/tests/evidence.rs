@@ -307,6 +307,23 @@ fn an_unlisted_pod_counts_as_deleted_until_read_if_all_members_are_watched() {
 }
 
 #[test]
+fn a_pod_that_a_read_or_a_list_has_missed_is_not_brought_back_by_a_late_slice() {
+    let service = with(selecting("n/s"), "/spec/selector/app", json!("etcd"));
+    for by_list in [false, true] {
+        let mut scene = Scene::listing(std::slice::from_ref(&service), Some(member("A", 1)));
+        scene.truth = None;
+        if by_list {
+            scene.list_pods();
+        } else {
+            scene.slice(controllers("Z", 9));
+            scene.answer_reads();
+        }
+        scene.slice(own("A", 1));
+        assert_eq!(scene.answer(), "NXDOMAIN", "by a list: {by_list}");
+    }
+}
+
+#[test]
 fn readiness_goes_by_whichever_side_has_changed_more_often() {
     let unready_endpoint = || naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!");
     let mut scene = Scene::listing(&[unready_endpoint()], Some(unready(member("A", 1))));

@@ -107,8 +107,12 @@ impl History {
             });
             self.reconsider();
             let mut statement = Statement::new(write, ready);
-            statement.is_placed =
-                matches!(self.presence, Presence::NotWatched(Some(uid)) if uid == id.uid);
+            statement.is_placed = match self.presence {
+                Presence::NotWatched(uid) => uid == Some(id.uid),
+                // We saw this very Pod, and a list has missed it since.
+                Presence::Unlisted => self.last_uid == Some(id.uid),
+                _ => false,
+            };
             if write.self_registered {
                 statement.earlier_addresses = self.addresses_before(&id, dropped.first());
             }
@@ -198,7 +202,7 @@ impl History {
 
     pub fn read(&mut self, read: Read, is_overtaken_by_list: bool) {
         let is_newest = !is_overtaken_by_list && read.version >= self.watched_version;
-        self.end_what_is_missing(&read);
+        self.end_what_is_missing(&read, is_newest);
         if is_newest {
             self.read_ahead = Some((read.version, read.ended));
         }
@@ -212,14 +216,17 @@ impl History {
         self.place_before(read.began);
     }
 
-    /// A Pod that a slice named before the read began, and that the read didn't find, is over.
-    fn end_what_is_missing(&mut self, read: &Read) {
+    /// A Pod that existed before the read, and that the read didn't find, is over.
+    fn end_what_is_missing(&mut self, read: &Read, is_newest: bool) {
         let (found_uid, disproof) = match &read.found {
             FoundPod::Absent => (None, Disproof::Deleted),
             FoundPod::Watched(pod) if pod.uid.is_some() => (pod.uid, Disproof::Replaced),
             FoundPod::Unwatched(uid) if uid.is_some() => (*uid, Disproof::Replaced),
             FoundPod::Watched(_) | FoundPod::Unwatched(_) => return,
         };
+        if let Some(last) = self.last_uid.filter(|last| is_newest && Some(*last) != found_uid) {
+            self.past.end(last, disproof);
+        }
         for (id, statement) in &mut self.statements {
             if statement.since < read.began && Some(id.uid) != found_uid {
                 statement.standing = Standing::Disproved(disproof);

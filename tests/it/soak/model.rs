@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 const CATCH_UP: Duration = Duration::from_secs(15);
 
 /// Where slicedns can learn of a change.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
     /// A slice says it, so it is due however late the Pods are.
     Slice,
@@ -73,7 +73,11 @@ impl Model {
         // A relist can skip a Pod. A late slice that names it may then be newer than the Pod
         // held, and stands until that is settled. No answer that was served may ever return.
         let may_be_newer = member.has_pods && !member.history[latest].was_served;
-        let place = forward.or(may_be_newer.then_some(latest)).ok_or("that is a step back")?;
+        let place = forward.or(may_be_newer.then_some(latest)).ok_or_else(|| {
+            let since: Vec<_> =
+                member.history[latest..].iter().map(|a| (&a.text, &a.written)).collect();
+            format!("that is a step back from number {} of {since:?}", member.reached - latest)
+        })?;
 
         let member = &mut self.members[index];
         member.reached = member.reached.max(place);
