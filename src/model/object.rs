@@ -246,6 +246,11 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Its hostname, which counts only in the Service that its subdomain names.
+    pub fn hostname_in(&self, service: &Key) -> Option<&CompactString> {
+        self.member.as_ref().filter(|(subdomain, _)| subdomain == service).map(|(_, host)| host)
+    }
+
     pub fn is_serving(&self) -> bool {
         self.ready && !self.terminating
     }

@@ -239,7 +239,8 @@ fn a_predecessor_that_we_never_saw_stands_until_one_read() {
 fn an_own_slice_stands_while_the_status_trails_it() {
     let mut watching = Scene::settled();
     watching.slice(own("A", 2));
-    let late = Scene::listing(&[controllers("A", 1), own("A", 2)], Some(unready(member("A", 1))));
+    let not_ready = naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!");
+    let late = Scene::listing(&[not_ready, own("A", 2)], Some(unready(member("A", 1))));
     let new_pod = Scene::listing(&[own("A", 2)], Some(member("A", 0)));
     for mut scene in [watching, late, new_pod] {
         scene.list_pods();
@@ -320,6 +321,17 @@ fn a_pod_that_a_read_or_a_list_has_missed_is_not_brought_back_by_a_late_slice() 
         }
         scene.slice(own("A", 1));
         assert_eq!(scene.answer(), "NXDOMAIN", "by a list: {by_list}");
+    }
+}
+
+#[test]
+fn a_pod_that_may_be_older_takes_no_endpoint_away() {
+    let relabelled = with(member("A", 1), "/metadata/labels/tier", json!("web"));
+    for held in [unready(member("A", 1)), relabelled] {
+        let mut scene = Scene::listing(&[], Some(held));
+        scene.slice(controllers("A", 1));
+        assert_eq!((&*scene.answer(), scene.lag()), (".1", 0));
+        assert_eq!((scene.answer_reads(), &*scene.answer(), scene.lag()), (1, "NXDOMAIN", 1));
     }
 }
 

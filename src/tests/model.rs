@@ -199,6 +199,16 @@ fn members(
     let local = || objects.iter().filter(|object| object["metadata"]["namespace"] == namespace);
     let spec = &local()
         .find(|o| o["metadata"]["name"] == service && o["spec"]["clusterIP"] == "None")?["spec"];
+    let offers = |pod: &Value, address: &str| {
+        let is_ready = pod["status"]["conditions"][0]["status"] == "True"
+            && pod["metadata"]["deletionTimestamp"].is_null();
+        let family = if address.contains(':') { "IPv6" } else { "IPv4" };
+        let families: Vec<_> = items(&spec["ipFamilies"]).map(text).collect();
+        pod["metadata"]["labels"]["tier"] == spec["selector"]["tier"]
+            && !has_finished(pod)
+            && (is_ready || spec["publishNotReadyAddresses"] == true)
+            && (families.is_empty() || families.contains(&family))
+    };
     // Each claim has a rank, and the highest for its member stand.
     let mut claims: Vec<(String, IpAddr, bool, Rank<'_>)> = Vec::new();
     for slice in
@@ -210,23 +220,22 @@ fn members(
             let host =
                 endpoint["hostname"].as_str().map_or(address.replace(['.', ':'], "-"), Into::into);
             let ready = endpoint["conditions"]["ready"] != false;
-            if judge(objects, slice, endpoint) != Judged::Disproved {
+            let gives_way = ready
+                && !is_own(slice)
+                && !spec["selector"].is_null()
+                && named_pod(objects, slice, endpoint).is_some_and(|pod| !offers(pod, address));
+            if judge(objects, slice, endpoint) != Judged::Disproved && !gives_way {
                 claims.push((host, address.parse().unwrap(), ready, rank));
             }
         }
     }
     for pod in current_pods(objects).filter(|pod| pod["metadata"]["namespace"] == namespace) {
-        let is_ready = pod["status"]["conditions"][0]["status"] == "True"
-            && pod["metadata"]["deletionTimestamp"].is_null();
-        let is_source = pod["spec"]["subdomain"] == service
-            && pod["metadata"]["labels"]["tier"] == spec["selector"]["tier"]
-            && !has_finished(pod)
-            && (is_ready || spec["publishNotReadyAddresses"] == true);
         for address in items(&pod["status"]["podIPs"]).map(|entry| text(&entry["ip"])) {
-            let family = if address.contains(':') { "IPv6" } else { "IPv4" };
-            let families: Vec<_> = items(&spec["ipFamilies"]).map(text).collect();
-            if is_source && (families.is_empty() || families.contains(&family)) {
-                let host = text(&pod["spec"]["hostname"]).into();
+            let host = match pod["spec"]["subdomain"] == service {
+                true => text(&pod["spec"]["hostname"]).into(),
+                false => address.replace(['.', ':'], "-"),
+            };
+            if offers(pod, address) {
                 claims.push((host, address.parse().unwrap(), true, pod_rank(pod)));
             }
         }

@@ -68,9 +68,7 @@ fn a_pod_is_a_source_only_if_the_controller_would_list_it_by_name() {
         ("terminating", strict, terminating(live_pod()), STALE),
         ("succeeded", lenient, in_phase(live_pod(), "Succeeded"), STALE),
         ("failed", lenient, in_phase(live_pod(), "Failed"), STALE),
-        ("another subdomain", lenient, pod("n/t.a", LIVE), STALE),
         ("another namespace", lenient, pod("x/s.a", LIVE), STALE),
-        ("no hostname", lenient, changed("/spec/hostname", Value::Null), STALE),
         ("no address", lenient, pod("n/s.a", ""), STALE),
         ("an unreadable address", lenient, pod("n/s.a", "10.0.0"), STALE),
         ("not selected", lenient, changed("/metadata/labels/tier", json!("web")), STALE),
@@ -79,6 +77,47 @@ fn a_pod_is_a_source_only_if_the_controller_would_list_it_by_name() {
     ] {
         let core = core(&[service.clone(), stale_slice(), pod], WITNESS);
         assert_eq!([core.ask("a.s.n A"), core.ask("s.n A")], [expected; 2], "{case}");
+    }
+}
+
+#[test]
+fn a_pod_has_a_dashed_name_in_each_other_service_that_selects_it() {
+    let services = [selecting("n/s"), selecting("n/client"), selecting("x/client")];
+    let nameless = with(pod("n/s.b", "10.0.0.2"), "/spec/hostname", Value::Null);
+    let mut core = core(&[&services[..], &[live_pod(), nameless]].concat(), WITNESS);
+    core.expect(
+        "client.n A => 10.0.0.1, 10.0.0.2
+         10-0-0-1.client.n A => 10.0.0.1
+         a.client.n A => NXDOMAIN
+         10-0-0-1.s.n A => NXDOMAIN
+         10-0-0-2.s.n A => 10.0.0.2
+         client.x A => NXDOMAIN
+         10.0.0.1 => a.s.n
+         10.0.0.2 => 10-0-0-2.client.n",
+    );
+    core.feed(0, vec![apply(&selecting("n/later"))]);
+    core.expect("later.n A => 10.0.0.1, 10.0.0.2");
+    core.feed(0, vec![apply(&with(selecting("n/later"), "/spec/selector/tier", json!("web")))]);
+    core.expect("later.n A => NXDOMAIN");
+}
+
+#[test]
+fn the_controllers_endpoint_gives_way_to_what_its_pod_now_says() {
+    let relabelled = with(live_pod(), "/metadata/labels/tier", json!("web"));
+    let client = || selecting("n/client");
+    for (case, service, manager, pod, expected) in [
+        ("unready", client(), CONTROLLER, unready(live_pod()), "NXDOMAIN"),
+        ("terminating", client(), CONTROLLER, terminating(live_pod()), "NXDOMAIN"),
+        ("relabelled", client(), CONTROLLER, relabelled.clone(), "NXDOMAIN"),
+        ("published", publishing("n/client"), CONTROLLER, unready(live_pod()), LIVE),
+        ("no selector", headless("n/client"), CONTROLLER, unready(live_pod()), LIVE),
+        ("self-registered", client(), OWN, unready(live_pod()), LIVE),
+        ("hand-made", client(), "someone", relabelled, LIVE),
+    ] {
+        let slice = referring(slice("n/client.1", manager, 1, LIVE), "live");
+        let mut core = core(&[service, slice, live_pod()], WITNESS);
+        core.feed(0, vec![apply(&pod)]);
+        assert_eq!(core.ask("client.n A"), expected, "{case}");
     }
 }
 
@@ -182,7 +221,7 @@ fn an_endpoint_of_a_replaced_or_finished_pod_is_dropped_whoever_wrote_it() {
         for manager in [OWN, CONTROLLER, "someone"] {
             let slice = slice("n/s.1", manager, 1, "a=10.0.0.9");
             let slice = with(slice, "/endpoints/0/targetRef", target.clone());
-            let core = core(&[selecting("n/s"), slice, pod.clone()], WITNESS);
+            let core = core(&[publishing("n/s"), slice, pod.clone()], WITNESS);
             assert_eq!(core.ask("a.s.n A"), expected, "{case}, by {manager}");
         }
     }

@@ -1,12 +1,13 @@
 //! Gathers what a headless Service's sources say about its members.
 
 use std::cmp::Reverse;
+use std::net::IpAddr;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::evidence::{Disproof, Evidence, Judgement, Standing};
 use super::index::Sources;
-use super::precedence::{self, Claim, Flaw, Recency, Source, Verdict};
+use super::precedence::{self, Claim, Flaw, PodFlaw, Recency, Source, Verdict};
 use crate::model::name;
 use crate::model::object::{Endpoint, Key, Pod, Selection, Slice};
 use crate::model::selector::Selector;
@@ -34,13 +35,13 @@ pub struct Settled<'a> {
 pub fn settled<'a>(
     evidence: &Evidence,
     rules: &Rules,
+    service: &Key,
     selection: &Selection,
     sources: &'a Sources,
 ) -> Settled<'a> {
     let mut slices: Vec<&Slice> = sources.slices.iter().map(|slice| &**slice).collect();
     slices.sort_unstable_by_key(|slice| (&slice.key, Reverse(slice.version)));
     slices.dedup_by_key(|slice| &slice.key);
-    let pods: HashMap<&Key, &Pod> = sources.pods.iter().map(|pod| (&pod.key, &**pod)).collect();
 
     let watches_every_member = rules
         .watched_pods
@@ -61,25 +62,56 @@ pub fn settled<'a>(
                 // It is no member any more, and a read that may be long in coming only tells why.
                 judgement.standing = Standing::Disproved(Disproof::Deleted);
             }
-            let pod = endpoint.pod.as_ref().and_then(|(key, _)| pods.get(key));
-            if let Some(&pod) = pod
-                && slice.is_controllers()
-                && may_know_better(endpoint, judgement, pod, selection)
-            {
-                disputed.insert(&pod.key);
+            let mut claim = of_endpoint(slice, endpoint, source, judgement);
+            if let Some((key, pod)) = pod_behind(slice, endpoint, judgement, evidence, selection) {
+                if may_know_better(endpoint, judgement, pod, selection) {
+                    disputed.insert(key);
+                } else if let Some(flaw) = flaw_of(pod, endpoint.address, selection) {
+                    claim.give_way(flaw);
+                }
             }
-            claims.push(of_endpoint(slice, endpoint, source, judgement));
+            claims.push(claim);
         }
     }
     for pod in &sources.pods {
         let is_overtaken = evidence.is_overtaken(&pod.key) || disputed.contains(&pod.key);
-        claims.extend(of_pod(pod, selection, is_overtaken));
+        claims.extend(of_pod(pod, service, selection, is_overtaken));
     }
     claims.sort_unstable_by(|a, b| a.member().cmp(&b.member()));
     for member in claims.chunk_by_mut(|a, b| a.member() == b.member()) {
         precedence::settle(member);
     }
     Settled { claims, disputed }
+}
+
+/// The Pod from which the controller made this endpoint, if we can stand in for it there.
+fn pod_behind<'a, 'e>(
+    slice: &Slice,
+    endpoint: &'a Endpoint,
+    judgement: Judgement,
+    evidence: &'e Evidence,
+    selection: &Selection,
+) -> Option<(&'a Key, &'e Pod)> {
+    // The controller leaves a Service that has lost its selector alone, with its old slices.
+    let is_derived = slice.is_controllers() && !selection.selector.is_empty();
+    let (key, _) = endpoint.pod.as_ref()?;
+    let pod = evidence.pod(key)?;
+    (is_derived && judgement.standing == Standing::Agrees).then_some((key, pod))
+}
+
+/// Why the controller would not list this address of a Pod as ready.
+fn flaw_of(pod: &Pod, address: IpAddr, selection: &Selection) -> Option<PodFlaw> {
+    if pod.finished {
+        Some(PodFlaw::Finished)
+    } else if !selection.selects(pod) {
+        Some(PodFlaw::NotSelected)
+    } else if !selection.has_family_of(address) {
+        Some(PodFlaw::FamilyNotServed)
+    } else if !selection.takes_as_ready(pod) {
+        Some(PodFlaw::NotReady)
+    } else {
+        None
+    }
 }
 
 /// Whether the controller's endpoint is not what our Pod calls for, and may be the newer.
@@ -89,9 +121,6 @@ fn may_know_better(
     pod: &Pod,
     selection: &Selection,
 ) -> bool {
-    if judgement.standing != Standing::Agrees {
-        return false;
-    }
     if !selection.selects(pod) {
         return !judgement.labels_are_newer;
     }
@@ -122,27 +151,26 @@ fn of_endpoint<'a>(
     }
 }
 
+/// What the controller would write for a Pod.
 fn of_pod<'a>(
     pod: &'a Pod,
+    service: &Key,
     selection: &Selection,
     is_overtaken: bool,
 ) -> impl Iterator<Item = Claim<'a>> {
     let ports = selection.ports_of(pod);
-    let ready = selection.takes_as_ready(pod);
-    pod.addresses.iter().filter_map(move |&address| {
-        let verdict = match () {
+    let hostname = pod.hostname_in(service);
+    pod.addresses.iter().map(move |&address| {
+        let verdict = match flaw_of(pod, address, selection) {
             _ if is_overtaken => Verdict::Void(Flaw::PodOvertaken),
-            _ if pod.finished => Verdict::Void(Flaw::PodFinished),
-            _ if !selection.selects(pod) => Verdict::Void(Flaw::PodNotSelected),
-            _ if !selection.has_family_of(address) => Verdict::Void(Flaw::FamilyNotServed),
-            _ if !ready => Verdict::Void(Flaw::PodNotReady),
-            _ => Verdict::Won,
+            Some(flaw) => Verdict::Void(Flaw::OfPod(flaw)),
+            None => Verdict::Won,
         };
-        Some(Claim {
-            host: pod.member.as_ref()?.1.clone(),
-            dashed: false,
+        Claim {
+            host: hostname.cloned().unwrap_or_else(|| name::dashed(address)),
+            dashed: hostname.is_none(),
             address,
-            ready,
+            ready: selection.takes_as_ready(pod),
             ports: ports.clone(),
             source: Source::Pod,
             object: &pod.key,
@@ -150,6 +178,6 @@ fn of_pod<'a>(
             standing: Standing::Agrees,
             is_overtaken,
             verdict,
-        })
+        }
     })
 }

@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 
+use super::namespaces::Namespaces;
 use super::unlabelled::{Searches, UnlabelledSlice};
 use super::{Rules, Zone};
 use crate::model::object::{Key, Pod, Selection, Service, ServiceKind, Slice};
@@ -19,7 +20,7 @@ pub struct Sources {
     pub service: Option<Arc<Service>>,
     /// A slice that is moving from one watch to another can be here twice.
     pub slices: Vec<Arc<Slice>>,
-    /// Those whose subdomain names it.
+    /// If it is headless: those that it selects, and those whose subdomain names it.
     pub pods: Vec<Arc<Pod>>,
     pub unlabelled: Option<UnlabelledSlice>,
 }
@@ -51,8 +52,8 @@ pub struct Index {
     zone: Arc<Zone>,
     rules: Rules,
     has_witnesses: bool,
-    /// The Pods that are in the Services' sources, and among the addresses' holders.
-    linked_pods: HashMap<Key, Arc<Pod>>,
+    /// With witnesses, which Pods and headless Services each namespace has.
+    namespaces: Namespaces,
     /// `None` if we see every slice of the Services that we serve.
     pub searches: Option<Searches>,
     /// Services whose sources changed since the writer last took this set.
@@ -67,7 +68,7 @@ impl Index {
             zone,
             rules,
             has_witnesses,
-            linked_pods: HashMap::default(),
+            namespaces: Namespaces::default(),
             searches: None,
             touched: HashSet::default(),
             moved: HashSet::default(),
@@ -75,9 +76,15 @@ impl Index {
     }
 
     pub fn replace_service(&mut self, key: &Key, new: Option<Arc<Service>>, at: Instant) {
+        let pods = if self.has_witnesses {
+            self.namespaces.replace_service(key, new.as_ref())
+        } else {
+            Vec::new()
+        };
         let (was_headless, is_headless, has_controller_slice) = self.edit(key, |sources| {
             let was_headless = sources.selection().is_some();
             sources.service = new;
+            sources.pods = pods;
             let has_controller_slice = sources.slices.iter().any(|slice| slice.is_controllers());
             (was_headless, sources.selection().is_some(), has_controller_slice)
         });
@@ -152,19 +159,18 @@ impl Index {
             let pod = evidence.pod(&key).cloned();
             self.touched.extend(evidence.services_naming(&key).cloned());
             drop(evidence);
-            if let Some(old) = self.linked_pods.remove(&key) {
+            if let Some(old) = self.namespaces.replace_pod(&key, pod.clone()) {
                 self.edit_pod_lists(&old, |pods| remove_one(pods, |held| Arc::ptr_eq(held, &old)));
             }
             if let Some(pod) = pod {
                 self.edit_pod_lists(&pod, |pods| pods.push(pod.clone()));
-                self.linked_pods.insert(key, pod);
             }
         }
     }
 
     fn edit_pod_lists(&mut self, pod: &Pod, change: impl Fn(&mut Vec<Arc<Pod>>)) {
-        if let Some((service, _)) = &pod.member {
-            self.edit(service, |sources| change(&mut sources.pods));
+        for service in self.namespaces.services_of(pod) {
+            self.edit(&service, |sources| change(&mut sources.pods));
         }
         for address in pod.owned_addresses() {
             edit_entry(&self.zone.holders, address, &change, Vec::is_empty);

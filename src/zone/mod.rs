@@ -14,6 +14,7 @@ mod index;
 mod inspect;
 mod lag;
 mod lookups;
+mod namespaces;
 pub mod precedence;
 mod publisher;
 mod reverse;

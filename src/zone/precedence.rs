@@ -82,12 +82,19 @@ pub enum Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
-    /// Of an endpoint. The others are a Pod's.
     Disproved(Disproof),
+    /// A slice may have newer word of the Pod that makes this claim.
     PodOvertaken,
-    PodFinished,
-    PodNotSelected,
-    PodNotReady,
+    /// Of the Pod that makes this claim, or that the controller made it from.
+    OfPod(PodFlaw),
+}
+
+/// Why a Pod doesn't belong in a Service's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodFlaw {
+    Finished,
+    NotSelected,
+    NotReady,
     FamilyNotServed,
 }
 
@@ -104,6 +111,14 @@ impl Claim<'_> {
     /// Whether it may be newer than what we know of its Pod.
     pub fn may_be_news(&self) -> bool {
         matches!(self.standing, Standing::Ahead | Standing::BeforeStatus)
+    }
+
+    /// For an endpoint of the controller's whose Pod has since changed.
+    pub fn give_way(&mut self, flaw: PodFlaw) {
+        // One that isn't ready is in no answer, and so is not wrong.
+        if self.ready {
+            self.verdict = Verdict::Void(Flaw::OfPod(flaw));
+        }
     }
 
     pub fn stands(&self) -> bool {
@@ -139,8 +154,11 @@ pub fn settle(claims: &mut [Claim<'_>]) {
     let best = standing.min_by_key(|claim| (Rank::of(claim), claim.recency, claim.object.name()));
     let Some(best) = best.cloned() else { return };
     for claim in claims.iter_mut().filter(|claim| claim.stands()) {
-        // Ordinary slices answer together. Of the other sources, one object speaks alone.
-        let shares_the_answer = claim.object == best.object || claim.source == Source::OtherSlice;
+        // Ordinary slices answer together, and so do Pods that share an address and have no
+        // name but that. Otherwise one object speaks alone.
+        let shares_the_answer = claim.object == best.object
+            || claim.source == Source::OtherSlice
+            || (claim.source == Source::Pod && claim.dashed);
         claim.verdict = if claim.source != best.source {
             Verdict::Outranked(best.source)
         } else if shares_the_answer && Rank::of(claim) == Rank::of(&best) {

@@ -92,7 +92,7 @@ impl Publisher {
             ServiceKind::Headless(selection) => {
                 let mut evidence = self.zone.evidence();
                 let Settled { claims, disputed } =
-                    claims::settled(&evidence, &self.rules, selection, sources);
+                    claims::settled(&evidence, &self.rules, key, selection, sources);
                 for pod in disputed {
                     evidence.dispute(pod);
                 }

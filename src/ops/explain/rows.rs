@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Explainer, Outcome, Row};
 use crate::model::object::Key;
 use crate::zone::evidence::{Disproof, Standing};
-use crate::zone::precedence::{Claim, Flaw, Source, Verdict};
+use crate::zone::precedence::{Claim, Flaw, PodFlaw, Source, Verdict};
 use crate::zone::{Sources, settled};
 
 impl Explainer {
@@ -15,7 +15,7 @@ impl Explainer {
     pub(super) fn rows_of(&self, key: &Key, keep: impl Fn(&Claim<'_>) -> bool) -> Vec<Row> {
         let sources = self.zone().sources_of(key);
         let Some(selection) = sources.selection() else { return Vec::new() };
-        let claims = settled(&self.zone().evidence(), &self.rules, selection, &sources).claims;
+        let claims = settled(&self.zone().evidence(), &self.rules, key, selection, &sources).claims;
         let row = |claim: &Claim<'_>| row(self.full_name(Some(&claim.host), key), claim, &sources);
         let mut rows: Vec<Row> = claims.iter().filter(|claim| keep(claim)).map(row).collect();
         rows.sort_by_cached_key(|r| {
@@ -124,14 +124,24 @@ fn in_words(claim: &Claim<'_>) -> (Outcome, &'static str) {
                 Disproof::Moved => "its Pod has left the address",
             },
         ),
-        (Verdict::Void(Flaw::PodFinished), _) => (Ignored, "it has finished"),
         (Verdict::Void(Flaw::PodOvertaken), _) => (Ignored, "a slice may have newer word of it"),
-        (Verdict::Void(Flaw::PodNotSelected), _) => {
-            (Ignored, "the Service's selector doesn't match it")
-        }
-        (Verdict::Void(Flaw::PodNotReady), _) => (Ignored, "it is not ready, or is terminating"),
-        (Verdict::Void(Flaw::FamilyNotServed), _) => {
-            (Ignored, "the Service's ipFamilies lack this one")
-        }
+        (Verdict::Void(Flaw::OfPod(flaw)), Source::Pod) => (
+            Ignored,
+            match flaw {
+                PodFlaw::Finished => "it has finished",
+                PodFlaw::NotSelected => "the Service's selector doesn't match it",
+                PodFlaw::NotReady => "it is not ready, or is terminating",
+                PodFlaw::FamilyNotServed => "the Service's ipFamilies lack this one",
+            },
+        ),
+        (Verdict::Void(Flaw::OfPod(flaw)), _) => (
+            Disproved,
+            match flaw {
+                PodFlaw::Finished => "its Pod has finished",
+                PodFlaw::NotSelected => "the Service's selector no longer matches its Pod",
+                PodFlaw::NotReady => "its Pod is no longer ready, or is terminating",
+                PodFlaw::FamilyNotServed => "the Service's ipFamilies no longer have this one",
+            },
+        ),
     }
 }

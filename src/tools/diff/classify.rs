@@ -74,14 +74,14 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
         };
         match () {
             _ if in_slices().any(is_withdrawn) => Group::Unexplained,
+            // The alias may be a Pod's, where it stands in for the same word of the controller's.
+            _ if behind(&record, explanation).any(|row| row.verdict == Outcome::Alias) => {
+                Group::DocumentedDifference
+            }
             _ if in_slices().any(|row| is_known_stale(row, explanation)) => {
                 Group::StaleAddressHidden
             }
-            _ if in_slices().any(|row| row.verdict == Outcome::Alias)
-                || foreign.contains(&record) =>
-            {
-                Group::DocumentedDifference
-            }
+            _ if foreign.contains(&record) => Group::DocumentedDifference,
             _ => Group::Unexplained,
         }
     });
@@ -95,7 +95,7 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
 
 /// That a claim lost doesn't show that it is out of date: the winner may be the stale one.
 fn is_known_stale(row: &Row, explanation: &Explanation) -> bool {
-    if row.verdict != Outcome::Lost || row.confirmed {
+    if row.verdict != Outcome::Lost {
         return row.verdict == Outcome::Disproved;
     }
     let watches_are_current = (explanation.watches.iter())
@@ -103,7 +103,10 @@ fn is_known_stale(row: &Row, explanation: &Explanation) -> bool {
     let is_newer = |winner: &Row| {
         let registered_later = winner.source == Source::SelfRegistered.label()
             && winner.resource_version >= row.resource_version;
-        registered_later || (winner.confirmed && watches_are_current)
+        // Of a claim whose address a Pod confirms, only the ports can be out of date.
+        let may_be_stale =
+            !row.confirmed || (winner.address == row.address && winner.ports != row.ports);
+        may_be_stale && (registered_later || (winner.confirmed && watches_are_current))
     };
     explanation.sources.iter().filter(|row| row.verdict == Outcome::Won).any(|winner| {
         (winner.name == row.name || winner.address == row.address) && is_newer(winner)
