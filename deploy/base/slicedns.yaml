@@ -180,9 +180,12 @@ spec:
             - "--admin-listen=[::]:9153"
             - "--zone=cluster.local"
             - "--service=etcd-discovery"
+            - "--service=etcd-discovery-*"
+            - "--service=etcd-client"
+            - "--service=etcd-client-*"
             # Without this, a member with no slice of its own waits for the EndpointSlice
             # controller, and a dead Pod's own slice keeps winning.
-            - "--pod-selector=app=etcd"
+            - "--pod-selector=statefulset.kubernetes.io/pod-name"
             - "--workers=2"
             - "--lameduck=5s"
           ports:

@@ -12,12 +12,14 @@ image:
 replicas: 3
 
 # The Services to answer for, in any namespace: names, or prefixes ending in *. Empty is all.
-services: [etcd-discovery]
+# These are HyperShift's two for etcd, and those of its shards.
+services: [etcd-discovery, etcd-discovery-*, etcd-client, etcd-client-*]
 
 # The Pods whose own addresses count as evidence. Empty turns that off, with the access to Pods.
 # Then a member with no slice of its own waits for the EndpointSlice controller, and a dead
 # Pod's own slice keeps winning until it is replaced or collected.
-podSelector: app=etcd
+# Each shard has an app label of its own, so this takes the Pods of every StatefulSet.
+podSelector: statefulset.kubernetes.io/pod-name
 
 # The cluster's domain.
 zone: cluster.local

@@ -16,7 +16,8 @@ use crate::util::logging;
 
 /// `forward` takes 15 upstreams, and one is the fallback.
 const MAX_SERVERS: usize = 14;
-const ETCD_SERVICE: &str = "etcd-discovery";
+/// A shard has both, with a dash and its own name after them.
+const ETCD_SERVICES: [&str; 2] = ["etcd-discovery", "etcd-client"];
 
 #[derive(Args, Debug)]
 pub struct WiringArgs {
@@ -36,7 +37,7 @@ pub struct WiringArgs {
     #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',', value_parser = values::namespace)]
     namespace: Vec<String>,
 
-    /// Hand over these Services: a name, or a prefix ending in * [default: etcd-discovery, and its shards where a pattern can be used]
+    /// Hand over these Services: a name, or a prefix ending in * [default: etcd-discovery and etcd-client, and their shards where a pattern can be used]
     #[arg(long, value_name = "PATTERN", num_args = 1.., value_delimiter = ',')]
     service: Vec<ServicePattern>,
 
@@ -71,10 +72,12 @@ impl WiringArgs {
         };
         let mut services: Vec<ServicePattern> = sorted_set(self.service);
         if services.is_empty() {
-            services.push(ServicePattern::Exact(ETCD_SERVICE.into()));
-            services.extend(
-                (form == Form::View).then(|| ServicePattern::Prefix(format!("{ETCD_SERVICE}-"))),
-            );
+            for name in ETCD_SERVICES {
+                services.push(ServicePattern::Exact(name.into()));
+                if form == Form::View {
+                    services.push(ServicePattern::Prefix(format!("{name}-")));
+                }
+            }
         }
         let prefix = services.iter().find(|service| matches!(service, ServicePattern::Prefix(_)));
         if let Some(prefix) = prefix.filter(|_| form != Form::View) {

@@ -131,7 +131,9 @@ fn the_charts_arguments_and_token_can_sync_but_not_write_a_slice_or_read_a_secre
     // This member has no slice, so an answer shows that the witness is on.
     let service = Service::headless("chart-token", "etcd-discovery");
     cluster.create(service.spec("selector", json!({ "app": "etcd" })));
-    let member = Pod::member("chart-token", "etcd-discovery", "etcd-0").label("app", "etcd");
+    let member = Pod::member("chart-token", "etcd-discovery", "etcd-0")
+        .label("app", "etcd")
+        .label("statefulset.kubernetes.io/pod-name", "etcd-0");
     cluster.patch_status(&cluster.create(member), Pod::status("Running", &["10.131.7.5"]));
 
     let mut args = arguments(&manifest);
