@@ -101,16 +101,25 @@ impl Plane {
             "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
             "resources": {"requests": {"cpu": "300m", "memory": "600Mi"}},
         }));
+        let labels = json!({
+            "app": "etcd",
+            "apps.kubernetes.io/pod-index": member.to_string(),
+            "controller-revision-hash": format!("etcd-{:010x}", self.0),
+            "hypershift.openshift.io/control-plane-component": "etcd",
+            "hypershift.openshift.io/hosted-control-plane": self.namespace(),
+            "statefulset.kubernetes.io/pod-name": name,
+        });
         json!({
             "apiVersion": "v1", "kind": "Pod",
-            "metadata": {"namespace": self.namespace(), "name": name, "labels": {"app": "etcd"}},
+            "metadata": {"namespace": self.namespace(), "name": name, "labels": labels},
             "spec": {"hostname": name, "subdomain": "etcd-discovery", "containers": containers},
         })
     }
 
     pub fn pod_status(self, member: usize, generation: usize) -> Value {
         let address = self.member_address(member, generation);
-        json!({"podIP": address, "podIPs": [{"ip": address}]})
+        let conditions = json!([{"type": "Ready", "status": "True"}]);
+        json!({"podIP": address, "podIPs": [{"ip": address}], "conditions": conditions})
     }
 
     fn member_endpoint(self, member: usize, now: &Incarnation, has_hostname: bool) -> Value {

@@ -53,6 +53,7 @@ impl Row {
     pub fn note_start(&mut self, server: &Server, fleet: &Fleet) {
         self.sync_seconds.add(server.sync_seconds);
         if server.kind.watches() {
+            self.api_cpu_seconds.add(server.api_cpu_seconds);
             self.api_mib.add(server.total(|id| machine::received_mib(id, fleet.cluster.addr)));
         }
     }

@@ -30,7 +30,7 @@ pub struct Fleet {
 impl Fleet {
     /// Fills a cluster the first time, and runs on a copy of that fill.
     pub fn open(planes: usize) -> Self {
-        let saved = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("planes-{planes}"));
+        let saved = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fleet-{planes}"));
         if !saved.exists() {
             let fleet = Self::start(planes, None);
             fleet.for_each("filling", 0..planes, |index| fleet.create(Plane(index)));

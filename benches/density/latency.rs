@@ -44,7 +44,9 @@ pub fn measure(kind: Kind, fleet: &Fleet, options: &Options, row: &mut Row) {
     let (udp, tcp) = thread::scope(|scope| {
         let load =
             scope.spawn(|| paced(&server, &questions, check, half, |_| is_done.load(Relaxed)));
-        let replaced = scope.spawn(|| replace_every_pod(fleet, kind == Kind::EtcdAndPods)).join();
+        let replaced = scope
+            .spawn(|| replace_every_pod(fleet, matches!(kind, Kind::EtcdAndPods | Kind::Chart)))
+            .join();
         is_done.store(true, Relaxed);
         replaced.and(load.join()).unwrap()
     });

@@ -29,6 +29,7 @@ const STATE: &[Column] = &[
     ("steady MiB", |row| number(row.steady_mib.median())),
     ("peak MiB", |row| number(row.peak_mib.quantile(1.0))),
     ("seconds to sync", |row| spread(&row.sync_seconds)),
+    ("API server's CPU seconds for that", |row| number(row.api_cpu_seconds.median())),
     ("MiB from the API server", |row| number(row.api_mib.median())),
     ("write to answer, p50 ms", |row| number(row.write_to_answer_ms.median())),
     ("p99 ms", |row| number(row.write_to_answer_ms.quantile(0.99))),

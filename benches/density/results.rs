@@ -29,6 +29,7 @@ pub struct Row {
     pub light_cpu_us: Samples,
     pub sync_seconds: Samples,
     pub api_mib: Samples,
+    pub api_cpu_seconds: Samples,
     pub steady_mib: Samples,
     pub peak_mib: Samples,
     pub write_to_answer_ms: Samples,

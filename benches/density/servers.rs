@@ -27,6 +27,8 @@ pub enum Kind {
     WholeZone,
     EtcdOnly,
     EtcdAndPods,
+    /// With the flags of the chart's defaults.
+    Chart,
     CoreDns,
     CoreDnsCached,
     Knot,
@@ -38,10 +40,11 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const RACERS: [Self; 9] = [
+    pub const RACERS: [Self; 10] = [
         Self::WholeZone,
         Self::EtcdOnly,
         Self::EtcdAndPods,
+        Self::Chart,
         Self::CoreDns,
         Self::CoreDnsCached,
         Self::Knot,
@@ -55,6 +58,7 @@ impl Kind {
             Self::WholeZone => "slicedns, whole zone",
             Self::EtcdOnly => "slicedns, etcd only",
             Self::EtcdAndPods => "slicedns, etcd and Pods",
+            Self::Chart => "slicedns, as the chart runs it",
             Self::CoreDns => "CoreDNS",
             Self::CoreDnsCached => "CoreDNS with cache",
             Self::Knot => "Knot",
@@ -66,7 +70,7 @@ impl Kind {
     }
 
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::WholeZone | Self::EtcdOnly | Self::EtcdAndPods)
+        matches!(self, Self::WholeZone | Self::EtcdOnly | Self::EtcdAndPods | Self::Chart)
     }
 
     pub fn watches(self) -> bool {
@@ -75,7 +79,7 @@ impl Kind {
 
     pub fn check(self) -> Check {
         match self {
-            Self::EtcdOnly | Self::EtcdAndPods => Check::MissesRefused,
+            Self::EtcdOnly | Self::EtcdAndPods | Self::Chart => Check::MissesRefused,
             Self::Echo => Check::Echo,
             _ => Check::Strict,
         }
@@ -87,6 +91,8 @@ pub struct Server {
     pub addr: SocketAddr,
     /// From its start to its first answers.
     pub sync_seconds: f64,
+    /// What the API server and its etcd spent meanwhile.
+    pub api_cpu_seconds: f64,
     pub slicedns: Option<Slicedns>,
     peer: Option<Process>,
     _dir: TempDir,
@@ -98,6 +104,9 @@ impl Server {
         if matches!(kind, Kind::Knot | Kind::Nsd) {
             write_zones(dir.path(), fleet);
         }
+        let api_cpu =
+            || fleet.cluster.process_ids().into_iter().map(machine::cpu_seconds).sum::<f64>();
+        let api_cpu_before = api_cpu();
         let started = Instant::now();
         let slicedns = slicedns_flags(kind).map(|flags| {
             let mut serve = slicedns::serve();
@@ -110,9 +119,11 @@ impl Server {
         let peer = peer_command(kind, fleet, free, upstream, dir.path());
         let peer = peer.map(|command| Process::spawn(&mut on_server_core(&command)));
         let addr = upstream.filter(|_| peer.is_none()).unwrap_or(free);
-        let mut server = Self { kind, addr, sync_seconds: 0.0, slicedns, peer, _dir: dir };
+        let mut server =
+            Self { kind, addr, sync_seconds: 0.0, api_cpu_seconds: 0.0, slicedns, peer, _dir: dir };
         server.wait_until_synced(fleet);
         server.sync_seconds = started.elapsed().as_secs_f64();
+        server.api_cpu_seconds = api_cpu() - api_cpu_before;
         server
     }
 
@@ -174,6 +185,10 @@ fn slicedns_flags(kind: Kind) -> Option<&'static [&'static str]> {
         Kind::WholeZone | Kind::WholePath => Some(&[]),
         Kind::EtcdOnly => Some(&["--service=etcd-discovery"]),
         Kind::EtcdAndPods => Some(&["--service=etcd-discovery", "--pod-selector=app=etcd"]),
+        Kind::Chart => Some(&[
+            "--service=etcd-discovery,etcd-discovery-*,etcd-client,etcd-client-*",
+            "--pod-selector=statefulset.kubernetes.io/pod-name",
+        ]),
         _ => None,
     }
 }
@@ -195,7 +210,7 @@ fn peer_command(
         ))
     };
     let (program, flags, config) = match kind {
-        Kind::WholeZone | Kind::EtcdOnly | Kind::EtcdAndPods => return None,
+        Kind::WholeZone | Kind::EtcdOnly | Kind::EtcdAndPods | Kind::Chart => return None,
         Kind::Echo => {
             let mut echo = Command::new(std::env::current_exe().unwrap());
             echo.arg(format!("--echo={addr}"));

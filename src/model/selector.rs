@@ -1,15 +1,32 @@
 //! Label selectors, in the syntax of `kubectl --selector`.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::str::FromStr;
-
-use compact_str::CompactString;
 
 const SYNTAX: &str =
     "give a label selector, such as app=etcd or 'app in (etcd,etcd-events),!canary'";
 
-/// An object's labels, sorted.
-pub type Labels = Box<[(CompactString, CompactString)]>;
+/// An object's labels, in the order of their keys.
+pub type Labels = Box<[Label]>;
+
+/// Labels are only ever compared, and their text would be half of what we hold of a Pod. So
+/// this is a hash of each part.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Label {
+    key: u64,
+    value: u64,
+}
+
+impl Label {
+    pub fn new(key: &str, value: &str) -> Self {
+        Self { key: hash(key), value: hash(value) }
+    }
+}
+
+fn hash(text: &str) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(text)
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selector(Vec<Requirement>);
@@ -29,14 +46,14 @@ impl Selector {
 
     /// Whether every object that has these labels matches, whatever others it has.
     pub fn takes_all_with(&self, labels: &Labels) -> bool {
-        let is_given = |key: &str| labels.iter().any(|label| label.0 == key);
-        self.0.iter().all(|requirement| is_given(&requirement.key)) && self.matches(labels)
+        self.0.iter().all(|requirement| requirement.value_in(labels).is_some())
+            && self.matches(labels)
     }
 
     /// Whether no object that has these labels can match, whatever others it has.
     pub fn excludes_all_with(&self, labels: &Labels) -> bool {
         self.0.iter().any(|requirement| {
-            labels.iter().any(|label| label.0 == requirement.key) && !requirement.matches(labels)
+            requirement.value_in(labels).is_some() && !requirement.matches(labels)
         })
     }
 }
@@ -57,8 +74,13 @@ fn is_word(text: &str, max_len: usize) -> bool {
 impl Requirement {
     fn matches(&self, labels: &Labels) -> bool {
         let is_listed =
-            |value: &str| self.values.is_empty() || self.values.iter().any(|v| v == value);
-        labels.iter().any(|label| label.0 == self.key && is_listed(&label.1)) != self.negated
+            |value: u64| self.values.is_empty() || self.values.iter().any(|v| hash(v) == value);
+        self.value_in(labels).is_some_and(is_listed) != self.negated
+    }
+
+    fn value_in(&self, labels: &Labels) -> Option<u64> {
+        let key = hash(&self.key);
+        labels.iter().find(|label| label.key == key).map(|label| label.value)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -118,8 +140,7 @@ mod tests {
 
     #[test]
     fn every_form_of_selector_is_read_as_kubectl_reads_it() {
-        let labels: Labels =
-            [("a.io/tier".into(), "".into()), ("app".into(), "etcd".into())].into();
+        let labels: Labels = [Label::new("a.io/tier", ""), Label::new("app", "etcd")].into();
         for (text, shown, matches) in [
             (" app == etcd ", "app=etcd", true),
             ("app=Etcd", "app=Etcd", false),

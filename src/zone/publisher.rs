@@ -119,10 +119,13 @@ impl Publisher {
         };
         let (new_counts, exists) = (counts(new.as_ref()), new.is_some());
         let views = self.zone.views.pin();
-        let old = match new {
-            Some(view) => views.insert(view.service.key.clone(), view),
-            None => views.remove(key),
-        };
+        let old = views.get(key);
+        match new {
+            // A replaced view is freed only later, so a relist would otherwise hold each twice.
+            Some(view) if old == Some(&view) => {}
+            Some(view) => drop(views.insert(view.service.key.clone(), view)),
+            None => drop(views.remove(key)),
+        }
         self.members.replace(counts(old), new_counts);
         for &address in old.map_or(&[][..], View::addresses) {
             pointers.entry(address).or_default();

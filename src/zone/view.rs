@@ -13,6 +13,7 @@ use super::precedence::{Claim, Verdict};
 use super::unlabelled::UnlabelledSlice;
 use crate::model::object::{Port, Service, ServiceKind, sorted_set};
 
+#[derive(PartialEq)]
 pub struct View {
     pub service: Arc<Service>,
     /// Only a headless Service has them.
@@ -31,6 +32,7 @@ impl View {
 }
 
 /// The ready members of a headless Service. Every list is sorted.
+#[derive(PartialEq)]
 pub struct Members {
     pub hosts: Box<[Host]>,
     pub addresses: Box<[IpAddr]>,
@@ -42,6 +44,7 @@ pub struct Members {
     pub(super) counts: MemberCounts,
 }
 
+#[derive(PartialEq)]
 pub struct Host {
     pub name: CompactString,
     /// Inline, which spares a query a cache miss.

@@ -35,7 +35,9 @@ fn openshift_gets_suffixes_and_is_told_their_limits() {
     );
     let zones = [
         "etcd-discovery.a.svc.cluster.local",
+        "etcd-client.a.svc.cluster.local",
         "etcd-discovery.b.svc.cluster.local",
+        "etcd-client.b.svc.cluster.local",
         "128.10.in-addr.arpa",
         "129.10.in-addr.arpa",
     ];

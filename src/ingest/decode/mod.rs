@@ -15,7 +15,7 @@ use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, Visitor};
 
 use crate::model::name;
 use crate::model::object::{Arrival, Key, Kind, Object, ObjectId, Port, Protocol};
-use crate::model::selector::Labels;
+use crate::model::selector::{Label, Labels};
 use crate::util::text::printable;
 
 pub use slice::{MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
@@ -102,7 +102,10 @@ impl<L> Metadata<L> {
 type RawLabels = BTreeMap<Text, Option<Text>>;
 
 fn labels(raw: Option<RawLabels>) -> Labels {
-    raw.into_iter().flatten().map(|(key, value)| (key.0, value.unwrap_or_default().0)).collect()
+    raw.into_iter()
+        .flatten()
+        .map(|(key, value)| Label::new(&key.0, &value.unwrap_or_default().0))
+        .collect()
 }
 
 #[derive(Deserialize)]

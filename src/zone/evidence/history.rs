@@ -67,7 +67,7 @@ pub struct History {
     last_uid: Option<Uid>,
     past: Past,
     statements: HashMap<StatementId, Statement>,
-    withdrawal: Option<Withdrawal>,
+    withdrawal: Option<Box<Withdrawal>>,
     /// For each Service and family, the latest endpoint that is ahead: its version and address.
     news: HashMap<(Key, bool), (u64, IpAddr)>,
     pub is_overtaken: bool,
@@ -129,12 +129,12 @@ impl History {
         // A Pod's own slice only repeats the Pod, which must answer without a gap when it goes.
         let was_only_a_repeat = write.self_registered && statement.standing == Standing::Agrees;
         let was_silenced = self.withdrawal.as_ref().is_some_and(|earlier| earlier.silences_pod);
-        self.withdrawal = Some(Withdrawal {
+        self.withdrawal = Some(Box::new(Withdrawal {
             of: id,
             at: write.at,
             was_placed: statement.is_placed,
             silences_pod: was_silenced || !was_only_a_repeat,
-        });
+        }));
     }
 
     /// Where the Pod was before it wrote `id`: as its status says, and as the same slice said.
@@ -327,8 +327,9 @@ impl History {
         self.compare_own_with_ordinary_slices();
         let pod = self.pod().cloned();
         self.remember_disproofs(pod.as_deref());
-        self.withdrawal
-            .take_if(|Withdrawal { of, .. }| self.past.disproof_of(of.uid, of.address).is_some());
+        self.withdrawal.take_if(|withdrawal| {
+            self.past.disproof_of(withdrawal.of.uid, withdrawal.of.address).is_some()
+        });
         self.is_overtaken = self.withdrawal.as_ref().is_some_and(|w| w.silences_pod);
         self.news = HashMap::default();
         for (id, statement) in &mut self.statements {

@@ -32,7 +32,8 @@ const MAX_IDLE_NAMES: usize = 4096;
 
 #[derive(Default)]
 pub struct Evidence {
-    histories: HashMap<Key, History>,
+    /// Boxed, since up to half of a table's slots are empty.
+    histories: HashMap<Key, Box<History>>,
     now: Moment,
     /// The version of the last list of all Pods.
     listed_version: u64,
@@ -182,12 +183,12 @@ impl Evidence {
     }
 
     pub fn was_ever_watched(&self, key: &Key) -> bool {
-        self.histories.get(key).is_some_and(History::was_ever_watched)
+        self.histories.get(key).is_some_and(|history| history.was_ever_watched())
     }
 
     /// The Services whose slices name this Pod, or have just stopped. There may be repeats.
     pub fn services_naming(&self, key: &Key) -> impl Iterator<Item = &Key> {
-        self.histories.get(key).into_iter().flat_map(History::services)
+        self.histories.get(key).into_iter().flat_map(|history| history.services())
     }
 
     /// The Pod names whose verdicts may have changed since the last call.
@@ -198,7 +199,7 @@ impl Evidence {
 
 impl Evidence {
     fn edit_all(&mut self, edit: impl Fn(&mut History)) {
-        self.histories.values_mut().for_each(edit);
+        self.histories.values_mut().for_each(|history| edit(history));
         let keys: Vec<Key> = self.histories.keys().cloned().collect();
         for key in &keys {
             self.review(key);

@@ -144,6 +144,20 @@ fn the_charts_arguments_and_token_can_sync_but_not_write_a_slice_or_read_a_secre
         "etcd-0.etcd-discovery.chart-token.svc.cluster.local A",
         "etcd-0.etcd-discovery.chart-token.svc.cluster.local. 5 IN A 10.131.7.5",
     );
+    // So do the Services that clients use, a shard's too.
+    let shard = Pod::member("chart-token", "etcd-discovery-events", "etcd-events-0")
+        .label("app", "etcd-events")
+        .label("statefulset.kubernetes.io/pod-name", "etcd-events-0");
+    cluster.patch_status(&cluster.create(shard), Pod::status("Running", &["10.131.7.7"]));
+    for (service, app, address) in
+        [("etcd-client", "etcd", "10.131.7.5"), ("etcd-client-events", "etcd-events", "10.131.7.7")]
+    {
+        cluster.create(
+            Service::headless("chart-token", service).spec("selector", json!({ "app": app })),
+        );
+        let name = format!("{service}.chart-token.svc.cluster.local");
+        server.udp().eventually(&format!("{name} A"), &format!("{name}. 5 IN A {address}"));
+    }
     for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
         let path = pod["containers"][0][probe]["httpGet"]["path"].as_str().unwrap();
         assert_eq!(server.get(path).status, 200, "{probe}");
