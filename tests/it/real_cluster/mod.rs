@@ -7,6 +7,7 @@ mod deploy;
 mod differential;
 mod register;
 mod service_filter;
+mod stand_in;
 mod stub_zone;
 mod wiring;
 mod witness;
