@@ -80,9 +80,14 @@ impl Comparison<'_> {
     /// A record that only CoreDNS has.
     fn excuse_missing(&self, question: &Question, record: &str) -> Option<Kept> {
         let service = self.service_of(question, record)?;
-        let mut pods = self.pods_behind(question, record, service);
-        if pods.any(|pod| self.lost_to_a_twin(pod, service)) {
-            return Some(Kept::SharedHostname);
+        for pod in self.pods_behind(question, record, service) {
+            if self.lost_to_a_twin(pod, service) {
+                return Some(Kept::SharedHostname);
+            }
+            // The controller has not yet written an endpoint that could be kept.
+            if !pod.is_watched && service.is_late {
+                return Some(Kept::LeftSelector);
+            }
         }
         let chosen =
             self.ours[question].records.first().filter(|_| question.record_type == "PTR")?;
