@@ -82,7 +82,22 @@ impl Plane {
             let pod = plane.random_pod(rng, format!("etcd-{index}"));
             plane.pods.push(pod);
         }
+        if number.is_multiple_of(3) {
+            plane.plant_twins(pick(rng, &SERVICES));
+        }
         plane
+    }
+
+    /// Chance alone seldom gives one hostname to two Pods that are both served.
+    fn plant_twins(&mut self, subdomain: &'static str) {
+        self.hostnames.push("twin".into());
+        for pod in &mut self.pods[..2] {
+            pod.hostname = Some("twin".into());
+            pod.subdomain = Some(subdomain);
+            pod.labels = &LABELS;
+            pod.phase = "Running";
+            pod.is_ready = true;
+        }
     }
 
     /// Addresses that no Pod has had: of one family, of both, or none.
