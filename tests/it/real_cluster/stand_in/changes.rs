@@ -54,7 +54,9 @@ pub fn change(stage: &Stage, plane: &mut Plane, rng: &mut Rng) -> Vec<String> {
     for step in 0..CHANGES_IN_A_PLANE {
         let index = rng.usize(..plane.pods.len());
         let pod = &plane.pods[index];
-        let change = pick(rng, &CHANGES);
+        // Only an unchanged Pod may leave, so an even chance would leave some seeds with none.
+        let leaves = step == 0 && one_in(rng, 2);
+        let change = if leaves { Change::LeaveSelector } else { pick(rng, &CHANGES) };
         let is_possible = match change {
             Change::Add => true,
             Change::Delete => plane.pods.len() > 1,
