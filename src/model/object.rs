@@ -131,7 +131,11 @@ pub struct TargetPort {
 
 impl Selection {
     pub fn selects(&self, pod: &Pod) -> bool {
-        !self.selector.is_empty() && self.selector.iter().all(|label| pod.labels.contains(label))
+        self.selects_labels(&pod.labels)
+    }
+
+    pub fn selects_labels(&self, labels: &Labels) -> bool {
+        !self.selector.is_empty() && self.selector.iter().all(|label| labels.contains(label))
     }
 
     pub fn takes_as_ready(&self, pod: &Pod) -> bool {

@@ -336,6 +336,15 @@ fn a_pod_that_may_be_older_takes_no_endpoint_away() {
 }
 
 #[test]
+fn an_old_change_of_another_label_takes_no_endpoint_away() {
+    let relabelled = with(member("A", 1), "/metadata/labels/tier", json!("web"));
+    let mut scene = Scene::listing(&[], Some(relabelled.clone()));
+    scene.slice(controllers("A", 1));
+    scene.pod(with(relabelled, "/metadata/labels/other", json!("x")));
+    assert_eq!(scene.answer(), ".1");
+}
+
+#[test]
 fn readiness_goes_by_whichever_side_has_changed_more_often() {
     let unready_endpoint = || naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!");
     let mut scene = Scene::listing(&[unready_endpoint()], Some(unready(member("A", 1))));

@@ -122,6 +122,16 @@ fn the_controllers_endpoint_gives_way_to_what_its_pod_now_says() {
 }
 
 #[test]
+fn a_dashed_pod_hides_no_port_that_another_offers_at_its_address() {
+    let metrics = json!([{"name": "metrics", "port": 9979}]);
+    let hand_made = with(slice("n/client.1", "someone", 1, LIVE), "/ports", metrics);
+    core(&[selecting("n/client"), hand_made, live_pod()], WITNESS).expect(
+        "_metrics._tcp.client.n SRV => 0 100 9979 10-0-0-1.client.n, + 10-0-0-1.client.n 10.0.0.1
+         _peer._tcp.client.n SRV => 0 100 2380 10-0-0-1.client.n, + 10-0-0-1.client.n 10.0.0.1",
+    );
+}
+
+#[test]
 fn a_pod_ranks_between_its_own_slice_and_the_others_and_the_next_returns_at_once() {
     let own = slice("n/s.own", OWN, 1, "a=10.0.0.2");
     let others = slice("n/s.1", CONTROLLER, 9, "a=10.0.0.9 b=10.0.0.3");
@@ -284,6 +294,7 @@ fn the_lag_counts_members_that_the_controller_has_wrong_or_lacks() {
         ("neither lists it", vec![unready(live_pod())], 0),
         ("wrong", vec![live_pod(), stale_slice()], 1),
         ("wrong, by a member's own slice", vec![own(), stale_slice()], 1),
+        ("a finished Pod's, reused", vec![in_phase(pod("n/t.a", LIVE), "Failed"), stated(LIVE)], 0),
         ("not yet ready", vec![live_pod(), stated("a=10.0.0.1!")], 1),
         ("disproved", vec![pod("n/s.a", ""), referring(stale_slice(), "dead")], 1),
         ("lacking, in two families", vec![pod("n/s.a", "10.0.0.1 fd00::1")], 2),

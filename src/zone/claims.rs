@@ -10,7 +10,7 @@ use super::index::Sources;
 use super::precedence::{self, Claim, Flaw, PodFlaw, Recency, Source, Verdict};
 use crate::model::name;
 use crate::model::object::{Endpoint, Key, Pod, Selection, Slice};
-use crate::model::selector::Selector;
+use crate::model::selector::{Labels, Selector};
 
 /// How sources are ranked.
 #[derive(Clone, Debug, Default)]
@@ -64,7 +64,14 @@ pub fn settled<'a>(
             }
             let mut claim = of_endpoint(slice, endpoint, source, judgement);
             if let Some((key, pod)) = pod_behind(slice, endpoint, judgement, evidence, selection) {
-                if may_know_better(endpoint, judgement, pod, selection) {
+                claim.is_copy_of_pod = true;
+                let may_know_better = if selection.selects(pod) {
+                    endpoint.ready != selection.takes_as_ready(pod) && !judgement.readiness_is_newer
+                } else {
+                    let did_select = |labels: &Labels| selection.selects_labels(labels);
+                    !evidence.was_deselected_since(slice, endpoint, did_select)
+                };
+                if may_know_better {
                     disputed.insert(key);
                 } else if let Some(flaw) = flaw_of(pod, endpoint.address, selection) {
                     claim.give_way(flaw);
@@ -114,19 +121,6 @@ fn flaw_of(pod: &Pod, address: IpAddr, selection: &Selection) -> Option<PodFlaw>
     }
 }
 
-/// Whether the controller's endpoint is not what our Pod calls for, and may be the newer.
-fn may_know_better(
-    endpoint: &Endpoint,
-    judgement: Judgement,
-    pod: &Pod,
-    selection: &Selection,
-) -> bool {
-    if !selection.selects(pod) {
-        return !judgement.labels_are_newer;
-    }
-    endpoint.ready != selection.takes_as_ready(pod) && !judgement.readiness_is_newer
-}
-
 fn of_endpoint<'a>(
     slice: &'a Slice,
     endpoint: &Endpoint,
@@ -143,6 +137,7 @@ fn of_endpoint<'a>(
         object: &slice.key,
         recency: Recency::of_write(slice.version),
         standing: judgement.standing,
+        is_copy_of_pod: false,
         is_overtaken: judgement.is_overtaken,
         verdict: match judgement.standing {
             Standing::Disproved(disproof) => Verdict::Void(Flaw::Disproved(disproof)),
@@ -176,6 +171,7 @@ fn of_pod<'a>(
             object: &pod.key,
             recency: Recency::of_pod(pod),
             standing: Standing::Agrees,
+            is_copy_of_pod: false,
             is_overtaken,
             verdict,
         }

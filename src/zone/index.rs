@@ -159,12 +159,22 @@ impl Index {
             let pod = evidence.pod(&key).cloned();
             self.touched.extend(evidence.services_naming(&key).cloned());
             drop(evidence);
-            if let Some(old) = self.namespaces.replace_pod(&key, pod.clone()) {
-                self.edit_pod_lists(&old, |pods| remove_one(pods, |held| Arc::ptr_eq(held, &old)));
+            match (self.namespaces.replace_pod(&key, pod.clone()), pod) {
+                // Only its verdicts may have changed.
+                (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => {
+                    self.edit_pod_lists(&new, |_| {})
+                }
+                (old, new) => self.relink(old, new),
             }
-            if let Some(pod) = pod {
-                self.edit_pod_lists(&pod, |pods| pods.push(pod.clone()));
-            }
+        }
+    }
+
+    fn relink(&mut self, old: Option<Arc<Pod>>, new: Option<Arc<Pod>>) {
+        if let Some(old) = old {
+            self.edit_pod_lists(&old, |pods| remove_one(pods, |held| Arc::ptr_eq(held, &old)));
+        }
+        if let Some(new) = new {
+            self.edit_pod_lists(&new, |pods| pods.push(new.clone()));
         }
     }
 

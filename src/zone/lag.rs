@@ -27,7 +27,7 @@ fn is_late(claims: &[Claim<'_>]) -> bool {
     }
     if claims.iter().any(|claim| claim.source == Source::Pod) {
         let expected = addresses(claims, |claim| claim.source == Source::Pod && claim.stands());
-        return expected != addresses(claims, is_stated);
+        return !expected.is_empty() && expected != addresses(claims, is_stated);
     }
     // A Pod registers before it is ready, so the controller may rightly list it as unready.
     let listed = addresses(claims, |claim| claim.source == Source::OtherSlice);

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::evidence::{Disproof, Standing};
 use crate::model::object::{Key, Pod, Port};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     SelfRegistered,
     Pod,
@@ -64,6 +64,8 @@ pub struct Claim<'a> {
     pub recency: Recency,
     /// What the Pods make of it.
     pub standing: Standing,
+    /// The controller made it from a Pod that we hold.
+    pub is_copy_of_pod: bool,
     /// A slice has since said something else of its Pod, which the Pods can't yet judge.
     pub is_overtaken: bool,
     pub verdict: Verdict,
@@ -154,17 +156,23 @@ pub fn settle(claims: &mut [Claim<'_>]) {
     let best = standing.min_by_key(|claim| (Rank::of(claim), claim.recency, claim.object.name()));
     let Some(best) = best.cloned() else { return };
     for claim in claims.iter_mut().filter(|claim| claim.stands()) {
-        // Ordinary slices answer together, and so do Pods that share an address and have no
-        // name but that. Otherwise one object speaks alone.
-        let shares_the_answer = claim.object == best.object
-            || claim.source == Source::OtherSlice
-            || (claim.source == Source::Pod && claim.dashed);
-        claim.verdict = if claim.source != best.source {
-            Verdict::Outranked(best.source)
-        } else if shares_the_answer && Rank::of(claim) == Rank::of(&best) {
+        claim.verdict = if answers_with(claim, &best) {
             Verdict::Won
-        } else {
+        } else if claim.source == best.source {
             Verdict::Superseded
+        } else {
+            Verdict::Outranked(best.source)
         };
+    }
+}
+
+/// Whether a claim is in the answer beside the best one.
+fn answers_with(claim: &Claim<'_>, best: &Claim<'_>) -> bool {
+    let is_equal = Rank::of(claim) == Rank::of(best);
+    match best.source {
+        Source::OtherSlice => is_equal,
+        // A dashed name is only an address, which others may offer too, on ports of their own.
+        Source::Pod if best.dashed => claim.dashed && !claim.is_copy_of_pod && !claim.is_overtaken,
+        Source::Pod | Source::SelfRegistered => is_equal && claim.object == best.object,
     }
 }

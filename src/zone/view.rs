@@ -97,8 +97,9 @@ fn all_ports<C: From<Vec<Port>>>(claims: &[&Claim<'_>]) -> C {
 fn count(claims: &[Claim<'_>]) -> MemberCounts {
     let mut counts = MemberCounts::default();
     for member in claims.chunk_by(|a, b| a.member() == b.member()) {
-        if let Some(winner) = member.iter().find(|claim| claim.verdict == Verdict::Won) {
-            counts.count(winner.source);
+        let winners = member.iter().filter(|claim| claim.verdict == Verdict::Won);
+        if let Some(source) = winners.map(|claim| claim.source).min() {
+            counts.count(source);
         }
         counts.overridden += usize::from(lag::is_overridden(member));
     }

@@ -16,7 +16,7 @@ use crate::ingest::cluster::{Connector, watches_for};
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::Kind;
-use crate::model::selector::Selector;
+use crate::model::selector::{Label, Selector};
 use crate::ops::health::Health;
 use crate::zone::Zone;
 
@@ -86,6 +86,6 @@ impl Replica {
 }
 
 pub fn selects(selector: &str, labels: BTreeMap<&str, &str>) -> bool {
-    let labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+    let labels = labels.into_iter().map(|(key, value)| Label::new(key, value)).collect();
     selector.parse::<Selector>().unwrap().matches(&labels)
 }

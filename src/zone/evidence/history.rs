@@ -48,8 +48,6 @@ pub struct Read {
 struct Withdrawal {
     of: StatementId,
     at: Moment,
-    /// Whether the Pod had been seen in the state that the endpoint gave.
-    was_placed: bool,
     /// Whether the Pod has no say until it is read.
     silences_pod: bool,
 }
@@ -132,7 +130,6 @@ impl History {
         self.withdrawal = Some(Box::new(Withdrawal {
             of: id,
             at: write.at,
-            was_placed: statement.is_placed,
             silences_pod: was_silenced || !was_only_a_repeat,
         }));
     }
@@ -310,11 +307,9 @@ impl History {
             if readiness_changed {
                 statement.readiness.pod_changed();
             }
-            statement.labels_are_newer |= labels_changed;
-        }
-        if labels_changed {
-            // That is the news which the slice had brought.
-            self.withdrawal.take_if(|withdrawal| withdrawal.was_placed && withdrawal.of.uid == uid);
+            if labels_changed {
+                statement.note_former_labels(&before.labels);
+            }
         }
         self.is_disputed &= !(readiness_changed || labels_changed);
     }
@@ -408,8 +403,11 @@ impl History {
             is_unlisted: statement.standing == Standing::Unjudged
                 && matches!(self.presence, Presence::Unlisted),
             readiness_is_newer: statement.readiness.pod_is_newer(),
-            labels_are_newer: statement.labels_are_newer,
         })
+    }
+
+    pub fn statement(&self, id: &StatementId) -> Option<&Statement> {
+        self.statements.get(id)
     }
 
     pub fn need_for_a_read(&self) -> Option<Urgency> {

@@ -21,6 +21,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::model::event::{FoundPod, Moment};
 use crate::model::object::{Endpoint, Key, Pod, Slice};
+use crate::model::selector::Labels;
 use history::{History, Urgency};
 use statement::StatementId;
 
@@ -170,6 +171,20 @@ impl Evidence {
             self.histories.get(pod)?.judge(&StatementId::new(slice, *uid, endpoint.address))
         });
         judged.unwrap_or_default()
+    }
+
+    /// For an endpoint whose Pod its Service doesn't select: whether that is known to be the
+    /// newer word, because the Pod was read since, or was seen with labels that `did_select`.
+    pub fn was_deselected_since(
+        &self,
+        slice: &Slice,
+        endpoint: &Endpoint,
+        did_select: impl Fn(&Labels) -> bool,
+    ) -> bool {
+        let statement = endpoint.pod.as_ref().and_then(|(pod, uid)| {
+            self.histories.get(pod)?.statement(&StatementId::new(slice, *uid, endpoint.address))
+        });
+        statement.is_some_and(|s| s.was_read || s.former_labels.iter().any(did_select))
     }
 
     /// The newest that we know of a watched Pod, from the watch or from a read.

@@ -51,8 +51,6 @@ pub struct Judgement {
     pub is_unlisted: bool,
     /// Whether our Pod's readiness is known to be newer than the endpoint's.
     pub readiness_is_newer: bool,
-    /// Whether our Pod's labels are known to be newer than the endpoint.
-    pub labels_are_newer: bool,
 }
 
 /// `pod` is the watched Pod of that name, if we know one.

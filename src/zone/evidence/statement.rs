@@ -5,6 +5,10 @@ use std::net::IpAddr;
 use super::Standing;
 use crate::model::event::Moment;
 use crate::model::object::{Key, Slice, Uid};
+use crate::model::selector::Labels;
+
+/// Past this many changes of labels, a read has to settle which side is newer.
+const MAX_FORMER_LABELS: usize = 4;
 
 /// What makes an endpoint the same one after its slice is rewritten.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -49,8 +53,10 @@ pub struct Statement {
     /// For a self-registered one: whether an older ordinary slice has the address in the status.
     pub follows_status: bool,
     pub readiness: Readiness,
-    /// Whether the Pod's labels were read, or have changed, since this was stored.
-    pub labels_are_newer: bool,
+    /// Whether the Pod was read since this was stored.
+    pub was_read: bool,
+    /// The last few sets of labels that the Pod has had, and lost, since this was stored.
+    pub former_labels: Vec<Labels>,
 }
 
 impl Statement {
@@ -65,15 +71,23 @@ impl Statement {
             was_echoed: false,
             follows_status: false,
             readiness: Readiness { ready, since: write.at, slice_lead: 0 },
-            labels_are_newer: false,
+            was_read: false,
+            former_labels: Vec::new(),
         }
+    }
+
+    pub fn note_former_labels(&mut self, labels: &Labels) {
+        if self.former_labels.len() == MAX_FORMER_LABELS {
+            self.former_labels.remove(0);
+        }
+        self.former_labels.push(labels.clone());
     }
 
     /// Notes a consistent read of the Pod, which is newer than all that we stored before it began.
     pub fn place_before(&mut self, read_began: Moment) {
         if self.since < read_began {
             self.is_placed = true;
-            self.labels_are_newer = true;
+            self.was_read = true;
         }
         if self.readiness.since < read_began {
             self.readiness.slice_lead = -1;
