@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use crate::model::name::DomainName;
 use crate::model::selector::Labels;
+use crate::util::intern::Interner;
 
 /// An object's name and namespace. They are held as two wire labels, so the
 /// bytes of a question find a Service without being copied.
@@ -27,6 +28,12 @@ impl Key {
             std::iter::once(part.len() as u8).chain(part.bytes().map(|b| b.to_ascii_lowercase()))
         });
         Self(bytes.collect())
+    }
+
+    /// For a name that several objects refer to.
+    pub fn shared(self) -> Self {
+        static KEYS: Interner<[u8]> = Interner::new();
+        Self(KEYS.share(self.0))
     }
 
     pub fn wire(&self) -> &[u8] {
@@ -148,7 +155,7 @@ impl Selection {
 
     /// A named port that the Pod lacks is left out, as the controller does.
     pub fn ports_of(&self, pod: &Pod) -> Arc<[Port]> {
-        sorted_set(self.ports.iter().filter_map(|TargetPort { port, named }| {
+        port_list(self.ports.iter().filter_map(|TargetPort { port, named }| {
             let Some(name) = named else { return Some(port.clone()) };
             let offered =
                 pod.ports.iter().find(|p| p.name == name && p.protocol == port.protocol)?;
@@ -157,7 +164,7 @@ impl Selection {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {
     Tcp,
     Udp,
@@ -179,12 +186,21 @@ impl Protocol {
 }
 
 /// Sorts by number first, which is the order of SRV records.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Port {
     pub number: u16,
     pub protocol: Protocol,
     /// Empty if the port has no name.
     pub name: CompactString,
+}
+
+/// Sorted, and shared with everything else that has the same ports, as every plane does.
+pub fn port_list(ports: impl IntoIterator<Item = Port>) -> Arc<[Port]> {
+    static LISTS: Interner<[Port]> = Interner::new();
+    /// An unused list is freed only at a later sweep, so only short ones are worth it.
+    const LONGEST_SHARED: usize = 8;
+    let list: Arc<[Port]> = sorted_set(ports);
+    if list.len() <= LONGEST_SHARED { LISTS.share(list) } else { list }
 }
 
 #[derive(Debug, PartialEq)]

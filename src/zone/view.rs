@@ -11,7 +11,7 @@ use super::index::Sources;
 use super::lag;
 use super::precedence::{Claim, Verdict};
 use super::unlabelled::UnlabelledSlice;
-use crate::model::object::{Port, Service, ServiceKind, sorted_set};
+use crate::model::object::{Port, Service, ServiceKind, port_list, sorted_set};
 
 #[derive(PartialEq)]
 pub struct View {
@@ -36,7 +36,7 @@ impl View {
 pub struct Members {
     pub hosts: Box<[Host]>,
     pub addresses: Box<[IpAddr]>,
-    pub ports: Box<[Port]>,
+    pub ports: Arc<[Port]>,
     /// There may be other members, which we don't hold.
     pub incomplete: bool,
     /// There probably are, so even the list of them is not ours to give.
@@ -86,12 +86,12 @@ impl Host {
     }
 }
 
-fn all_ports<C: From<Vec<Port>>>(claims: &[&Claim<'_>]) -> C {
+fn all_ports(claims: &[&Claim<'_>]) -> Arc<[Port]> {
     // A slice's endpoints share one list, which is enough to read once.
     let mut lists: Vec<&[Port]> = claims.iter().map(|claim| &*claim.ports).collect();
     lists.sort_unstable_by_key(|list| (list.as_ptr(), list.len()));
     lists.dedup_by_key(|list| (list.as_ptr(), list.len()));
-    sorted_set(lists.into_iter().flatten().cloned())
+    port_list(lists.into_iter().flatten().cloned())
 }
 
 fn count(claims: &[Claim<'_>]) -> MemberCounts {

@@ -21,7 +21,7 @@ const LARGE_SERVICE: usize = 100;
 /// Far more than rebuilding costs for each endpoint, so the writer is mostly free.
 const REST_PER_ENDPOINT: Duration = Duration::from_micros(25);
 /// Bounds the scratch memory of a first sync.
-const SERVICES_PER_PASS: usize = 4096;
+const SERVICES_PER_PASS: usize = 512;
 
 pub struct Writer {
     zone: Arc<Zone>,

@@ -26,7 +26,11 @@ const PAGE_SIZE: u32 = 500;
 enum Page {
     /// The whole list from the server's cache, which is cheapest, but not older than this.
     Cached(u64),
-    /// The start of a consistent read: it has every change made before it was asked for.
+    /// The same, not older than the server's version just before. That is a consistent read: it
+    /// has every change made before it was asked for.
+    Latest,
+    /// The start of a consistent read from etcd, for when the cache can't serve a version. It
+    /// costs the server many times as much.
     First,
     Next(String),
 }
@@ -38,7 +42,7 @@ pub async fn list(link: &mut Link, held: Option<u64>, expiries: &mut Backoff) ->
         // Pods are evidence against the slices stored before their list began, so a cache
         // that may be late won't do for them.
         Some(version) if link.watch.kind != Kind::Pod => Page::Cached(version),
-        _ => Page::First,
+        _ => Page::Latest,
     };
     let mut backoff = Backoff::default();
     let mut silence = FIRST_SILENCE;
@@ -80,8 +84,12 @@ pub async fn list(link: &mut Link, held: Option<u64>, expiries: &mut Backoff) ->
 
 async fn read_page(link: &Link, page: &Page, silence: Duration) -> Result<Position, Failure> {
     let params = selectors(&link.watch);
+    let cached = |oldest: u64| {
+        selectors(&link.watch).at(&oldest.to_string()).matching(VersionMatch::NotOlderThan)
+    };
     let params = match page {
-        Page::Cached(held) => params.at(&held.to_string()).matching(VersionMatch::NotOlderThan),
+        Page::Cached(held) => cached(*held),
+        Page::Latest => cached(current_version(link, silence).await?),
         Page::First => params.limit(PAGE_SIZE),
         Page::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
     };
@@ -100,21 +108,32 @@ async fn read_page(link: &Link, page: &Page, silence: Duration) -> Result<Positi
 /// Announces a restore if etcd's version is below `held`. Such a server would accept our
 /// watch and send nothing.
 pub fn check_version(link: &Link, held: u64) -> impl Future<Output = Result<(), Failure>> + use<> {
+    let version = current_version(link, LONGEST_QUEUE);
+    let connector = link.connector.clone();
+    async move {
+        let version = version.await?;
+        if version < held {
+            connector.restores.announce(held, version).await;
+        }
+        Ok(())
+    }
+}
+
+/// By a consistent list that is as small as can be.
+fn current_version(
+    link: &Link,
+    patience: Duration,
+) -> impl Future<Output = Result<u64, Failure>> + use<> {
     let params = selectors(&link.watch).limit(1);
     let request = Request::new(link.watch.path(Some("default"))).list(&params);
-    let response = link.open(request, LONGEST_QUEUE);
-    let connector = link.connector.clone();
+    let response = link.open(request, patience);
     async move {
         let mut body = response.await?;
         let mut items = ListItems::default();
         while let Some(chunk) = body.next(FIRST_SILENCE).await? {
             items.push(&chunk, |_| {})?;
         }
-        let version = Position::of(items.envelope())?.version;
-        if version < held {
-            connector.restores.announce(held, version).await;
-        }
-        Ok(())
+        Ok(Position::of(items.envelope())?.version)
     }
 }
 

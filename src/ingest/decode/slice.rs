@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Metadata, Raw, RawPort, Text, lower_case, text};
 use crate::model::name;
-use crate::model::object::{Endpoint, Key, Object, Slice, Uid, sorted_set};
+use crate::model::object::{Endpoint, Key, Object, Slice, Uid, port_list};
 
 pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
@@ -51,7 +51,7 @@ impl Reference {
         // The API server doesn't check a reference, and we put its parts into requests.
         let could_exist = name::is_label(namespace) && is_object_name(name);
         let is_pod = text(&self.kind).is_none_or(|kind| kind == "Pod");
-        (is_pod && could_exist).then(|| (Key::new(namespace, name), Uid::new(uid)))
+        (is_pod && could_exist).then(|| (Key::new(namespace, name).shared(), Uid::new(uid)))
     }
 }
 
@@ -98,7 +98,7 @@ impl RawEndpoint {
 fn empty_slice(metadata: &Metadata<Labels>, key: Key) -> Option<Slice> {
     let labels = metadata.labels.as_ref()?;
     Some(Slice {
-        service: Key::new(key.namespace(), text(&labels.service)?),
+        service: Key::new(key.namespace(), text(&labels.service)?).shared(),
         key,
         version: metadata.version(),
         created: metadata.created(),
@@ -133,7 +133,7 @@ impl Raw for RawSlice {
                 }
             }
             slice.endpoints = endpoints.into();
-            slice.ports = sorted_set(self.ports.iter().flatten().filter_map(|p| p.slim(problem)));
+            slice.ports = port_list(self.ports.iter().flatten().filter_map(|p| p.slim(problem)));
             slice.incomplete = problem.is_some();
         }
         Some(Object::Slice(Arc::new(slice)))

@@ -112,7 +112,7 @@ impl History {
                 _ => false,
             };
             if write.self_registered {
-                statement.earlier_addresses = self.addresses_before(&id, dropped.first());
+                statement.set_earlier_addresses(self.addresses_before(&id, dropped.first()));
             }
             self.statements.insert(id, statement);
         }
@@ -149,7 +149,7 @@ impl History {
                 self.past.revive(id.uid, &[id.address]);
             }
             addresses.push(old_id.address);
-            addresses.extend(&old.earlier_addresses);
+            addresses.extend(old.earlier_addresses());
         }
         addresses.truncate(MAX_EARLIER_ADDRESSES);
         addresses

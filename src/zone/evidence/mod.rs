@@ -184,7 +184,7 @@ impl Evidence {
         let statement = endpoint.pod.as_ref().and_then(|(pod, uid)| {
             self.histories.get(pod)?.statement(&StatementId::new(slice, *uid, endpoint.address))
         });
-        statement.is_some_and(|s| s.was_read || s.former_labels.iter().any(did_select))
+        statement.is_some_and(|s| s.was_read || s.former_labels().iter().any(did_select))
     }
 
     /// The newest that we know of a watched Pod, from the watch or from a read.

@@ -94,6 +94,6 @@ fn status_trails(id: &StatementId, statement: &Statement, pod: &Pod) -> bool {
     let reported = pod.address_like(id.address);
     statement.last_write.self_registered
         && reported.is_none_or(|address| {
-            statement.follows_status || statement.earlier_addresses.contains(&address)
+            statement.follows_status || statement.earlier_addresses().contains(&address)
         })
 }

@@ -1,5 +1,6 @@
 //! One endpoint's word that a Pod has an address, followed through the rewrites of its slice.
 
+use std::hash::BuildHasher;
 use std::net::IpAddr;
 
 use super::Standing;
@@ -14,14 +15,16 @@ const MAX_FORMER_LABELS: usize = 4;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct StatementId {
     pub service: Key,
-    slice: Key,
+    /// A hash of the slice's name, which is only ever compared.
+    slice: u64,
     pub uid: Uid,
     pub address: IpAddr,
 }
 
 impl StatementId {
     pub fn new(slice: &Slice, uid: Uid, address: IpAddr) -> Self {
-        Self { service: slice.service.clone(), slice: slice.key.clone(), uid, address }
+        let name = foldhash::quality::FixedState::default().hash_one(&slice.key);
+        Self { service: slice.service.clone(), slice: name, uid, address }
     }
 }
 
@@ -45,9 +48,6 @@ pub struct Statement {
     pub standing: Standing,
     /// Whether what we know of the Pod is known to be at least as new.
     pub is_placed: bool,
-    /// For a self-registered one: addresses that the Pod had before this was written. While its
-    /// status shows one of them, the status trails the slice.
-    pub earlier_addresses: Vec<IpAddr>,
     /// For a self-registered one: whether an ordinary slice has said the same.
     pub was_echoed: bool,
     /// For a self-registered one: whether an older ordinary slice has the address in the status.
@@ -55,8 +55,18 @@ pub struct Statement {
     pub readiness: Readiness,
     /// Whether the Pod was read since this was stored.
     pub was_read: bool,
-    /// The last few sets of labels that the Pod has had, and lost, since this was stored.
-    pub former_labels: Vec<Labels>,
+    /// Boxed, since few statements have any and there are three for each Pod.
+    former: Option<Box<Former>>,
+}
+
+/// Earlier states of a statement's Pod.
+#[derive(Default)]
+struct Former {
+    /// For a self-registered statement: addresses that the Pod had before it was written. While
+    /// its status shows one of them, the status trails the slice.
+    addresses: Vec<IpAddr>,
+    /// The last few sets of labels that the Pod has had, and lost, since it was stored.
+    labels: Vec<Labels>,
 }
 
 impl Statement {
@@ -67,20 +77,34 @@ impl Statement {
             last_write: write,
             standing: Standing::Ahead,
             is_placed: false,
-            earlier_addresses: Vec::new(),
             was_echoed: false,
             follows_status: false,
             readiness: Readiness { ready, since: write.at, slice_lead: 0 },
             was_read: false,
-            former_labels: Vec::new(),
+            former: None,
         }
     }
 
-    pub fn note_former_labels(&mut self, labels: &Labels) {
-        if self.former_labels.len() == MAX_FORMER_LABELS {
-            self.former_labels.remove(0);
+    pub fn earlier_addresses(&self) -> &[IpAddr] {
+        self.former.as_ref().map_or(&[], |former| &former.addresses)
+    }
+
+    pub fn set_earlier_addresses(&mut self, addresses: Vec<IpAddr>) {
+        if !addresses.is_empty() {
+            self.former.get_or_insert_default().addresses = addresses;
         }
-        self.former_labels.push(labels.clone());
+    }
+
+    pub fn former_labels(&self) -> &[Labels] {
+        self.former.as_ref().map_or(&[], |former| &former.labels)
+    }
+
+    pub fn note_former_labels(&mut self, labels: &Labels) {
+        let former = &mut self.former.get_or_insert_default().labels;
+        if former.len() == MAX_FORMER_LABELS {
+            former.remove(0);
+        }
+        former.push(labels.clone());
     }
 
     /// Notes a consistent read of the Pod, which is newer than all that we stored before it began.

@@ -34,16 +34,29 @@ fn retry_after_is_obeyed_for_lists_and_watches() {
     relay.inject(move |request| match request.verb {
         _ if request.resource != SLICES => None,
         Verb::List => list.take(),
-        _ => watch.take().or_else(|| later.take()),
+        Verb::Check => None,
+        Verb::Watch => watch.take().or_else(|| later.take()),
     });
     let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
     cluster.create(service.slice(2));
 
-    relay.wait_for(1, |request| request.is(Verb::Check, SLICES));
+    relay.wait_for(3, |request| request.is(Verb::Check, SLICES));
     service.wait_for(&slicedns, &[1, 2], wait::CHANGE);
     let requests = relay.requests(|request| request.resource == SLICES && !request.is_probe());
     let verbs: Vec<_> = requests.iter().map(|request| request.verb).collect();
-    assert_eq!(verbs, [Verb::List, Verb::List, Verb::Watch, Verb::Watch, Verb::Watch, Verb::Check]);
+    assert_eq!(
+        verbs,
+        [
+            Verb::Check,
+            Verb::List,
+            Verb::Check,
+            Verb::List,
+            Verb::Watch,
+            Verb::Watch,
+            Verb::Watch,
+            Verb::Check
+        ]
+    );
     for pair in requests.windows(2).filter(|pair| pair[0].fault.is_some()) {
         assert!(pair[1].at - pair[0].at >= Duration::from_secs(3), "{pair:#?}");
     }

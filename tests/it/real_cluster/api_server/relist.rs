@@ -6,7 +6,7 @@ use super::fixture::*;
 use crate::support::cluster::Cluster;
 use crate::support::dns::while_asking;
 use crate::support::http_relay::{Fault, HttpRelay, Request, Verb};
-use crate::support::objects::{Service, Slice};
+use crate::support::objects::{Service, Slice, namespace};
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::tcp_relay::{Network, TcpRelay};
 use crate::support::wait;
@@ -187,9 +187,9 @@ fn a_restore_that_one_watch_finds_makes_all_list_again() {
     cluster.restore_empty_etcd();
     Headless::create(&cluster, "db", &[3]);
     cluster.create(Service::external_name("default", "alias", "after.example.com"));
-    // Only the watch on slices can learn the server's version.
+    // Only the watch on slices can resume, and so learn the server's version.
     relay.inject(|request| {
-        let is_blind = request.resource == "services" && request.verb != Verb::List;
+        let is_blind = request.resource == "services" && request.verb == Verb::Watch;
         is_blind.then_some(Fault::Hang)
     });
 
@@ -211,13 +211,22 @@ fn first_lists_and_every_list_of_pods_are_consistent_reads() {
     let service = Headless::create(&cluster, "consistent", &[1]);
     let relay = HttpRelay::start(&cluster);
     let mut serve = service.serve(&relay.kubeconfig);
+    let write = |name| -> u64 {
+        let written = cluster.create(namespace(name));
+        written["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+    };
+    let before_start = write("before-start");
     let _slicedns = Slicedns::start(serve.args(["--pod-selector", "app=consistent"]));
+    let before_relist = write("before-relist");
     relay.inject(|request| (request.verb == Verb::Watch).then_some(Fault::ErrorEvent(410)));
     relay.disconnect();
 
-    for (resource, relist_is_cached) in [("services", true), (SLICES, true), ("pods", false)] {
+    let oldest_allowed = |resource: &str, index: usize| -> u64 {
         let lists = relay.wait_for(2, |request| request.is(Verb::List, resource));
-        assert_eq!(lists[0].param("resourceVersion"), None, "{resource}");
-        assert_eq!(lists[1].param("resourceVersion").is_some(), relist_is_cached, "{resource}");
+        lists[index].param("resourceVersion").unwrap().parse().unwrap()
+    };
+    for resource in ["services", SLICES, "pods"] {
+        assert!(oldest_allowed(resource, 0) >= before_start, "{resource}");
     }
+    assert!(oldest_allowed("pods", 1) >= before_relist);
 }
