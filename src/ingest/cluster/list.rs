@@ -26,11 +26,10 @@ const PAGE_SIZE: u32 = 500;
 enum Page {
     /// The whole list from the server's cache, which is cheapest, but not older than this.
     Cached(u64),
-    /// The same, not older than the server's version just before. That is a consistent read: it
-    /// has every change made before it was asked for.
+    /// The start of a consistent read, which has every change made before it was asked for. It
+    /// comes from the cache if that is up to date, and else is the same as `First`.
     Latest,
-    /// The start of a consistent read from etcd, for when the cache can't serve a version. It
-    /// costs the server many times as much.
+    /// The start of a consistent read from etcd, which costs the server many times as much.
     First,
     Next(String),
 }
@@ -84,12 +83,13 @@ pub async fn list(link: &mut Link, held: Option<u64>, expiries: &mut Backoff) ->
 
 async fn read_page(link: &Link, page: &Page, silence: Duration) -> Result<Position, Failure> {
     let params = selectors(&link.watch);
-    let cached = |oldest: u64| {
-        selectors(&link.watch).at(&oldest.to_string()).matching(VersionMatch::NotOlderThan)
-    };
+    let cached = |oldest: u64| from_cache(&link.watch, oldest);
     let params = match page {
         Page::Cached(held) => cached(*held),
-        Page::Latest => cached(current_version(link, silence).await?),
+        Page::Latest => match version_of_a_current_cache(link, silence).await? {
+            Some(version) => cached(version),
+            None => params.limit(PAGE_SIZE),
+        },
         Page::First => params.limit(PAGE_SIZE),
         Page::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
     };
@@ -119,12 +119,29 @@ pub fn check_version(link: &Link, held: u64) -> impl Future<Output = Result<(), 
     }
 }
 
-/// By a consistent list that is as small as can be.
+/// From Kubernetes 1.31 on, with an etcd that reports its progress, a consistent read brings the
+/// cache up to date. Other servers would make a list wait 3 s for a cache that is behind, and fail.
+async fn version_of_a_current_cache(
+    link: &Link,
+    patience: Duration,
+) -> Result<Option<u64>, Failure> {
+    let current = current_version(link, patience).await?;
+    let cached = version_of_small_list(link, from_cache(&link.watch, 1), patience).await?;
+    Ok((cached >= current).then_some(current))
+}
+
 fn current_version(
     link: &Link,
     patience: Duration,
 ) -> impl Future<Output = Result<u64, Failure>> + use<> {
-    let params = selectors(&link.watch).limit(1);
+    version_of_small_list(link, selectors(&link.watch).limit(1), patience)
+}
+
+fn version_of_small_list(
+    link: &Link,
+    params: ListParams,
+    patience: Duration,
+) -> impl Future<Output = Result<u64, Failure>> + use<> {
     let request = Request::new(link.watch.path(Some("default"))).list(&params);
     let response = link.open(request, patience);
     async move {
@@ -135,6 +152,10 @@ fn current_version(
         }
         Ok(Position::of(items.envelope())?.version)
     }
+}
+
+fn from_cache(watch: &Watch, oldest: u64) -> ListParams {
+    selectors(watch).at(&oldest.to_string()).matching(VersionMatch::NotOlderThan)
 }
 
 fn selectors(watch: &Watch) -> ListParams {

@@ -221,12 +221,14 @@ fn first_lists_and_every_list_of_pods_are_consistent_reads() {
     relay.inject(|request| (request.verb == Verb::Watch).then_some(Fault::ErrorEvent(410)));
     relay.disconnect();
 
+    // A list that names no version is the latest.
     let oldest_allowed = |resource: &str, index: usize| -> u64 {
         let lists = relay.wait_for(2, |request| request.is(Verb::List, resource));
-        lists[index].param("resourceVersion").unwrap().parse().unwrap()
+        lists[index].param("resourceVersion").map_or(u64::MAX, |version| version.parse().unwrap())
     };
     for resource in ["services", SLICES, "pods"] {
         assert!(oldest_allowed(resource, 0) >= before_start, "{resource}");
     }
     assert!(oldest_allowed("pods", 1) >= before_relist);
+    assert!(oldest_allowed(SLICES, 1) < u64::MAX, "a relist of slices may come from the cache");
 }

@@ -77,7 +77,7 @@ fn a_watch_that_alone_goes_silent_is_stood_in_for_and_replaced() {
     cluster.delete(&service.slice(2).into());
     service.wait_for(&slicedns, &[1, 3], CATCH_UP);
     wait_for_metric(1.0, || errors(&slicedns, "timeout"));
-    relay.wait_for(2, |request| request.is(Verb::Check, SLICES));
+    relay.wait_for(3, |request| request.is(Verb::Check, SLICES));
     assert_eq!(long_watches(&relay), 2);
     assert_eq!(relists(&slicedns), 0.0);
 }
