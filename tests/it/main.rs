@@ -16,6 +16,7 @@ mod lifecycle;
 mod load;
 mod logs;
 mod metrics;
+mod openshift_patch;
 mod real_cluster;
 mod register;
 mod saved_text;

@@ -63,7 +63,7 @@ Example, in an init container:
 Examples:
   slicedns wiring coredns --server 172.30.0.53 --pod-cidr 10.128.0.0/14
   slicedns wiring coredns --server 172.30.0.53 --suffix --namespace clusters-demo
-  slicedns wiring openshift --server 172.30.0.53 --namespace clusters-demo")]
+  slicedns wiring openshift --server 172.30.0.53 --standby 172.30.0.54")]
     Wiring(wiring::WiringArgs),
     /// Show why a name or an address gives its answer
     #[command(after_help = "\

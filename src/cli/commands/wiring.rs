@@ -2,8 +2,9 @@
 
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, value_parser};
 use ipnet::IpNet;
 
@@ -11,11 +12,12 @@ use crate::cli::config::{DEFAULT_ZONE, values};
 use crate::model::name::DomainName;
 use crate::model::object::sorted_set;
 use crate::model::scope::{ServicePattern, parse_zone};
-use crate::tools::wiring::{Form, Platform, Wiring};
-use crate::util::logging;
+use crate::tools::wiring::{Form, Platform, Wiring, openshift};
+use crate::util::{logging, text};
 
 /// `forward` takes 15 upstreams, and one is the fallback.
 const MAX_SERVERS: usize = 14;
+const MAX_OBJECT_MIB: u64 = 2;
 /// A shard has both, with a dash and its own name after them.
 const ETCD_SERVICES: [&str; 2] = ["etcd-discovery", "etcd-client"];
 
@@ -49,6 +51,14 @@ pub struct WiringArgs {
     #[arg(long, conflicts_with_all = ["namespace", "service"])]
     all_services: bool,
 
+    /// For OpenShift: a stock CoreDNS to fall back on. One entry then covers every control plane
+    #[arg(long, value_name = "IP", value_parser = values::dns_server, conflicts_with_all = ["namespace", "service"])]
+    standby: Option<SocketAddr>,
+
+    /// For OpenShift: dns.operator/default as it is now, whose other servers are kept; - is stdin
+    #[arg(long, value_name = "PATH")]
+    current: Option<PathBuf>,
+
     /// The cluster's DNS domain
     #[arg(long, value_name = "NAME", value_parser = parse_zone, default_value = DEFAULT_ZONE)]
     zone: DomainName,
@@ -65,8 +75,16 @@ pub struct WiringArgs {
 impl WiringArgs {
     pub fn checked(self) -> Result<Wiring> {
         let Self { platform, zone, port, fallback_port, .. } = self;
+        ensure!(
+            platform == Platform::Openshift || (self.standby.is_none() && self.current.is_none()),
+            "--standby and --current are for openshift; leave them out"
+        );
+        ensure!(
+            self.standby.is_none_or(|standby| !self.server.contains(&standby)),
+            "--standby is one of the --server addresses; give the stock CoreDNS's"
+        );
         let form = match () {
-            _ if self.all_services => Form::AllServices,
+            _ if self.all_services || self.standby.is_some() => Form::AllServices,
             _ if self.suffix || platform == Platform::Openshift => Form::Suffixes,
             _ => Form::View,
         };
@@ -97,7 +115,7 @@ impl WiringArgs {
         }
         let (servers, pod_cidrs, namespaces) =
             (self.server, self.pod_cidr, sorted_set(self.namespace));
-        Ok(Wiring {
+        let wiring = Wiring {
             platform,
             servers,
             zone,
@@ -107,8 +125,19 @@ impl WiringArgs {
             form,
             port,
             fallback_port,
-        })
+            standby: self.standby,
+            other_servers: self.current.as_deref().map(read_other_servers).transpose()?,
+        };
+        openshift::check_zones(&wiring)?;
+        Ok(wiring)
     }
+}
+
+fn read_other_servers(path: &Path) -> Result<Vec<serde_json::Value>> {
+    let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+    let servers =
+        text::read(source, MAX_OBJECT_MIB).and_then(|text| openshift::other_servers(&text));
+    servers.with_context(|| format!("--current {}", path.display()))
 }
 
 pub fn run(wiring: &Wiring) -> Result<()> {

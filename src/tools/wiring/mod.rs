@@ -1,6 +1,7 @@
 //! What to give the cluster's DNS so that it hands etcd's names to slicedns.
 
 mod corefile;
+pub mod openshift;
 mod reverse_zones;
 
 use std::net::SocketAddr;
@@ -37,6 +38,10 @@ pub struct Wiring {
     /// CoreDNS's own port, and the one for the suffix form's fallback.
     pub port: u16,
     pub fallback_port: u16,
+    /// On OpenShift: a stock CoreDNS that answers when slicedns can't.
+    pub standby: Option<SocketAddr>,
+    /// On OpenShift: the owner's entries of `spec.servers`, if we were shown them.
+    pub other_servers: Option<Vec<serde_json::Value>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +67,7 @@ impl Wiring {
             ),
             Platform::Openshift => (
                 "Apply with: oc patch dns.operator/default --type merge --patch-file FILE",
-                self.operator_patch(),
+                openshift::patch(self),
             ),
         };
         let warnings = self.warnings().into_iter().map(|text| comment(&format!("WARNING: {text}")));
@@ -71,13 +76,16 @@ impl Wiring {
 
     /// What this wiring can break, or leaves undone.
     pub fn warnings(&self) -> Vec<String> {
+        if self.standby.is_some() {
+            return openshift::warnings_with_a_standby(self);
+        }
         let (is_openshift, has_fallback) =
             (self.platform == Platform::Openshift, self.form == Form::View);
         let zone = &self.zone;
         let warnings = [
-            (is_openshift, "The DNS operator routes by suffix only, and has no fallback: a name that slicedns refuses fails, and while every replica is down so does every name below these zones. Never add the cluster's own DNS as an upstream, which would loop.".to_owned()),
+            (is_openshift, "The DNS operator routes by suffix only, and has no fallback: a name that slicedns refuses fails, and while every replica is down so does every name below these zones. Never add the cluster's own DNS as an upstream, which would loop. The form with --standby fails open.".to_owned()),
             (is_openshift, "The operator's cache can't be turned off. An old address can be served for 5 s or more, a denial for up to 30 s, and SERVFAIL for 5 s.".into()),
-            (is_openshift, "This patch replaces spec.servers. Copy into it any entries that you have there.".into()),
+            (is_openshift && self.other_servers.is_none(), openshift::REPLACES_SERVERS.into()),
             (!is_openshift && !has_fallback, format!("This form falls back when slicedns is down or hung, but not when it answers REFUSED or SERVFAIL, so slicedns must serve these Services. The fallback on port {} is a second kubernetes plugin, which doubles CoreDNS's watches and memory.", self.fallback_port)),
             (self.form == Form::Suffixes && self.namespaces.is_empty(), format!("A suffix names one namespace, and {EXAMPLE_NAMESPACE} is only an example. Give yours with --namespace, or hand over every Service with --all-services.")),
             (self.form == Form::Suffixes, format!("Check that slicedns's --service (chart value services) covers {}. An upgrade that reuses older values serves etcd-discovery alone. A suffix can't match shards: name each with --service.", joined(&self.services))),
@@ -104,17 +112,6 @@ impl Wiring {
             own.collect()
         };
         [forward, reverse_zones(&self.pod_cidrs)].concat()
-    }
-
-    fn operator_patch(&self) -> String {
-        let zones: String =
-            self.suffixes().iter().map(|zone| format!("        - {zone}\n")).collect();
-        let upstreams: String =
-            self.servers.iter().map(|s| format!("          - \"{s}\"\n")).collect();
-        format!(
-            "spec:\n  servers:\n    - name: slicedns\n      zones:\n{zones}      \
-             forwardPlugin:\n        policy: Sequential\n        upstreams:\n{upstreams}"
-        )
     }
 }
 
