@@ -48,6 +48,10 @@ reverse-cidr: []
 # Answer only clients in these ranges; others are REFUSED. Empty: every client.
 allow: []
 
+# Relay the zone's and the reverse zones' other names to these stock CoreDNS servers, in
+# this order, instead of refusing them. The port is 53 unless given.
+fallback: []
+
 # UDP threads for each address, and TCP threads in all.
 # Unset: the CPUs that cgroup and affinity allow.
 workers:

@@ -10,6 +10,7 @@ mod admin;
 mod bad_input;
 mod docs;
 mod explain;
+mod fallback;
 mod files;
 mod fixtures;
 mod lifecycle;

@@ -1,6 +1,7 @@
 //! `slicedns serve`: start, sync, answer, and stop in good order.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,8 @@ use tracing::{error, info, warn};
 
 use super::signals::Signals;
 use crate::cli::config::ServeArgs;
-use crate::dns::server::{self, Server};
+use crate::dns::fallback::Fallback;
+use crate::dns::server::{self, Answering, Server};
 use crate::ingest::cluster::{Connector, watches_for};
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::{self, FeedStatus};
@@ -94,8 +96,12 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     let workers = args
         .workers
         .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-    let server =
-        Server::start(ports, workers, args.responder(&zone), args.query_log, &metrics, health)?;
+    let answering = Answering {
+        responder: args.responder(&zone),
+        fallback: Fallback::new(&args.fallback, &scope.zone),
+        log_every: NonZeroU32::new(args.query_log),
+    };
+    let server = Server::start(ports, workers, answering, &metrics, health)?;
     health.enter(Phase::Serving);
     let census = zone.census();
     info!(

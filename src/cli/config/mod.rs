@@ -67,6 +67,10 @@ pub struct ServeArgs {
     #[arg(long, value_name = "CIDR", num_args = 1.., value_delimiter = ',', value_parser = values::cidr)]
     pub allow: Vec<IpNet>,
 
+    /// Relay what isn't ours to a stock CoreDNS instead of refusing it; the port is 53 unless given
+    #[arg(long, value_name = "ADDR", num_args = 1.., value_delimiter = ',', value_parser = values::dns_server)]
+    pub fallback: Vec<SocketAddr>,
+
     /// UDP threads for each address [default: the CPUs that cgroup and affinity allow]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub workers: Option<u16>,

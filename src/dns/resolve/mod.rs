@@ -39,6 +39,8 @@ pub enum Outcome<'z> {
     NxDomain,
     /// Not ours to say, so a forwarder should try its next upstream.
     Refused,
+    /// Refused too, but outside the cluster's names, so that no fallback is asked either.
+    Forbidden,
     ServFail,
 }
 
@@ -57,7 +59,7 @@ pub fn resolve<'z>(
     qtype: RecordType,
 ) -> Answer<'z> {
     if matches!(qtype, RecordType::AXFR | RecordType::IXFR) {
-        return Answer::new(Outcome::Refused, 0);
+        return Answer::new(Outcome::Forbidden, 0);
     }
     let Some(outcome) = forward(zone, scope, name, qtype) else {
         return reverse::resolve(zone, scope, name, qtype);

@@ -38,7 +38,7 @@ pub fn resolve<'z>(
 ) -> Answer<'z> {
     let in_tree = |tree: &'static Tree| Some((tree, tree.read(name)?));
     let Some((tree, spelled)) = in_tree(&V4).or_else(|| in_tree(&V6)) else {
-        return Answer::new(Outcome::Refused, 0);
+        return Answer::new(Outcome::Forbidden, 0);
     };
     // The widest `--reverse-cidr` around the name, rounded up to whole labels, is its zone.
     let apex_labels = (scope.reverse_cidrs.iter())

@@ -7,8 +7,9 @@ use std::time::Instant;
 
 use tracing::info;
 
+use crate::dns::fallback::{Admitted, Fallback, Relayed};
 use crate::dns::wire::parse::{Parsed, parse};
-use crate::dns::wire::{Responder, Summary};
+use crate::dns::wire::{Responder, Summary, Transport};
 use crate::model::name::Dotted;
 use crate::ops::metrics::QueryCounters;
 use crate::util::logging::QUERY_LOG;
@@ -16,54 +17,104 @@ use crate::util::logging::QUERY_LOG;
 /// One query in this many is timed.
 const LATENCY_SAMPLING: u32 = 256;
 
+/// What every handler answers with.
+pub struct Answering {
+    pub responder: Responder,
+    pub fallback: Option<Arc<Fallback>>,
+    pub log_every: Option<NonZeroU32>,
+}
+
 pub struct Handler {
-    responder: Arc<Responder>,
+    answering: Arc<Answering>,
     pub counters: Arc<QueryCounters>,
-    log_every: Option<NonZeroU32>,
     handled: u32,
 }
 
+/// A query whose reply has to come from the fallback.
+pub struct Relay {
+    admitted: Admitted,
+    pub counters: Arc<QueryCounters>,
+    /// The query and its client, if it is one that the log samples.
+    to_log: Option<(Vec<u8>, IpAddr)>,
+}
+
 impl Handler {
-    pub fn new(responder: &Arc<Responder>, counters: &Arc<QueryCounters>, log_every: u32) -> Self {
+    pub fn new(answering: &Arc<Answering>, counters: &Arc<QueryCounters>) -> Self {
         Self {
-            responder: responder.clone(),
+            answering: answering.clone(),
             counters: counters.clone(),
-            log_every: NonZeroU32::new(log_every),
             // A random start keeps short connections from being sampled always, or never.
             handled: fastrand::u32(..),
         }
     }
 
-    /// Leaves `reply` empty if none is due.
+    /// Leaves `reply` empty if none is due, or if it returns a relay that will bring one.
     #[inline]
-    pub fn handle(&mut self, query: &[u8], client: IpAddr, reply: &mut Vec<u8>) {
+    pub fn handle(
+        &mut self,
+        query: &[u8],
+        client: IpAddr,
+        reply: &mut Vec<u8>,
+    ) -> Option<Box<Relay>> {
+        let Answering { responder, fallback, log_every } = &*self.answering;
         self.handled = self.handled.wrapping_add(1);
+        let is_logged = log_every.is_some_and(|every| self.handled % every == 0);
         let started = self.handled.is_multiple_of(LATENCY_SAMPLING).then(Instant::now);
-        let summary = self.responder.respond(query, client, self.counters.transport, reply);
+        let mut summary = responder.respond(query, client, self.counters.transport, reply);
+        if let Some(fallback) = fallback
+            && summary.is_some_and(|summary| summary.may_relay)
+        {
+            match fallback.admit(query) {
+                Ok(admitted) => {
+                    reply.clear();
+                    let to_log = is_logged.then(|| (query.to_vec(), client));
+                    return Some(Box::new(Relay {
+                        admitted,
+                        counters: self.counters.clone(),
+                        to_log,
+                    }));
+                }
+                Err(Some(at_once)) => {
+                    reply.clone_from(&at_once.bytes);
+                    summary = Some(at_once.summary);
+                }
+                Err(None) => {}
+            }
+        }
         self.counters.count(summary);
         if let Some(started) = started {
             self.counters.latency.observe(started.elapsed());
         }
-        if self.log_every.is_some_and(|every| self.handled % every == 0) {
-            self.log(query, client, summary, reply.len());
+        if let Some(summary) = summary.filter(|_| is_logged) {
+            log(query, client, self.counters.transport, summary, reply.len());
         }
+        None
     }
+}
 
-    #[cold]
-    fn log(&self, query: &[u8], client: IpAddr, summary: Option<Summary>, bytes: usize) {
-        let (Parsed::Query(query), Some(Summary { qtype, rcode, .. })) = (parse(query), summary)
-        else {
-            return;
-        };
-        info!(
-            target: QUERY_LOG,
-            client = %client.to_canonical(),
-            transport = %self.counters.transport.label(),
-            name = %Dotted(&query.name),
-            qtype = %qtype,
-            rcode = %format!("{rcode:?}").to_ascii_uppercase(),
-            bytes,
-            "query"
-        );
+impl Relay {
+    pub async fn reply(self) -> Option<Vec<u8>> {
+        let transport = self.counters.transport;
+        let Relayed { bytes, summary } = self.admitted.relay(transport).await?;
+        self.counters.count(Some(summary));
+        if let Some((query, client)) = self.to_log {
+            log(&query, client, transport, summary, bytes.len());
+        }
+        Some(bytes)
     }
+}
+
+#[cold]
+fn log(query: &[u8], client: IpAddr, transport: Transport, summary: Summary, bytes: usize) {
+    let Parsed::Query(query) = parse(query) else { return };
+    info!(
+        target: QUERY_LOG,
+        client = %client.to_canonical(),
+        transport = %transport.label(),
+        name = %Dotted(&query.name),
+        qtype = %summary.qtype,
+        rcode = %format!("{:?}", summary.rcode).to_ascii_uppercase(),
+        bytes,
+        "query"
+    );
 }

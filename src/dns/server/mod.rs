@@ -20,13 +20,14 @@ use anyhow::{Context, Result};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use crate::dns::wire::Responder;
+use crate::dns::fallback;
 use crate::ops::health::Health;
 use crate::ops::metrics::Metrics;
 use connections::Connections;
 use handler::Handler;
 
 pub use bind::{Reserved, listen, reserve};
+pub use handler::Answering;
 
 const MAX_TCP_CONNECTIONS: usize = 4096;
 /// File descriptors that DNS clients can't take from watches and probes.
@@ -45,15 +46,19 @@ impl Server {
     pub fn start(
         ports: Vec<Reserved>,
         workers: usize,
-        responder: Responder,
-        log_every: u32,
+        answering: Answering,
         metrics: &Metrics,
         health: &Health,
     ) -> Result<Self> {
-        let responder = Arc::new(responder);
+        let answering = Arc::new(answering);
         let spare_files =
             sys::raise_file_limit().saturating_sub(RESERVED_FILES + ports.len() * workers);
-        let connections = Connections::new(spare_files.clamp(16, MAX_TCP_CONNECTIONS));
+        let relays = match answering.fallback {
+            Some(_) => (spare_files / 4).clamp(16, fallback::MAX_IN_FLIGHT),
+            None => 0,
+        };
+        let connections =
+            Connections::new(spare_files.saturating_sub(relays).clamp(16, MAX_TCP_CONNECTIONS));
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(workers)
             .thread_name("tcp")
@@ -66,14 +71,19 @@ impl Server {
         let server = Self { tcp_runtime: Some(runtime), connections, draining };
         let _entered = handle.enter();
         handle.spawn(health.pulse("tcp").keep_beating());
+        if let Some(fallback) = &answering.fallback {
+            metrics.add_fallback(fallback.clone());
+            fallback.start(relays);
+        }
         for port in ports {
             for _ in 0..workers {
                 let socket = Arc::new(port.open_udp()?);
-                let handler = Handler::new(&responder, &metrics.add_udp(socket.clone()), log_every);
+                let handler = Handler::new(&answering, &metrics.add_udp(socket.clone()));
                 udp::spawn(socket, handler, health.pulse("udp"))?;
             }
-            let (responder, counters) = (responder.clone(), tcp_counters.clone());
-            let handler = move || Handler::new(&responder, &counters, log_every);
+            let answering = answering.clone();
+            let counters = tcp_counters.clone();
+            let handler = move || Handler::new(&answering, &counters);
             handle.spawn(tcp::accept(
                 port.open_tcp()?,
                 server.connections.clone(),

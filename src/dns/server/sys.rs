@@ -7,7 +7,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
-use libc::{c_int, cmsghdr, in_pktinfo, in6_pktinfo, iovec, mmsghdr, sockaddr_in6, socklen_t};
+use libc::{
+    c_int, cmsghdr, in_pktinfo, in6_pktinfo, iovec, mmsghdr, msghdr, sockaddr_in6, socklen_t,
+};
 use socket2::Socket;
 
 const BATCH: usize = 64;
@@ -17,12 +19,14 @@ const MAX_QUERY: usize = 4096;
 const REPLY_CAPACITY: usize = 2048;
 
 /// The one control message that we ask for, laid out as the kernel does.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Control {
     header: cmsghdr,
     info: PacketInfo,
 }
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 union PacketInfo {
     v4: in_pktinfo,
@@ -65,7 +69,7 @@ impl Batch {
     pub fn exchange(
         &mut self,
         socket: &UdpSocket,
-        mut answer: impl FnMut(&[u8], IpAddr, &mut Vec<u8>),
+        mut answer: impl FnMut(&[u8], Client<'_>, &mut Vec<u8>),
     ) -> io::Result<usize> {
         let received = self.receive(socket)?;
         let mut queued = 0;
@@ -73,7 +77,8 @@ impl Batch {
             self.slots.iter_mut().zip(&mut self.replies).take(received).enumerate()
         {
             let mut header = self.headers[index];
-            answer(&slot.query[..MAX_QUERY.min(header.msg_len as usize)], slot.peer_ip(), reply);
+            let client = Client { slot, header: &header.msg_hdr };
+            answer(&slot.query[..MAX_QUERY.min(header.msg_len as usize)], client, reply);
             if reply.is_empty() {
                 continue;
             }
@@ -137,6 +142,56 @@ impl Batch {
             next += sent.max(1) as usize;
         }
         unsent
+    }
+}
+
+/// Who sent one datagram of a batch, and to which of our addresses.
+pub struct Client<'a> {
+    slot: &'a Slot,
+    header: &'a msghdr,
+}
+
+impl Client<'_> {
+    #[inline]
+    pub fn ip(&self) -> IpAddr {
+        self.slot.peer_ip()
+    }
+
+    /// For a reply that is sent after the batch.
+    pub fn return_address(&self) -> ReturnAddress {
+        let mut control = self.slot.control;
+        let control_len = size_of::<Control>().min(self.header.msg_controllen as _);
+        if control_len > 0 {
+            control.reply_from_asked_address();
+        }
+        let peer_len = self.header.msg_namelen.min(size_of::<sockaddr_in6>() as socklen_t);
+        ReturnAddress { peer: self.slot.peer, peer_len, control, control_len }
+    }
+}
+
+pub struct ReturnAddress {
+    peer: sockaddr_in6,
+    peer_len: socklen_t,
+    control: Control,
+    control_len: usize,
+}
+
+impl ReturnAddress {
+    /// Never waits.
+    pub fn send(&mut self, socket: &UdpSocket, reply: &[u8]) -> io::Result<()> {
+        let mut buffer = iovec { iov_base: reply.as_ptr().cast_mut().cast(), iov_len: reply.len() };
+        // SAFETY: a `msghdr` is integers and raw pointers, for which zero is valid.
+        let mut header: msghdr = unsafe { zeroed() };
+        header.msg_name = (&raw mut self.peer).cast();
+        header.msg_namelen = self.peer_len;
+        header.msg_iov = &raw mut buffer;
+        header.msg_iovlen = 1;
+        header.msg_control = (&raw mut self.control).cast();
+        header.msg_controllen = self.control_len as _;
+        // SAFETY: each pointer is to a live value at least as long as its stated length, and the
+        // kernel only reads through them.
+        let sent = unsafe { libc::sendmsg(socket.as_raw_fd(), &header, libc::MSG_DONTWAIT) };
+        if sent < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
 }
 

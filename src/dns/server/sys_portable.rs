@@ -19,11 +19,31 @@ impl Batch {
     pub fn exchange(
         &mut self,
         socket: &UdpSocket,
-        mut answer: impl FnMut(&[u8], IpAddr, &mut Vec<u8>),
+        mut answer: impl FnMut(&[u8], Client<'_>, &mut Vec<u8>),
     ) -> io::Result<usize> {
         let (len, client) = socket.recv_from(&mut self.query)?;
-        answer(&self.query[..len], client.ip(), &mut self.reply);
+        answer(&self.query[..len], Client(&client), &mut self.reply);
         Ok(usize::from(!self.reply.is_empty() && socket.send_to(&self.reply, client).is_err()))
+    }
+}
+
+pub struct Client<'a>(&'a SocketAddr);
+
+impl Client<'_> {
+    pub fn ip(&self) -> IpAddr {
+        self.0.ip()
+    }
+
+    pub fn return_address(&self) -> ReturnAddress {
+        ReturnAddress(*self.0)
+    }
+}
+
+pub struct ReturnAddress(SocketAddr);
+
+impl ReturnAddress {
+    pub fn send(&mut self, socket: &UdpSocket, reply: &[u8]) -> io::Result<()> {
+        socket.send_to(reply, self.0).map(drop)
     }
 }
 

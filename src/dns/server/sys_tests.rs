@@ -34,7 +34,7 @@ fn answer(socket: &UdpSocket, count: usize, reply_to: fn(&[u8], IpAddr) -> Vec<u
         unsent += batch
             .exchange(socket, |query, client, reply| {
                 seen += 1;
-                *reply = reply_to(query, client);
+                *reply = reply_to(query, client.ip());
             })
             .unwrap();
     }

@@ -7,28 +7,36 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::runtime::Handle;
 use tracing::warn;
 
-use super::Handler;
-use super::sys::Batch;
+use super::handler::{Handler, Relay};
+use super::sys::{Batch, Client, ReturnAddress};
 use crate::ops::health::{BEAT, Pulse};
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 
+/// Call it inside the runtime that is to run the relays to the fallback.
 pub(super) fn spawn(socket: Arc<UdpSocket>, handler: Handler, pulse: Pulse) -> Result<()> {
     // An idle worker must wake to show that it is alive.
     socket.set_read_timeout(Some(BEAT))?;
+    let runtime = Handle::current();
     thread::Builder::new()
         .name("udp".into())
-        .spawn(move || serve(&socket, handler, &pulse))
+        .spawn(move || serve(&socket, handler, &pulse, &runtime))
         .context("can't start a UDP thread; lower --workers")?;
     Ok(())
 }
 
-fn serve(socket: &UdpSocket, mut handler: Handler, pulse: &Pulse) {
+fn serve(socket: &Arc<UdpSocket>, mut handler: Handler, pulse: &Pulse, runtime: &Handle) {
     let mut batch = Batch::new();
     loop {
-        match batch.exchange(socket, |query, client, reply| handler.handle(query, client, reply)) {
+        let answer = |query: &[u8], client: Client<'_>, reply: &mut Vec<u8>| {
+            if let Some(relay) = handler.handle(query, client.ip(), reply) {
+                runtime.spawn(reply_later(*relay, socket.clone(), client.return_address()));
+            }
+        };
+        match batch.exchange(socket, answer) {
             Ok(0) => {}
             Ok(unsent) => handler.counters.count_unsent(unsent),
             Err(error)
@@ -44,5 +52,14 @@ fn serve(socket: &UdpSocket, mut handler: Handler, pulse: &Pulse) {
             }
         }
         pulse.beat();
+    }
+}
+
+async fn reply_later(relay: Relay, socket: Arc<UdpSocket>, mut client: ReturnAddress) {
+    let counters = relay.counters.clone();
+    if let Some(reply) = relay.reply().await
+        && client.send(&socket, &reply).is_err()
+    {
+        counters.count_unsent(1);
     }
 }

@@ -45,7 +45,7 @@ pub struct Reply<'a> {
 /// A reply with no question, for a query that we couldn't read.
 pub fn bare_error(header: Header, rcode: ResponseCode, out: &mut Vec<u8>) -> Summary {
     out.extend_from_slice(&header_bytes(header, rcode.low().into(), 0, [0; 3]));
-    Summary { qtype: RecordType::ZERO, rcode, truncated: false }
+    Summary { qtype: RecordType::ZERO, rcode, truncated: false, may_relay: false }
 }
 
 #[inline]
@@ -86,8 +86,9 @@ impl<'a> Reply<'a> {
     #[inline]
     pub fn answer(mut self, answer: &Answer<'_>) -> Summary {
         let rcode = match answer.outcome {
-            Outcome::Refused => return self.error(ResponseCode::Refused),
-            Outcome::ServFail => return self.error(ResponseCode::ServFail),
+            Outcome::Forbidden => return self.error(ResponseCode::Refused),
+            Outcome::Refused => return self.error(ResponseCode::Refused).for_the_fallback(),
+            Outcome::ServFail => return self.error(ResponseCode::ServFail).for_the_fallback(),
             Outcome::NxDomain => ResponseCode::NXDomain,
             _ => ResponseCode::NoError,
         };
@@ -118,7 +119,7 @@ impl<'a> Reply<'a> {
             Outcome::NoData | Outcome::NxDomain => {
                 self.soa(Section::Authority, apex, self.settings.negative_ttl)
             }
-            Outcome::Refused | Outcome::ServFail => Ok(()),
+            Outcome::Refused | Outcome::Forbidden | Outcome::ServFail => Ok(()),
         }
     }
 
@@ -261,7 +262,12 @@ impl<'a> Reply<'a> {
         let header =
             header_bytes(self.query.header, flags | u16::from(rcode.low()), 1, self.counts);
         self.out[..HEADER_LEN].copy_from_slice(&header);
-        Summary { qtype: self.query.qtype, rcode, truncated: flags & FLAG_TRUNCATED != 0 }
+        Summary {
+            qtype: self.query.qtype,
+            rcode,
+            truncated: flags & FLAG_TRUNCATED != 0,
+            may_relay: false,
+        }
     }
 }
 

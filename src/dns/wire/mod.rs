@@ -6,7 +6,7 @@ pub mod parse;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use hickory_proto::op::ResponseCode;
+use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::RecordType;
 use ipnet::IpNet;
 
@@ -45,6 +45,24 @@ pub struct Summary {
     pub qtype: RecordType,
     pub rcode: ResponseCode,
     pub truncated: bool,
+    /// It only says that we can't tell, so a fallback's reply would be better.
+    pub may_relay: bool,
+}
+
+impl Summary {
+    pub fn of_message(reply: &Message, qtype: RecordType) -> Self {
+        let metadata = &reply.metadata;
+        Self {
+            qtype,
+            rcode: metadata.response_code,
+            truncated: metadata.truncation,
+            may_relay: false,
+        }
+    }
+
+    fn for_the_fallback(self) -> Self {
+        Self { may_relay: true, ..self }
+    }
 }
 
 pub struct Responder {

@@ -14,6 +14,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::registry::Registry;
 
+use crate::dns::fallback::{Ending, Fallback};
 use crate::dns::server::connections::Connections;
 use crate::dns::server::sys;
 use crate::dns::wire::Transport;
@@ -32,6 +33,7 @@ pub struct Metrics {
     workers: Mutex<Vec<Arc<QueryCounters>>>,
     udp_sockets: Mutex<Vec<Arc<UdpSocket>>>,
     tcp_connections: OnceLock<Arc<Connections>>,
+    fallback: OnceLock<Arc<Fallback>>,
 }
 
 impl Metrics {
@@ -43,6 +45,7 @@ impl Metrics {
             workers: Mutex::default(),
             udp_sockets: Mutex::default(),
             tcp_connections: OnceLock::new(),
+            fallback: OnceLock::new(),
         })
     }
 
@@ -54,6 +57,10 @@ impl Metrics {
     pub fn add_tcp(&self, connections: Arc<Connections>) -> Arc<QueryCounters> {
         self.tcp_connections.get_or_init(|| connections);
         self.add_worker(Transport::Tcp)
+    }
+
+    pub fn add_fallback(&self, fallback: Arc<Fallback>) {
+        self.fallback.get_or_init(|| fallback);
     }
 
     fn add_worker(&self, transport: Transport) -> Arc<QueryCounters> {
@@ -89,6 +96,26 @@ impl Metrics {
                 ([("reason", "limit")], tcp.map_or(0, |tcp| tcp.evicted_count())),
                 ([("reason", "timeout")], workers.iter().map(|worker| worker.timeouts()).sum()),
             ],
+        )
+    }
+
+    fn write_fallback(&self, page: &mut Page<'_>) -> fmt::Result {
+        let fallback = self.fallback.get();
+        let endings = fallback.map(|fallback| fallback.endings()).unwrap_or_default();
+        page.counter(
+            "slicedns_fallback_queries",
+            "Queries for the fallback, by how they ended.",
+            Ending::LABELS.into_iter().zip(endings).map(|(result, n)| ([("result", result)], n)),
+        )?;
+        page.gauge(
+            "slicedns_fallback_in_flight",
+            "Queries that are waiting for the fallback.",
+            [([], fallback.map_or(0, |fallback| fallback.in_flight()) as f64)],
+        )?;
+        page.gauge(
+            "slicedns_fallback_usable",
+            "Fallback servers that answer, and don't loop.",
+            [([], fallback.map_or(0, |fallback| fallback.usable()) as f64)],
         )
     }
 
@@ -180,6 +207,7 @@ impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let page = &mut Page(encoder);
         self.0.write_server(page)?;
+        self.0.write_fallback(page)?;
         self.0.write_zone(page)?;
         self.0.write_feeds(page)?;
         process::write(page)

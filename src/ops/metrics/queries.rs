@@ -65,7 +65,10 @@ impl QueryCounters {
             self.ignored.fetch_add(1, Relaxed);
             return;
         };
-        self.answered[index_in(&TYPES, reply.qtype)][index_in(&RCODES, reply.rcode)]
+        // Only a fallback gives other codes, and each of those is a failure of some kind.
+        let is_listed = RCODES.iter().any(|(known, _)| *known == reply.rcode);
+        let rcode = if is_listed { reply.rcode } else { ResponseCode::ServFail };
+        self.answered[index_in(&TYPES, reply.qtype)][index_in(&RCODES, rcode)]
             .fetch_add(1, Relaxed);
         if reply.truncated {
             self.truncated.fetch_add(1, Relaxed);

@@ -1,0 +1,81 @@
+//! Finds out whether a fallback answers, and whether it sends our queries back to us.
+//!
+//! We ask it for a made-up name that begins with a marker. A stock CoreDNS denies that. If the
+//! query reaches any slicedns replica instead, that one answers it with a record and doesn't relay
+//! it. So a record in the reply means a loop, even one that passes through another replica.
+
+use std::time::Duration;
+
+use hickory_proto::op::Message;
+use hickory_proto::rr::rdata::TXT;
+use hickory_proto::rr::{Name, RData, Record, RecordType};
+use tracing::{error, info, warn};
+
+use super::upstream::Upstream;
+use crate::dns::client;
+use crate::dns::wire::Transport;
+use crate::model::name::DomainName;
+
+const MARKER: &str = "_slicedns-loop";
+const EVERY: Duration = Duration::from_secs(2);
+/// A stock CoreDNS passes unknown reverse names on to outside resolvers, so we send it fewer.
+const REVERSE_EVERY: Duration = Duration::from_secs(30);
+
+/// A fallback may answer for one of these itself, and loop for the other.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tree {
+    Services,
+    Reverse,
+}
+
+impl Tree {
+    pub fn of(name: &Name) -> Self {
+        let is_reverse =
+            name.iter().next_back().is_some_and(|top| top.eq_ignore_ascii_case(b"arpa"));
+        if is_reverse { Self::Reverse } else { Self::Services }
+    }
+}
+
+pub fn is_check(name: &Name) -> bool {
+    name.iter().next().is_some_and(|first| first.eq_ignore_ascii_case(MARKER.as_bytes()))
+}
+
+pub fn reply_to_a_check(reply: &mut Message) {
+    let Some(name) = reply.queries.first().map(|question| question.name().clone()) else { return };
+    let Ok(marker) = TXT::try_new(vec![MARKER.into()]) else { return };
+    reply.add_answer(Record::from_rdata(name, 0, RData::TXT(marker)));
+}
+
+/// Never returns.
+pub async fn keep_checking(upstream: &Upstream, tree: Tree, zone: &DomainName) {
+    let (suffix, every) = match tree {
+        Tree::Services => (format!("svc.{zone}"), EVERY),
+        Tree::Reverse => ("in-addr.arpa".into(), REVERSE_EVERY),
+    };
+    let address = upstream.address;
+    loop {
+        // A new name each time, so that no cache answers it.
+        let random = format!("{:016x}", fastrand::u64(..));
+        let labels = [MARKER, &random].into_iter().chain(suffix.split('.'));
+        let Ok(name) = Name::from_labels(labels.map(str::as_bytes)) else { return };
+        let result = upstream.ask(&client::query(&name, RecordType::TXT), Transport::Udp).await;
+        // Silence on a reverse name may be an outside resolver's.
+        if tree == Tree::Services && upstream.set_down(result.is_err()) {
+            match &result {
+                Ok(_) => info!("the fallback {address} answers again"),
+                Err(error) => warn!("the fallback {address} doesn't answer: {error}"),
+            }
+        }
+        if let Ok(reply) = result {
+            let loops = reply.answers.iter().any(|record| record.data.to_string() == MARKER);
+            match (upstream.set_loops_for(tree, loops), loops) {
+                (true, true) => error!(
+                    "the fallback {address} sends names under {suffix} back to slicedns, which is a loop, so it gets none; give --fallback a stock CoreDNS that doesn't forward to the cluster's DNS"
+                ),
+                (true, false) => info!("the fallback {address} no longer loops for {suffix}"),
+                (false, _) => {}
+            }
+        }
+        tokio::time::sleep(every).await;
+    }
+}

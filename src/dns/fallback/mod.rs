@@ -1,0 +1,155 @@
+//! Relays the queries that aren't ours to a stock CoreDNS, for a forwarder that can't fall back.
+//!
+//! Each relay is a task of its own. A worker only hands the query over, so no fallback, however
+//! slow, delays our own names.
+
+mod checks;
+mod places;
+mod upstream;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use hickory_proto::op::{Edns, Message, ResponseCode};
+use tracing::warn;
+
+use super::wire::{MAX_UDP_REPLY, Summary, Transport};
+use crate::model::name::DomainName;
+use checks::Tree;
+use places::{Place, Places};
+use upstream::Upstream;
+
+pub use places::MAX_IN_FLIGHT;
+
+/// How a query for the fallback ended.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Relayed,
+    Failed,
+    Overloaded,
+    Looped,
+}
+
+impl Ending {
+    pub const LABELS: [&str; 4] = ["relayed", "failed", "overloaded", "loop"];
+}
+
+pub struct Fallback {
+    upstreams: Vec<Upstream>,
+    zone: DomainName,
+    places: Arc<Places>,
+    endings: [AtomicU64; Ending::LABELS.len()],
+}
+
+/// What to send to the client.
+pub struct Relayed {
+    pub bytes: Vec<u8>,
+    pub summary: Summary,
+}
+
+/// A query that has been given a place among those in flight.
+pub struct Admitted {
+    fallback: Arc<Fallback>,
+    query: Message,
+    _place: Place,
+}
+
+impl Fallback {
+    /// `None` without servers.
+    pub fn new(servers: &[SocketAddr], zone: &DomainName) -> Option<Arc<Self>> {
+        let fallback = Self {
+            upstreams: servers.iter().copied().map(Upstream::new).collect(),
+            zone: zone.clone(),
+            places: Arc::default(),
+            endings: Default::default(),
+        };
+        (!servers.is_empty()).then(|| Arc::new(fallback))
+    }
+
+    /// Starts the checks for loops and for a server's return. Call it inside a runtime.
+    pub fn start(self: &Arc<Self>, max_in_flight: usize) {
+        self.places.set_limit(max_in_flight);
+        for index in 0..self.upstreams.len() {
+            for tree in [Tree::Services, Tree::Reverse] {
+                let fallback = self.clone();
+                tokio::spawn(async move {
+                    checks::keep_checking(&fallback.upstreams[index], tree, &fallback.zone).await;
+                });
+            }
+        }
+    }
+
+    /// Never waits. An error is the reply to send at once, if there is one.
+    pub fn admit(self: &Arc<Self>, packet: &[u8]) -> Result<Admitted, Option<Relayed>> {
+        let query = Message::from_vec(packet).map_err(|_| None)?;
+        let question = query.queries.first().ok_or(None)?;
+        if checks::is_check(question.name()) {
+            return Err(own_reply(&query, checks::reply_to_a_check));
+        }
+        match self.places.take(question) {
+            Ok(place) => Ok(Admitted { fallback: self.clone(), query, _place: place }),
+            Err(ending) => Err(self.give_up(&query, ending)),
+        }
+    }
+
+    pub fn endings(&self) -> [u64; Ending::LABELS.len()] {
+        self.endings.each_ref().map(|count| count.load(Relaxed))
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.places.taken()
+    }
+
+    /// How many of the servers answer, and send nothing back to us.
+    pub fn usable(&self) -> usize {
+        self.upstreams.iter().filter(|upstream| upstream.is_usable()).count()
+    }
+
+    fn give_up(&self, query: &Message, ending: Ending) -> Option<Relayed> {
+        self.endings[ending as usize].fetch_add(1, Relaxed);
+        own_reply(query, |reply| reply.metadata.response_code = ResponseCode::ServFail)
+    }
+}
+
+impl Admitted {
+    /// Asks each server in turn, over the transport that the client used.
+    pub async fn relay(self, transport: Transport) -> Option<Relayed> {
+        let Self { fallback, query, .. } = &self;
+        let question = query.queries.first()?;
+        let tree = Tree::of(question.name());
+        let mut upstreams: Vec<&Upstream> =
+            fallback.upstreams.iter().filter(|upstream| !upstream.loops_for(tree)).collect();
+        if upstreams.is_empty() {
+            return fallback.give_up(query, Ending::Looped);
+        }
+        upstreams.sort_by_key(|upstream| upstream.is_down());
+        for upstream in upstreams {
+            match upstream.ask(query, transport).await {
+                Ok(response) => {
+                    fallback.endings[Ending::Relayed as usize].fetch_add(1, Relaxed);
+                    let summary = Summary::of_message(&response, question.query_type());
+                    let mut bytes = response.into_buffer();
+                    bytes.get_mut(..2)?.copy_from_slice(&query.metadata.id.to_be_bytes());
+                    return Some(Relayed { bytes, summary });
+                }
+                Err(error) => warn!("no answer from the fallback {}: {error}", upstream.address),
+            }
+        }
+        fallback.give_up(query, Ending::Failed)
+    }
+}
+
+fn own_reply(query: &Message, fill: impl FnOnce(&mut Message)) -> Option<Relayed> {
+    let mut reply = Message::response(query.metadata.id, query.metadata.op_code);
+    reply.metadata.recursion_desired = query.metadata.recursion_desired;
+    reply.queries = query.queries.clone();
+    if query.edns.is_some() {
+        let mut edns = Edns::new();
+        edns.set_max_payload(MAX_UDP_REPLY);
+        reply.set_edns(edns);
+    }
+    fill(&mut reply);
+    let summary = Summary::of_message(&reply, query.queries.first()?.query_type());
+    Some(Relayed { bytes: reply.to_vec().ok()?, summary })
+}

@@ -1,0 +1,89 @@
+//! One fallback server: what we know of it, and how to ask it.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use hickory_proto::op::{DnsRequest, DnsRequestOptions, DnsResponse, Message};
+use hickory_server::net::runtime::TokioRuntimeProvider;
+use hickory_server::net::tcp::TcpClientStream;
+use hickory_server::net::udp::UdpClientStream;
+use hickory_server::net::xfer::{DnsRequestSender, FirstAnswer};
+use hickory_server::net::{DnsHandle, NetError};
+
+use super::checks::Tree;
+use crate::dns::wire::{MAX_UDP_REPLY, Transport};
+
+/// As long as CoreDNS's `forward` waits for us.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Upstream {
+    pub address: SocketAddr,
+    is_down: AtomicBool,
+    loops: [AtomicBool; 2],
+}
+
+impl Upstream {
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, is_down: AtomicBool::new(false), loops: Default::default() }
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.is_down.load(Relaxed)
+    }
+
+    /// Returns whether that is news.
+    pub fn set_down(&self, is_down: bool) -> bool {
+        self.is_down.swap(is_down, Relaxed) != is_down
+    }
+
+    pub fn loops_for(&self, tree: Tree) -> bool {
+        self.loops[tree as usize].load(Relaxed)
+    }
+
+    /// Returns whether that is news.
+    pub fn set_loops_for(&self, tree: Tree, loops: bool) -> bool {
+        self.loops[tree as usize].swap(loops, Relaxed) != loops
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.is_down() && !self.loops_for(Tree::Services) && !self.loops_for(Tree::Reverse)
+    }
+
+    pub async fn ask(
+        &self,
+        query: &Message,
+        transport: Transport,
+    ) -> Result<DnsResponse, NetError> {
+        let mut query = query.clone();
+        // The client chose its ID, so it is no guard against a forged reply.
+        query.metadata.id = fastrand::u16(..);
+        if let Some(edns) = &mut query.edns {
+            edns.set_max_payload(edns.max_payload().min(MAX_UDP_REPLY));
+        }
+        let request = DnsRequest::new(query, DnsRequestOptions::default());
+        let exchange = async {
+            match transport {
+                Transport::Udp => self.over_udp(request).await,
+                Transport::Tcp => self.over_tcp(request).await,
+            }
+        };
+        tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or(Err(NetError::Timeout))
+    }
+
+    async fn over_udp(&self, request: DnsRequest) -> Result<DnsResponse, NetError> {
+        let mut client = UdpClientStream::builder(self.address, TokioRuntimeProvider::new())
+            // Each retry would hold another socket, and our own client retries anyway.
+            .with_max_retries(1)
+            .with_os_port_selection(true)
+            .build();
+        client.send_message(request).first_answer().await
+    }
+
+    async fn over_tcp(&self, request: DnsRequest) -> Result<DnsResponse, NetError> {
+        // The connection's task ends when the last copy of its provider is dropped.
+        let provider = TokioRuntimeProvider::new();
+        let client = TcpClientStream::exchange(self.address, None, TIMEOUT, None, provider.clone());
+        client.await?.send(request).first_answer().await
+    }
+}
