@@ -42,7 +42,7 @@ pub fn is_check(name: &Name) -> bool {
 
 pub fn reply_to_a_check(reply: &mut Message) {
     let Some(name) = reply.queries.first().map(|question| question.name().clone()) else { return };
-    let Ok(marker) = TXT::try_new(vec![MARKER.into()]) else { return };
+    let Ok(marker) = TXT::try_from(MARKER.to_owned()) else { return };
     reply.add_answer(Record::from_rdata(name, 0, RData::TXT(marker)));
 }
 
