@@ -1,0 +1,92 @@
+//! What a write of a slice does to a history.
+
+use std::net::IpAddr;
+
+use foldhash::HashSet;
+
+use super::{History, Presence, Withdrawal};
+use crate::zone::evidence::Standing;
+use crate::zone::evidence::statement::{Statement, StatementId, Write};
+
+/// How often a Pod may move while its status still shows none of it.
+const MAX_EARLIER_ADDRESSES: usize = 4;
+
+impl History {
+    /// One slice named this Pod in `before`, and now names it in `after`, each ready or not.
+    pub fn restate(
+        &mut self,
+        before: &[StatementId],
+        after: Vec<(StatementId, bool)>,
+        write: Write,
+    ) {
+        let kept: HashSet<&StatementId> = after.iter().map(|(id, _)| id).collect();
+        let dropped: Vec<(StatementId, Statement)> = (before.iter())
+            .filter(|id| !kept.contains(id))
+            .filter_map(|id| self.statements.remove_entry(id))
+            .collect();
+        if after.is_empty() {
+            return self.note_withdrawal(dropped, write);
+        }
+        for (id, ready) in after {
+            if let Some(statement) = self.statements.get_mut(&id) {
+                statement.last_write = write;
+                statement.readiness.slice_says(ready, write.at);
+                continue;
+            }
+            // An endpoint that is back, perhaps in another slice, was not news of an end.
+            self.withdrawal.take_if(|withdrawal| {
+                let of = &withdrawal.of;
+                of.service == id.service && of.uid == id.uid && of.address == id.address
+            });
+            self.reconsider();
+            let mut statement = Statement::new(write, ready);
+            statement.is_placed = match self.presence {
+                Presence::NotWatched(uid) => uid == Some(id.uid),
+                // We saw this very Pod, and a list has missed it since.
+                Presence::Unlisted => self.last_uid == Some(id.uid),
+                _ => false,
+            };
+            if write.self_registered {
+                statement.set_earlier_addresses(self.addresses_before(&id, dropped.first()));
+            }
+            self.statements.insert(id, statement);
+        }
+    }
+
+    fn note_withdrawal(&mut self, dropped: Vec<(StatementId, Statement)>, write: Write) {
+        let is_news = |statement: &Statement| match statement.standing {
+            Standing::Agrees | Standing::Ahead | Standing::BeforeStatus => write.same_namespace,
+            Standing::Unjudged | Standing::Disproved(_) => false,
+        };
+        let Some((id, statement)) = dropped.into_iter().find(|(_, s)| is_news(s)) else { return };
+        // A Pod's own slice only repeats the Pod, which must answer without a gap when it goes.
+        let was_only_a_repeat = write.self_registered && statement.standing == Standing::Agrees;
+        let was_silenced = self.withdrawal.as_ref().is_some_and(|earlier| earlier.silences_pod);
+        self.withdrawal = Some(Box::new(Withdrawal {
+            of: id,
+            at: write.at,
+            silences_pod: was_silenced || !was_only_a_repeat,
+        }));
+    }
+
+    /// Where the Pod was before it wrote `id`: as its status says, and as the same slice said.
+    fn addresses_before(
+        &mut self,
+        id: &StatementId,
+        replaced: Option<&(StatementId, Statement)>,
+    ) -> Vec<IpAddr> {
+        let pod = self.pod().filter(|pod| pod.uid == Some(id.uid));
+        let mut addresses = Vec::from_iter(pod.and_then(|pod| pod.address_like(id.address)));
+        if let Some((old_id, old)) = replaced.filter(|(old_id, _)| old_id.uid == id.uid) {
+            if addresses.contains(&old_id.address) {
+                // The slice was level with the status, so this is news even if the Pod had the
+                // address once before.
+                self.past.revive(id.uid, &[id.address]);
+            }
+            addresses.push(old_id.address);
+            addresses.extend(old.earlier_addresses());
+        }
+        addresses.truncate(MAX_EARLIER_ADDRESSES);
+        addresses
+    }
+}
