@@ -30,6 +30,36 @@ workers: 2
 # Seconds to keep answering after SIGTERM. The grace period is 10 s longer.
 lameduck: 5
 
+# Stock CoreDNS servers of your own, as IP or IP:PORT, to relay other names to. The standby comes first.
+fallback: []
+
+# A stock CoreDNS that slicedns relays other names to, and that answers when slicedns can't.
+# See docs/openshift.md.
+standby:
+  enabled: false
+  # Required: a whole image reference, whose entry point is CoreDNS.
+  image: ""
+  # Required: a free address in the Service network.
+  clusterIP: ""
+  replicas: 3
+  # CoreDNS's peak at 2,500 control planes. See docs/performance.md.
+  resources:
+    requests:
+      cpu: 200m
+      memory: 1536Mi
+  # Where outside names and unknown addresses go, in order. The file holds the node's resolvers.
+  # Never the cluster's DNS, which would loop.
+  upstreams: [/etc/resolv.conf]
+  # Zones with resolvers of their own, each as { zones: [...], upstreams: [...] }.
+  servers: []
+  # With hostNetwork: NetworkPolicy peers that cover the nodes that slicedns relays from.
+  relayFrom: []
+  # 0 leaves the user to OpenShift, or to the image.
+  runAsUser: 0
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 # More flags for `slicedns serve`, such as --log-format=json.
 extraArgs: []
 

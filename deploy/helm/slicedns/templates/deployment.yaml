@@ -1,3 +1,4 @@
+{{- $standby := include "standby.values" . | fromJson }}
 {{- $host := .Values.hostNetwork }}
 {{- $dnsPort := ternary $host.dnsPort 1053 $host.enabled | int }}
 {{- $adminPort := ternary $host.adminPort 9153 $host.enabled | int }}
@@ -93,6 +94,12 @@ spec:
             # Without this, a member with no slice of its own waits for the EndpointSlice
             # controller, and a dead Pod's own slice keeps winning.
             - {{ printf "--pod-selector=%s" . | quote }}
+            {{- end }}
+            {{- if $standby.enabled }}
+            - "--fallback={{ $standby.clusterIP }}"
+            {{- end }}
+            {{- range .Values.fallback }}
+            - "--fallback={{ . }}"
             {{- end }}
             - "--workers={{ int .Values.workers }}"
             - "--lameduck={{ int .Values.lameduck }}s"

@@ -32,4 +32,17 @@ spec:
           verbs: [list, watch]
           clusterScope: true
           namespaces: ["*"]
+    {{- if (include "standby.values" . | fromJson).enabled }}
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: {{ include "standby.name" . }}
+            namespace: {{ .Release.Namespace | quote }}
+      resourceRules:
+        - apiGroups: ["", discovery.k8s.io]
+          resources: [services, namespaces, endpointslices]
+          verbs: [list, watch]
+          clusterScope: true
+          namespaces: ["*"]
+    {{- end }}
 {{- end }}

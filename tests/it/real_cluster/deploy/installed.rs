@@ -27,20 +27,20 @@ fn run_with_file(kubectl: &mut Command, text: &str) -> Finished {
 }
 
 #[track_caller]
-fn apply(cluster: &Cluster, namespace: &str, manifest: &str) {
+pub fn apply(cluster: &Cluster, namespace: &str, manifest: &str) {
     let args = ["apply", "--validate=strict", "--warnings-as-errors", "--namespace", namespace];
     let applied = run_with_file(kubectl(cluster).args(args), manifest);
     assert!(applied.status.success(), "{}", applied.stderr);
 }
 
-fn create_namespace(cluster: &Cluster, name: &str, level: &str) {
+pub fn create_namespace(cluster: &Cluster, name: &str, level: &str) {
     let mut namespace = namespace(name);
     namespace["metadata"]["labels"] = json!({ "pod-security.kubernetes.io/enforce": level });
     cluster.create(namespace);
 }
 
 /// Pod Security enforces on Pods only, so a workload that applies shows nothing about it.
-fn create_pod_of(cluster: &Cluster, namespace: &str, workload: &Value) -> Result<(), String> {
+pub fn create_pod_of(cluster: &Cluster, namespace: &str, workload: &Value) -> Result<(), String> {
     let mut pod = workload["spec"]["template"].clone();
     pod["metadata"]["name"] = "from-the-template".into();
     let path = format!("/api/v1/namespaces/{namespace}/pods?fieldValidation=Strict");

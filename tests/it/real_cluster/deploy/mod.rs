@@ -3,7 +3,9 @@
 mod flow_schema;
 mod installed;
 mod monitoring;
+mod openshift;
 mod rendered;
+mod standby;
 
 use std::process::Command;
 

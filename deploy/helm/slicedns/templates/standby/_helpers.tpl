@@ -1,0 +1,64 @@
+{{/*
+The standby's values, as JSON. `helm upgrade --reuse-values` from a chart without them
+leaves out what values.yaml gives, so the defaults that aren't empty are repeated here.
+*/}}
+{{- define "standby.values" -}}
+{{- $values := deepCopy (.Values.standby | default dict) }}
+{{- $defaults := dict
+  "replicas" 3
+  "upstreams" (list "/etc/resolv.conf")
+  "resources" (dict "requests" (dict "cpu" "200m" "memory" "1536Mi"))
+}}
+{{- range $key, $default := $defaults }}
+{{- if not (hasKey $values $key) }}
+{{- $_ := set $values $key $default }}
+{{- end }}
+{{- end }}
+{{- toJson $values }}
+{{- end }}
+
+{{- define "standby.name" -}}
+{{ .Release.Name }}-standby
+{{- end }}
+
+{{- define "standby.metadata" -}}
+name: {{ include "standby.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "standby.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* The name differs from slicedns's, so that neither one's selectors take the other's Pods. */}}
+{{- define "standby.labels" -}}
+app.kubernetes.io/name: slicedns-standby
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* There is no cache: the cluster's DNS has one in front, and a second would add to its delay. */}}
+{{- define "standby.corefile" -}}
+{{- $standby := include "standby.values" . | fromJson -}}
+.:5353 {
+    bufsize 1232
+    errors
+    health :8080 {
+        lameduck {{ int .Values.lameduck }}s
+    }
+    ready :8181
+    prometheus :9153
+    kubernetes {{ .Values.zone }} in-addr.arpa ip6.arpa {
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+    }
+    forward . {{ join " " $standby.upstreams }} {
+        policy sequential
+    }
+}
+{{- range $standby.servers }}
+{{ range .zones }}{{ . }}:5353 {{ end }}{
+    bufsize 1232
+    errors
+    prometheus :9153
+    forward . {{ join " " .upstreams }}
+}
+{{- end }}
+{{- end }}

@@ -1,0 +1,37 @@
+{{- $standby := include "standby.values" . | fromJson }}
+{{- if $standby.enabled -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "standby.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "slicedns.clusterName" . }}:standby
+  labels:
+    {{- include "standby.labels" . | nindent 4 }}
+# With `pods insecure`, CoreDNS reads no Pods.
+rules:
+  - apiGroups: [""]
+    resources: [services, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "slicedns.clusterName" . }}:standby
+  labels:
+    {{- include "standby.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "slicedns.clusterName" . }}:standby
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "standby.name" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
