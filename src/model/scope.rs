@@ -46,7 +46,7 @@ pub enum ServicePattern {
 }
 
 impl ServicePattern {
-    fn matches(&self, service: &[u8]) -> bool {
+    pub fn matches(&self, service: &[u8]) -> bool {
         match self {
             Self::Exact(name) => service == name.as_bytes(),
             Self::Prefix(start) => service.starts_with(start.as_bytes()),

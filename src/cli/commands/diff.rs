@@ -5,15 +5,19 @@ use std::net::SocketAddr;
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
+use ipnet::IpNet;
 
 use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, DEFAULT_LISTEN, values};
-use crate::tools::diff::{Comparison, Difference, Findings, Group};
+use crate::model::scope::ServicePattern;
+use crate::tools::diff::{Capture, Comparison, Difference, Findings, Group, Search};
 use crate::util::report::{Report, Tone};
 
 /// Of each group, in the table. JSON has them all.
 const SHOWN: usize = 50;
 const SHOWN_RECORDS: usize = 4;
+/// What `wiring` hands over unless told otherwise.
+const ETCD_SERVICES: [&str; 2] = ["etcd-discovery", "etcd-client"];
 
 #[derive(Args, Debug)]
 pub struct DiffArgs {
@@ -35,10 +39,76 @@ pub struct DiffArgs {
 
     #[command(flatten)]
     output: Output,
+
+    #[command(flatten)]
+    wiring: WiringFlags,
 }
 
-/// Returns how many differences are unexplained. An error means that it could not compare.
-pub async fn run(args: DiffArgs) -> Result<usize> {
+#[derive(Args, Debug)]
+#[command(next_help_heading = "The wiring to check")]
+struct WiringFlags {
+    /// It hands over these ranges' reverse lookups [default: the server's --reverse-cidr]
+    #[arg(long, value_name = "CIDR", num_args = 1.., value_delimiter = ',', value_parser = values::cidr)]
+    pod_cidr: Vec<IpNet>,
+
+    /// It hands over only these namespaces' names
+    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',', value_parser = values::namespace)]
+    namespace: Vec<String>,
+
+    /// It hands over these Services: a name, or a prefix ending in * [default with --pod-cidr, --namespace or --falls-back: as for `wiring`]
+    #[arg(long, value_name = "PATTERN", num_args = 1.., value_delimiter = ',')]
+    service: Vec<ServicePattern>,
+
+    /// It hands over every Service
+    #[arg(long, conflicts_with_all = ["namespace", "service"])]
+    all_services: bool,
+
+    /// It asks the present DNS when slicedns refuses, as the default form for CoreDNS and AKS does
+    #[arg(long)]
+    falls_back: bool,
+
+    /// Ranges that it leaves alone, to sweep only for the names that their PTRs give
+    #[arg(long, value_name = "CIDR", num_args = 1.., value_delimiter = ',', value_parser = values::cidr)]
+    search_cidr: Vec<IpNet>,
+
+    /// The most addresses to ask about in one range; a larger range is sampled
+    #[arg(long, value_name = "N", default_value_t = 65_536, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    sweep_limit: u32,
+}
+
+impl WiringFlags {
+    fn search(self) -> Search {
+        let wiring = Capture {
+            services: self.services(),
+            namespaces: self.namespace,
+            ranges: self.pod_cidr,
+            falls_back: self.falls_back,
+        };
+        Search { wiring, other_ranges: self.search_cidr, limit: self.sweep_limit as usize }
+    }
+
+    fn services(&self) -> Vec<ServicePattern> {
+        if self.all_services {
+            return vec![ServicePattern::Prefix(String::new())];
+        }
+        let describes_a_wiring = self.falls_back
+            || !self.pod_cidr.is_empty()
+            || !self.namespace.is_empty()
+            || !self.search_cidr.is_empty();
+        if !self.service.is_empty() || !describes_a_wiring {
+            return self.service.clone();
+        }
+        let mut services = Vec::from(ETCD_SERVICES.map(|name| ServicePattern::Exact(name.into())));
+        // Only the form that falls back routes by pattern, and so takes the shards too.
+        if self.falls_back {
+            services.extend(ETCD_SERVICES.map(|name| ServicePattern::Prefix(format!("{name}-"))));
+        }
+        services
+    }
+}
+
+/// Returns why the comparison failed, if it did. An error means that it could not compare.
+pub async fn run(args: DiffArgs) -> Result<Option<String>> {
     ensure!(
         args.against != args.server,
         "--against and --server are the same; give the cluster's present DNS"
@@ -48,7 +118,7 @@ pub async fn run(args: DiffArgs) -> Result<usize> {
     let progress = ProgressBar::no_length().with_style(style);
     let findings =
         Comparison::new(args.server, args.against, args.admin, args.rate, progress.clone())
-            .run()
+            .run(args.wiring.search())
             .await;
     progress.finish_and_clear();
     let findings = findings?;
@@ -58,7 +128,19 @@ pub async fn run(args: DiffArgs) -> Result<usize> {
         unanswered == 0,
         "{unanswered} questions got no answer; check --against, or try a lower --rate"
     );
-    Ok(of(&findings, Group::Unexplained).count())
+    let failures = [
+        (Group::WouldBreak, "lookups that would break", "hand over less, or add a fallback"),
+        (
+            Group::Unexplained,
+            "unexplained differences",
+            "`slicedns explain` shows each name's sources",
+        ),
+    ];
+    let failures = failures.into_iter().filter_map(|(group, what, advice)| {
+        let count = of(&findings, group).count();
+        (count > 0).then(|| format!("{what}: {count}; {advice}"))
+    });
+    Ok(failures.reduce(|first, second| format!("{first}; {second}")))
 }
 
 fn of(findings: &Findings, group: Group) -> impl Iterator<Item = &Difference> {
@@ -66,7 +148,7 @@ fn of(findings: &Findings, group: Group) -> impl Iterator<Item = &Difference> {
 }
 
 fn render(findings: &Findings, report: &mut Report) {
-    let tone = |group| if group == Group::Unexplained { Tone::Bad } else { Tone::Good };
+    let tone = |group: Group| if group.is_failure() { Tone::Bad } else { Tone::Good };
     for group in Group::ALL.into_iter().filter(|group| of(findings, *group).next().is_some()) {
         let rows = of(findings, group).take(SHOWN).map(
             |Difference { question, slicedns, against, .. }| {
@@ -91,6 +173,13 @@ fn render(findings: &Findings, report: &mut Report) {
     let counts =
         Group::ALL.map(|group| format!("{} {}", of(findings, group).count(), group.label()));
     report.line(Tone::Heading, &format!("{} questions: {}", findings.compared, counts.join(", ")));
+    for sweep in findings.sweeps.iter().filter(|sweep| !sweep.complete) {
+        let text = format!(
+            "asked about only {} addresses of {}, so others may break; raise --sweep-limit, or give narrower ranges",
+            sweep.asked, sweep.range
+        );
+        report.line(Tone::Warning, &text);
+    }
     for question in findings.unanswered.iter().take(SHOWN) {
         report.line(Tone::Warning, &format!("no answer for {} {}", question.name, question.r#type));
     }

@@ -123,10 +123,8 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Diff(args) => {
             match block_on(diff::run(args)).map_err(|e| (EXIT_NOT_COMPARED, e))? {
-                0 => Ok(()),
-                count => Err(anyhow!(
-                    "unexplained differences: {count}; `slicedns explain` shows each name's sources"
-                )),
+                None => Ok(()),
+                Some(failure) => Err(anyhow!(failure)),
             }
         }
         Command::Completions { shell } => {

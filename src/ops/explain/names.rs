@@ -15,6 +15,11 @@ pub struct NamesPage {
     pub questions: Vec<Question>,
     /// The `after` of the next page.
     pub next: Option<String>,
+    /// An older server gives neither this nor its ranges.
+    #[serde(default)]
+    pub zone: Option<String>,
+    #[serde(default)]
+    pub reverse_cidrs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -33,10 +38,16 @@ impl Explainer {
         for (index, key) in services.iter().enumerate() {
             questions.extend(self.questions_on(key));
             if questions.len() >= PAGE || index + 1 == PAGE {
-                return NamesPage { questions, next: Some(key.to_string()) };
+                return self.page(questions, Some(key.to_string()));
             }
         }
-        NamesPage { questions, next: None }
+        self.page(questions, None)
+    }
+
+    fn page(&self, questions: Vec<Question>, next: Option<String>) -> NamesPage {
+        let scope = &self.responder.scope;
+        let reverse_cidrs = scope.reverse_cidrs.iter().map(ToString::to_string).collect();
+        NamesPage { questions, next, zone: Some(scope.zone.to_string()), reverse_cidrs }
     }
 
     fn questions_on(&self, key: &Key) -> Vec<Question> {

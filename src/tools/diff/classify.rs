@@ -17,15 +17,21 @@ pub enum Group {
     MissingNameSupplied,
     StaleAddressHidden,
     Unexplained,
+    WouldBreak,
 }
 
 impl Group {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::StaleAddressHidden,
         Self::MissingNameSupplied,
         Self::DocumentedDifference,
         Self::Unexplained,
+        Self::WouldBreak,
     ];
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Unexplained | Self::WouldBreak)
+    }
 
     pub fn label(self) -> &'static str {
         match self {
@@ -33,6 +39,7 @@ impl Group {
             Self::MissingNameSupplied => "missing name supplied",
             Self::StaleAddressHidden => "stale address hidden",
             Self::Unexplained => "unexplained",
+            Self::WouldBreak => "would break",
         }
     }
 }
@@ -44,16 +51,30 @@ pub struct Evidence<'a> {
     pub explanation: &'a Explanation,
     /// Those of their PTR targets that slicedns refuses, since it doesn't follow them.
     pub foreign: &'a [String],
+    /// Whether the wiring sends this question to slicedns, and gives the client its reply.
+    pub is_captured: bool,
 }
 
 pub fn classify(evidence: &Evidence<'_>) -> Group {
-    let Evidence { qtype, ours, theirs, explanation, foreign } = *evidence;
-    // Otherwise the server that answered is not the one that is explaining.
-    if !explanation.answers.iter().any(|answer| answer.r#type == qtype && answer.reply == *ours) {
+    let Evidence { qtype, ours, theirs, explanation, foreign, is_captured } = *evidence;
+    if is_captured && ours.records.is_empty() && !theirs.records.is_empty() {
+        let is_stale = |record: &String| {
+            behind(record, explanation).any(|row| row.ready && is_known_stale(row, explanation))
+        };
+        let all_stale = theirs.records.iter().all(is_stale);
+        return if all_stale { Group::StaleAddressHidden } else { Group::WouldBreak };
+    }
+    let own = explanation.answers.iter().find(|answer| answer.r#type == qtype);
+    // Either this server relays what it would refuse, or it is not the one that is explaining.
+    let is_own = own.is_some_and(|answer| answer.reply == *ours);
+    let is_denial = |reply: &Reply| ["NXDOMAIN", "NODATA"].contains(&&*reply.status);
+    if is_denial(ours) && is_denial(theirs) && (is_own || is_refused(explanation)) {
+        return Group::DocumentedDifference;
+    }
+    if !is_own {
         return Group::Unexplained;
     }
-    let is_denial = |reply: &Reply| ["NXDOMAIN", "NODATA"].contains(&&*reply.status);
-    if ours.status == "REFUSED" || (is_denial(ours) && is_denial(theirs)) {
+    if ours.status == "REFUSED" {
         return Group::DocumentedDifference;
     }
     let only_in = |one: &'_ Reply, other: &Reply| -> Vec<String> {
@@ -91,6 +112,11 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
         if only_pods { Group::MissingNameSupplied } else { Group::Unexplained }
     });
     hidden.chain(supplied).max().unwrap_or(Group::Unexplained)
+}
+
+/// By slicedns itself. With `--fallback`, a query gets another server's reply instead.
+pub fn is_refused(explanation: &Explanation) -> bool {
+    explanation.answers.iter().any(|answer| answer.reply.status == "REFUSED")
 }
 
 /// That a claim lost doesn't show that it is out of date: the winner may be the stale one.

@@ -1,6 +1,9 @@
-//! Compares slicedns with another server on every name that it serves.
+//! Compares slicedns with another server on every name that it serves or that a wiring captures.
 
+mod capture;
 mod classify;
+mod plan;
+mod sweep;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -16,11 +19,17 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::dns::client::{self, Reply};
 use crate::ops::admin::client as admin;
-use crate::ops::explain::Question;
+use crate::ops::explain::{Question, name_or_address};
 use classify::Evidence;
+use plan::Plan;
 
+pub use capture::Capture;
 pub use classify::Group;
+pub use plan::Search;
+pub use sweep::Sweep;
 
+/// An address leads to a name and its Service, that to the other members, and each to its PTR.
+const MAX_WAVES: usize = 5;
 const IN_FLIGHT: usize = 32;
 const BEFORE_ASKING_AGAIN: Duration = Duration::from_secs(1);
 /// The usual `cache 30`.
@@ -42,6 +51,7 @@ pub struct Findings {
     /// Questions that one of the servers never answered.
     pub unanswered: Vec<Question>,
     pub differences: Vec<Difference>,
+    pub sweeps: Vec<Sweep>,
 }
 
 #[derive(Serialize)]
@@ -79,27 +89,31 @@ impl Comparison {
         Self { server, against, admin, pace: Mutex::new(pace), progress }
     }
 
-    /// A difference counts only if it is still there a moment later. One that nothing explains
+    /// A difference counts only if it is still there a moment later. One that fails the comparison
     /// is asked about a third time, once their cache has let go of it.
-    pub async fn run(&self) -> Result<Findings> {
-        let mut open = self.questions().await?;
+    pub async fn run(&self, search: Search) -> Result<Findings> {
+        let plan = Plan::load(self.admin, search).await?;
+        let first = plan.held.first().context("slicedns serves no names; check its --service")?;
+        self.check_servers(&plan, first).await?;
+        let (sweeps, questions) = plan.first_questions();
+        let (compared, mut open) = self.explore(&plan, questions).await?;
         let mut findings =
-            Findings { compared: open.len(), unanswered: Vec::new(), differences: Vec::new() };
-        self.check_servers(open.first().context("slicedns serves no names; check its --service")?)
-            .await?;
-        for (round, doing) in
-            ["comparing", "asking again", "asking a last time"].into_iter().enumerate()
-        {
-            let (is_first, is_last, mut pause) = (round == 0, round == 2, BEFORE_ASKING_AGAIN);
+            Findings { compared, unanswered: Vec::new(), differences: Vec::new(), sweeps };
+        let mut pause = BEFORE_ASKING_AGAIN;
+        for (doing, is_last) in [("asking again", false), ("asking a last time", true)] {
+            if open.is_empty() {
+                break;
+            }
+            self.progress.set_message(format!("waiting {pause:?}"));
+            tokio::time::sleep(pause).await;
             self.progress.set_message(doing);
-            for found in self.round(std::mem::take(&mut open), !is_first).await? {
+            for found in self.round(&plan, std::mem::take(&mut open), true).await?.0 {
                 match found {
                     Found::Same => {}
                     Found::Unanswered(question, _) if is_last => findings.unanswered.push(question),
                     Found::Unanswered(question, _) => open.push(question),
-                    Found::Different(difference, _) if is_first => open.push(difference.question),
                     Found::Different(difference, cached_for)
-                        if difference.group == Group::Unexplained && !is_last =>
+                        if difference.group.is_failure() && !is_last =>
                     {
                         pause = pause.max(cached_for.min(LONGEST_CACHE) + BEFORE_ASKING_AGAIN);
                         open.push(difference.question);
@@ -107,45 +121,56 @@ impl Comparison {
                     Found::Different(difference, _) => findings.differences.push(difference),
                 }
             }
-            if open.is_empty() {
-                break;
-            }
-            self.progress.set_message(format!("waiting {pause:?}"));
-            tokio::time::sleep(pause).await;
         }
         findings.differences.sort_by(|a, b| a.question.cmp(&b.question));
         Ok(findings)
     }
 
-    async fn check_servers(&self, question: &Question) -> Result<()> {
-        if self.ask_both(question).await?.ours.status == "REFUSED" {
-            let answers = admin::explain(self.admin, &question.name).await?.answers;
-            let is_refused_to_all = answers.iter().any(|answer| answer.reply.status == "REFUSED");
+    /// Asks each question once, and then those that the present DNS's answers lead to.
+    /// Returns how many it asked, and those that need asking again.
+    async fn explore(&self, plan: &Plan, first: Vec<Question>) -> Result<(usize, Vec<Question>)> {
+        let mut asked = BTreeSet::new();
+        let mut open = Vec::new();
+        let mut wave = first;
+        for number in 0..MAX_WAVES {
+            self.progress.set_message(if number == 0 { "comparing" } else { "following names" });
+            wave.retain(|question| asked.insert(question.clone()));
+            let (results, leads) = self.round(plan, wave, false).await?;
+            open.extend(results.into_iter().filter_map(|found| match found {
+                Found::Same => None,
+                Found::Unanswered(question, _) => Some(question),
+                Found::Different(difference, _) => Some(difference.question),
+            }));
+            wave = leads.into_iter().collect();
+        }
+        Ok((asked.len(), open))
+    }
+
+    async fn check_servers(&self, plan: &Plan, question: &Question) -> Result<()> {
+        if self.ask_both(plan, question).await?.ours.status == "REFUSED" {
+            let explanation = admin::explain(self.admin, &question.name).await?;
+            let is_refused_to_all = classify::is_refused(&explanation);
             ensure!(is_refused_to_all, "{} refuses this client; check its --allow", self.server);
         }
         Ok(())
     }
 
-    async fn questions(&self) -> Result<Vec<Question>> {
-        let (mut questions, mut after) = (BTreeSet::new(), None);
-        loop {
-            let page = admin::names(self.admin, after.as_deref()).await?;
-            questions.extend(page.questions);
-            ensure!(page.next.is_none() || page.next != after, "the admin port repeats a page");
-            after = page.next;
-            if after.is_none() {
-                return Ok(questions.into_iter().collect());
-            }
-        }
-    }
-
-    async fn round(&self, questions: Vec<Question>, with_causes: bool) -> Result<Vec<Found>> {
+    /// Returns the results other than `Same`, and the questions that the answers lead to.
+    async fn round(
+        &self,
+        plan: &Plan,
+        questions: Vec<Question>,
+        with_causes: bool,
+    ) -> Result<(Vec<Found>, BTreeSet<Question>)> {
         self.progress.reset();
         self.progress.set_length(questions.len() as u64);
-        let comparing = stream::iter(questions).map(|question| self.compare(question, with_causes));
+        let comparing =
+            stream::iter(questions).map(|question| self.compare(plan, question, with_causes));
         let (mut results, mut kept) = (comparing.buffer_unordered(IN_FLIGHT), Vec::new());
         let (mut answered, mut unanswered) = (0, 0);
-        while let Some(found) = results.try_next().await? {
+        let mut all_leads = BTreeSet::new();
+        while let Some((found, leads)) = results.try_next().await? {
+            all_leads.extend(leads);
             self.progress.inc(1);
             match found {
                 Found::Unanswered(_, error) if unanswered >= GIVE_UP_AFTER.max(answered) => {
@@ -156,36 +181,60 @@ impl Comparison {
             }
             kept.extend((!matches!(found, Found::Same)).then_some(found));
         }
-        Ok(kept)
+        Ok((kept, all_leads))
     }
 
-    async fn compare(&self, question: Question, with_cause: bool) -> Result<Found> {
-        let pair = match self.ask_both(&question).await {
-            Ok(pair) if pair.ours == pair.theirs => return Ok(Found::Same),
+    async fn compare(
+        &self,
+        plan: &Plan,
+        question: Question,
+        with_cause: bool,
+    ) -> Result<(Found, Vec<Question>)> {
+        let pair = match self.ask_both(plan, &question).await {
             Ok(pair) => pair,
-            Err(error) => return Ok(Found::Unanswered(question, error)),
+            Err(error) => return Ok((Found::Unanswered(question, error), Vec::new())),
         };
-        let group =
-            if with_cause { self.cause(&question, &pair).await? } else { Group::Unexplained };
-        let difference = Difference { group, question, slicedns: pair.ours, against: pair.theirs };
-        Ok(Found::Different(difference, pair.cached_for))
-    }
-
-    async fn cause(&self, question: &Question, Pair { ours, theirs, .. }: &Pair) -> Result<Group> {
-        let (explanation, mut foreign) =
-            (admin::explain(self.admin, &question.name).await?, Vec::new());
-        for target in theirs.records.iter().filter(|_| question.r#type == "PTR") {
-            let Ok(name) = Name::from_ascii(format!("{target}.")) else { continue };
-            let reply = client::ask(self.server, &name, RecordType::A).await;
-            foreign.extend(
-                reply.is_ok_and(|r| Reply::of(&r).status == "REFUSED").then(|| target.clone()),
-            );
+        let leads = plan.leads(&pair.theirs);
+        if !plan.is_difference(&question, &pair.ours, &pair.theirs) {
+            return Ok((Found::Same, leads));
         }
-        let (qtype, explanation, foreign) = (&*question.r#type, &explanation, &foreign[..]);
-        Ok(classify::classify(&Evidence { qtype, ours, theirs, explanation, foreign }))
+        let group =
+            if with_cause { self.cause(plan, &question, &pair).await? } else { Group::Unexplained };
+        let difference = Difference { group, question, slicedns: pair.ours, against: pair.theirs };
+        Ok((Found::Different(difference, pair.cached_for), leads))
     }
 
-    async fn ask_both(&self, question: &Question) -> Result<Pair> {
+    async fn cause(&self, plan: &Plan, question: &Question, pair: &Pair) -> Result<Group> {
+        let Pair { ours, theirs, .. } = pair;
+        if plan.captured.passes_over(question, ours) {
+            return Ok(Group::DocumentedDifference);
+        }
+        let explanation = admin::explain(self.admin, &question.name).await?;
+        let mut foreign = Vec::new();
+        for target in theirs.records.iter().filter(|_| question.r#type == "PTR") {
+            if self.is_foreign(plan, target).await? {
+                foreign.push(target.clone());
+            }
+        }
+        Ok(classify::classify(&Evidence {
+            qtype: &question.r#type,
+            ours,
+            theirs,
+            explanation: &explanation,
+            foreign: &foreign,
+            is_captured: plan.captured.includes(question),
+        }))
+    }
+
+    /// It asks the admin port, since a server with `--fallback` answers queries for foreign names.
+    async fn is_foreign(&self, plan: &Plan, name: &str) -> Result<bool> {
+        if !name.ends_with(&format!(".{}", plan.captured.zone)) || name_or_address(name).is_err() {
+            return Ok(true);
+        }
+        Ok(classify::is_refused(&admin::explain(self.admin, name).await?))
+    }
+
+    async fn ask_both(&self, plan: &Plan, question: &Question) -> Result<Pair> {
         let name = match question.name.parse::<IpAddr>() {
             Ok(address) => address.into(),
             Err(_) => Name::from_labels(question.name.split('.').map(str::as_bytes))?,
@@ -203,10 +252,11 @@ impl Comparison {
         let ttl = theirs.answers.iter().chain(&theirs.authorities).map(|record| record.ttl).max();
         let cached_for = Duration::from_secs(ttl.unwrap_or(0).into());
         let (ours, theirs) = (Reply::of(&ours), Reply::of(&theirs));
-        // A reverse name that it lacks goes to its upstream, which may say anything.
+        // A reverse name that it lacks goes to its upstream, which may say anything. So does the
+        // outside target of an alias, which is among the names that slicedns doesn't hold.
         let is_answer = ["NOERROR", "NODATA", "NXDOMAIN"].contains(&&*theirs.status);
         ensure!(
-            is_answer || qtype == RecordType::PTR,
+            is_answer || qtype == RecordType::PTR || !plan.held.contains(question),
             "{} says {theirs} (check --against)",
             self.against
         );

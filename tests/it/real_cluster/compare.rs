@@ -16,7 +16,7 @@ use crate::support::process::{Process, run};
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::{ports, wait};
 
-fn diff(slicedns: &Slicedns, against: SocketAddr) -> Command {
+pub(super) fn diff(slicedns: &Slicedns, against: SocketAddr) -> Command {
     let mut command = slicedns::command();
     command.args(["diff", &format!("--against={against}"), &format!("--server={}", slicedns.addr)]);
     command.arg(format!("--admin={}", slicedns.admin));
@@ -24,7 +24,7 @@ fn diff(slicedns: &Slicedns, against: SocketAddr) -> Command {
 }
 
 /// The exit code, and `GROUP NAME TYPE` for each difference.
-fn findings(diff: &mut Command) -> (Option<i32>, Vec<String>) {
+pub(super) fn findings(diff: &mut Command) -> (Option<i32>, Vec<String>) {
     let end = run(diff.arg("--output=json"));
     let report: Value = serde_json::from_str(&end.stdout).unwrap_or_else(|_| panic!("{end:?}"));
     let line = |d: &Value| ["group", "name", "type"].map(|key| d[key].as_str().unwrap()).join(" ");

@@ -1,0 +1,111 @@
+//! Which questions a wiring sends to slicedns, and which further ones an answer leads to.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::dns::client::Reply;
+use crate::model::name::DomainName;
+use crate::model::scope::ServicePattern;
+use crate::ops::explain::Question;
+
+/// Every cluster has it, so it shows whether a wiring of every Service can work at all.
+const API_SERVICE: (&str, &str) = ("kubernetes", "default");
+
+#[derive(Clone)]
+pub struct Capture {
+    /// Empty is none.
+    pub services: Vec<ServicePattern>,
+    /// Empty is every namespace.
+    pub namespaces: Vec<String>,
+    pub ranges: Vec<IpNet>,
+    /// Whether the forwarder asks the present DNS when slicedns gives no answer.
+    pub falls_back: bool,
+}
+
+/// A wiring in front of one server.
+pub struct Captured {
+    pub wiring: Capture,
+    pub zone: String,
+}
+
+impl Captured {
+    pub fn includes(&self, question: &Question) -> bool {
+        match question.name.parse::<IpAddr>() {
+            Ok(address) => self.wiring.ranges.iter().any(|range| range.contains(&address)),
+            Err(_) => (self.service_of(&question.name))
+                .is_some_and(|(service, namespace)| self.includes_service(service, namespace)),
+        }
+    }
+
+    /// Whether the client gets the present DNS's answer in place of this reply of slicedns's.
+    /// The codes are those of the view form's `next`.
+    pub fn passes_over(&self, question: &Question, ours: &Reply) -> bool {
+        let is_next = match &*ours.status {
+            "REFUSED" | "SERVFAIL" => true,
+            "NXDOMAIN" => question.r#type == "PTR",
+            _ => false,
+        };
+        self.wiring.falls_back && is_next
+    }
+
+    /// What can be guessed without a PTR: the wiring's Services by name, in its namespaces and
+    /// in those that slicedns has names in, and the addresses behind ExternalName Services.
+    pub fn guesses<'a>(&self, held: impl Iterator<Item = &'a Question> + Clone) -> Vec<Question> {
+        let mut namespaces: Vec<&str> = self.wiring.namespaces.iter().map(String::as_str).collect();
+        namespaces.extend(held.clone().filter_map(|held| Some(self.service_of(&held.name)?.1)));
+        namespaces.sort_unstable();
+        namespaces.dedup();
+
+        let mut names = vec![self.service_name(API_SERVICE)];
+        for pattern in &self.wiring.services {
+            if let ServicePattern::Exact(service) = pattern {
+                names.extend(namespaces.iter().map(|space| self.service_name((service, space))));
+            }
+        }
+        names.extend(held.filter(|held| held.r#type == "CNAME").map(|held| held.name.clone()));
+        self.keep_captured(names.iter().flat_map(|name| self.questions_on(name)))
+    }
+
+    /// The captured questions about the names and addresses in a reply.
+    pub fn leads(&self, reply: &Reply) -> Vec<Question> {
+        let questions = reply.records.iter().flat_map(|record| {
+            if record.parse::<IpAddr>().is_ok() {
+                return vec![Question { name: record.clone(), r#type: "PTR".into() }];
+            }
+            // An SRV record is `PORT TARGET`.
+            self.questions_on(record.rsplit(' ').next().unwrap_or(record))
+        });
+        self.keep_captured(questions)
+    }
+
+    /// A name's addresses, and its Service's. The Service's SRV records name its other members.
+    fn questions_on(&self, name: &str) -> Vec<Question> {
+        let service = self.service_of(name).filter(|_| name.parse::<DomainName>().is_ok());
+        let Some(service) = service.map(|key| self.service_name(key)) else { return Vec::new() };
+        [(name, "A"), (name, "AAAA"), (&service, "A"), (&service, "AAAA"), (&service, "SRV")]
+            .map(|(name, qtype)| Question { name: name.into(), r#type: qtype.into() })
+            .into()
+    }
+
+    fn keep_captured(&self, questions: impl Iterator<Item = Question>) -> Vec<Question> {
+        questions.filter(|question| self.includes(question)).collect()
+    }
+
+    fn includes_service(&self, service: &str, namespace: &str) -> bool {
+        let Capture { services, namespaces, .. } = &self.wiring;
+        services.iter().any(|pattern| pattern.matches(service.as_bytes()))
+            && (namespaces.is_empty() || namespaces.iter().any(|name| name == namespace))
+    }
+
+    /// The Service and the namespace that a name belongs to.
+    fn service_of<'a>(&self, name: &'a str) -> Option<(&'a str, &'a str)> {
+        let mut labels = name.strip_suffix(&self.zone)?.strip_suffix(".svc.")?.rsplit('.');
+        let namespace = labels.next()?;
+        Some((labels.next()?, namespace))
+    }
+
+    fn service_name(&self, (service, namespace): (&str, &str)) -> String {
+        format!("{service}.{namespace}.svc.{}", self.zone)
+    }
+}
