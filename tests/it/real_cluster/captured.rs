@@ -11,7 +11,7 @@ use crate::support::process::run;
 use crate::support::slicedns::Slicedns;
 
 /// A control plane with one served Service, SPACE-etcd, whose member has moved from .1 to .2.
-/// slicedns doesn't serve its shard, at .3, or the Service `web`, whose Pod is at .4.
+/// slicedns doesn't serve its shard, at .3, or the Service `web`, which has .4 and also .2.
 struct Plane {
     cluster: Arc<Cluster>,
     stock: CoreDns,
@@ -29,6 +29,7 @@ impl Plane {
             cluster.create(Slice::controller(space, service, "a").member("m", &at(host)));
         }
         cluster.create(Slice::self_registered(space, &etcd, "m", &at(2)));
+        cluster.create(Slice::controller(space, "web", "b").member("n", &at(2)));
         let stock = CoreDns::watching(&cluster);
         Self { cluster, stock, space }
     }
@@ -100,4 +101,26 @@ fn diff_samples_a_large_range_beside_known_addresses_and_says_so() {
     let report = json_of(diff(&slicedns, plane.stock.addr).args(wiring).arg("--falls-back"));
     let expected = serde_json::json!({"range": "fd77::/48", "asked": 16, "complete": false});
     assert_eq!(report["sweeps"][1], expected);
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn diff_passes_what_is_relayed_unless_the_fallback_lacks_it() {
+    let plane = Plane::start("relayed", 235);
+    let relaying = plane.serve(&[&format!("--fallback={}", plane.stock.addr)]);
+    let mut command = diff(&relaying, plane.stock.addr);
+    let expected = [
+        "documented_difference 10.235.0.2 PTR",
+        "stale_address_hidden m.relayed-etcd.relayed A",
+        "stale_address_hidden relayed-etcd.relayed A",
+    ];
+    assert_eq!(
+        findings(command.args(["--all-services", "--pod-cidr=10.235.0.0/28"])),
+        (Some(0), expected.map(String::from).into())
+    );
+
+    // This fallback refuses every client on loopback.
+    let closed = plane.serve(&["--allow=10.0.0.0/8"]);
+    let stranded = plane.serve(&[&format!("--fallback={}", closed.addr)]);
+    plane.expect(&stranded, &["--pod-cidr=10.235.0.3/32"], &["10.235.0.3 PTR"]);
 }
