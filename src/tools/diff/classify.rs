@@ -51,16 +51,17 @@ pub struct Evidence<'a> {
     pub explanation: &'a Explanation,
     /// Those of their PTR targets that slicedns refuses, since it doesn't follow them.
     pub foreign: &'a [String],
+    /// Those of their PTR targets that are known to have left the address.
+    pub moved: &'a [String],
     /// Whether the wiring sends this question to slicedns, and gives the client its reply.
     pub is_captured: bool,
 }
 
 pub fn classify(evidence: &Evidence<'_>) -> Group {
-    let Evidence { qtype, ours, theirs, explanation, foreign, is_captured } = *evidence;
+    let Evidence { qtype, ours, theirs, explanation, foreign, moved, is_captured } = *evidence;
     if is_captured && ours.records.is_empty() && !theirs.records.is_empty() {
-        let is_stale = |record: &String| {
-            behind(record, explanation).any(|row| row.ready && is_known_stale(row, explanation))
-        };
+        let is_stale =
+            |record: &String| moved.contains(record) || is_stale_record(record, explanation);
         let all_stale = theirs.records.iter().all(is_stale);
         return if all_stale { Group::StaleAddressHidden } else { Group::WouldBreak };
     }
@@ -112,6 +113,10 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
         if only_pods { Group::MissingNameSupplied } else { Group::Unexplained }
     });
     hidden.chain(supplied).max().unwrap_or(Group::Unexplained)
+}
+
+pub fn is_stale_record(record: &str, explanation: &Explanation) -> bool {
+    behind(record, explanation).any(|row| row.ready && is_known_stale(row, explanation))
 }
 
 /// By slicedns itself. With `--fallback`, a query gets another server's reply instead.

@@ -19,7 +19,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::dns::client::{self, Reply};
 use crate::ops::admin::client as admin;
-use crate::ops::explain::{Question, name_or_address};
+use crate::ops::explain::{Explanation, Question, name_or_address};
 use classify::Evidence;
 use plan::Plan;
 
@@ -211,9 +211,15 @@ impl Comparison {
         }
         let explanation = admin::explain(self.admin, &question.name).await?;
         let mut foreign = Vec::new();
+        let mut moved = Vec::new();
         for target in theirs.records.iter().filter(|_| question.r#type == "PTR") {
-            if self.is_foreign(plan, target).await? {
-                foreign.push(target.clone());
+            match self.explain_if_ours(plan, target).await? {
+                None => foreign.push(target.clone()),
+                // Only the name's explanation has the claim that won, which shows what is newer.
+                Some(name) if classify::is_stale_record(&question.name, &name) => {
+                    moved.push(target.clone());
+                }
+                Some(_) => {}
             }
         }
         Ok(classify::classify(&Evidence {
@@ -222,16 +228,18 @@ impl Comparison {
             theirs,
             explanation: &explanation,
             foreign: &foreign,
+            moved: &moved,
             is_captured: plan.captured.includes(question),
         }))
     }
 
     /// It asks the admin port, since a server with `--fallback` answers queries for foreign names.
-    async fn is_foreign(&self, plan: &Plan, name: &str) -> Result<bool> {
+    async fn explain_if_ours(&self, plan: &Plan, name: &str) -> Result<Option<Explanation>> {
         if !name.ends_with(&format!(".{}", plan.captured.zone)) || name_or_address(name).is_err() {
-            return Ok(true);
+            return Ok(None);
         }
-        Ok(classify::is_refused(&admin::explain(self.admin, name).await?))
+        let explanation = admin::explain(self.admin, name).await?;
+        Ok(Some(explanation).filter(|explanation| !classify::is_refused(explanation)))
     }
 
     async fn ask_both(&self, plan: &Plan, question: &Question) -> Result<Pair> {
