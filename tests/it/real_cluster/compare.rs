@@ -70,7 +70,9 @@ fn diff_finds_exactly_the_planted_differences() {
     let cluster = Cluster::shared();
     cluster.create(namespace("cmp"));
     let headless = |name| {
-        Service::headless("cmp", name).spec("selector", json!({"app": "cmp"})).port("p", "TCP", 1)
+        Service::headless("cmp", name)
+            .spec("selector", json!({"service": name}))
+            .port("p", "TCP", 1)
     };
     let slice = |service| Slice::controller("cmp", service, "a").port("p", "TCP", 1);
     for name in ["cmp-same", "cmp-stale", "cmp-pods", "cmp-alias", "unserved"] {
@@ -89,7 +91,8 @@ fn diff_finds_exactly_the_planted_differences() {
     cluster.create(slice("cmp-stale").member("m", "10.211.0.3"));
     cluster
         .create(Slice::self_registered("cmp", "cmp-stale", "m", "10.211.0.4").port("p", "TCP", 1));
-    let pod = cluster.create(Pod::member("cmp", "cmp-pods", "m").label("app", "cmp"));
+    let pod = Pod::member("cmp", "cmp-pods", "m").label("app", "cmp").label("service", "cmp-pods");
+    let pod = cluster.create(pod);
     cluster.patch_status(&pod, Pod::status("Running", &["10.211.0.5"]));
     let flags = ["--service=cmp-*", "--pod-selector=app=cmp"];
     let slicedns = Slicedns::start(
