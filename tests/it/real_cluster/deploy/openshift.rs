@@ -74,6 +74,8 @@ fn one_entry_serves_every_plane_keeps_other_names_and_fails_open() {
     let (_, stale) = member_of(1, &[1, 2]);
     await_answer(&[stock.udp()], &member, &stale);
     await_answer(&clients, &member, &fresh);
+    let ttl = clients[0].ask(&member).message.answers[0].ttl;
+    assert!(ttl <= 1, "a member's address may be cached for {ttl} s");
     let pointer = "2.1.129.10.in-addr.arpa. PTR etcd-0.etcd-discovery.plane-1.svc.cluster.local.";
     await_answer(&clients, "10.129.1.2 PTR", pointer);
     expect_other_names_as_stock(&clients, &stock);
