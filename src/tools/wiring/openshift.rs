@@ -98,8 +98,10 @@ pub fn warnings_with_a_standby(wiring: &Wiring) -> Vec<String> {
     if wiring.pod_cidrs.is_empty() {
         warnings.push("Every reverse lookup goes this way, and those of outside addresses end at the standby's resolvers, not at spec.upstreamResolvers. --pod-cidr narrows that to the pod network.".into());
     }
-    if wiring.other_servers.is_none() {
-        warnings.push(REPLACES_SERVERS.into());
+    match wiring.other_servers.as_deref() {
+        None => warnings.push(REPLACES_SERVERS.into()),
+        Some([]) => {}
+        Some(_) => warnings.push("The standby looks up the targets of ExternalName Services itself. If any lies in a zone of your other entries, repeat that entry in the chart value standby.servers.".into()),
     }
     warnings
 }
