@@ -28,6 +28,11 @@ pub fn joined(items: &[impl ToString]) -> String {
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark.
 pub fn read(path: &Path, max_mib: u64) -> Result<String> {
+    read_noting_mark(path, max_mib).map(|(text, _)| text)
+}
+
+/// Also says whether the file began with UTF-8's byte order mark, for writing it back as it was.
+pub fn read_noting_mark(path: &Path, max_mib: u64) -> Result<(String, bool)> {
     const UNREADABLE: &str = "can't be read (check the path and its permissions)";
     let max_bytes = max_mib << 20;
     let file = File::open(path).context(UNREADABLE)?;
@@ -41,7 +46,9 @@ pub fn read(path: &Path, max_mib: u64) -> Result<String> {
     if stated_len.max(bytes.len() as u64) > max_bytes {
         bail!("is larger than the limit of {max_mib} MiB; make it smaller, or split it");
     }
-    decode(bytes).context("is not UTF-8 or UTF-16 text; save it as UTF-8")
+    let has_mark = bytes.starts_with("\u{feff}".as_bytes());
+    let text = decode(bytes).context("is not UTF-8 or UTF-16 text; save it as UTF-8")?;
+    Ok((text, has_mark))
 }
 
 fn decode(mut bytes: Vec<u8>) -> Option<String> {

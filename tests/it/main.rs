@@ -28,6 +28,7 @@ mod stuck_threads;
 mod transport;
 mod usage;
 mod wiring;
+mod wiring_corefile;
 
 use support::slicedns::Slicedns;
 

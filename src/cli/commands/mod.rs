@@ -119,7 +119,7 @@ fn execute(command: Command) -> Result<(), Exit> {
             args.complete().map_err(usage)?;
             block_on(register::run(args))
         }
-        Command::Wiring(args) => wiring::run(&args.checked().map_err(usage)?),
+        Command::Wiring(args) => wiring::run(&args.printout().map_err(usage)?),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Diff(args) => {
             match block_on(diff::run(args)).map_err(|e| (EXIT_NOT_COMPARED, e))? {

@@ -12,7 +12,8 @@ use crate::cli::config::{DEFAULT_ZONE, values};
 use crate::model::name::DomainName;
 use crate::model::object::sorted_set;
 use crate::model::scope::{ServicePattern, parse_zone};
-use crate::tools::wiring::{Form, Platform, Wiring, openshift};
+use crate::tools::wiring::existing::{Fit, Input};
+use crate::tools::wiring::{AKS_REMOVAL, Form, Platform, Version, Wiring, openshift};
 use crate::util::{logging, text};
 
 /// `forward` takes 15 upstreams, and one is the fallback.
@@ -28,7 +29,7 @@ pub struct WiringArgs {
     platform: Platform,
 
     /// slicedns's Service, or each of its host-network replicas; the port is 53 unless given
-    #[arg(long, value_name = "IP", required = true, num_args = 1.., value_delimiter = ',', value_parser = values::dns_server)]
+    #[arg(long, value_name = "IP", required_unless_present = "remove", num_args = 1.., value_delimiter = ',', value_parser = values::dns_server)]
     server: Vec<SocketAddr>,
 
     /// The pod network, whose reverse lookups etcd's peer TLS depends on
@@ -43,7 +44,19 @@ pub struct WiringArgs {
     #[arg(long, value_name = "PATTERN", num_args = 1.., value_delimiter = ',')]
     service: Vec<ServicePattern>,
 
-    /// Plain stub zones, for a CoreDNS older than 1.11.4. OpenShift has no other form
+    /// The cluster's Corefile, or its ConfigMap as kubectl prints it; - is stdin. For coredns, the whole new file is printed
+    #[arg(long, value_name = "PATH")]
+    corefile: Option<PathBuf>,
+
+    /// CoreDNS's version, as in 1.13.1, or its image's name. It decides the form
+    #[arg(long, value_name = "V")]
+    coredns_version: Option<Version>,
+
+    /// Take the wiring out: print the Corefile without it, or for AKS the patch that deletes it
+    #[arg(long)]
+    remove: bool,
+
+    /// Plain stub zones, for a CoreDNS older than 1.10. OpenShift has no other form
     #[arg(long)]
     suffix: bool,
 
@@ -72,8 +85,39 @@ pub struct WiringArgs {
     fallback_port: u16,
 }
 
+pub struct Printout {
+    text: String,
+    warnings: Vec<String>,
+}
+
 impl WiringArgs {
-    pub fn checked(self) -> Result<Wiring> {
+    pub fn printout(self) -> Result<Printout> {
+        let reads_coredns = self.corefile.is_some() || self.coredns_version.is_some();
+        ensure!(
+            self.platform != Platform::Openshift || !(reads_coredns || self.remove),
+            "--corefile, --coredns-version and --remove are for coredns and aks; leave them out"
+        );
+        if self.remove {
+            let text = match (self.platform, &self.corefile) {
+                (Platform::Aks, _) => AKS_REMOVAL.into(),
+                (_, Some(path)) => with_corefile(path, |input| Ok(input.original()))?,
+                (_, None) => bail!("--remove needs the wired Corefile; give it with --corefile"),
+            };
+            return Ok(Printout { text, warnings: Vec::new() });
+        }
+        let corefile = self.corefile.clone();
+        let mut wiring = self.checked()?;
+        ensure!(
+            !(reads_coredns && wiring.form == Form::Suffixes && wiring.namespaces.is_empty()),
+            "the suffix form, which is the only one before CoreDNS 1.10 brought `view`, needs each control plane's namespace; give them with --namespace"
+        );
+        if let Some(path) = corefile {
+            wiring.fit = Some(with_corefile(&path, |input| Fit::new(input, &wiring))?);
+        }
+        Ok(Printout { text: wiring.render(), warnings: wiring.warnings() })
+    }
+
+    fn checked(self) -> Result<Wiring> {
         let Self { platform, zone, port, fallback_port, .. } = self;
         ensure!(
             platform == Platform::Openshift || (self.standby.is_none() && self.current.is_none()),
@@ -86,6 +130,7 @@ impl WiringArgs {
         let form = match () {
             _ if self.all_services || self.standby.is_some() => Form::AllServices,
             _ if self.suffix || platform == Platform::Openshift => Form::Suffixes,
+            _ if self.coredns_version.is_some_and(|version| !version.has_view()) => Form::Suffixes,
             _ => Form::View,
         };
         let mut services: Vec<ServicePattern> = sorted_set(self.service);
@@ -126,6 +171,8 @@ impl WiringArgs {
             port,
             fallback_port,
             standby: self.standby,
+            version: self.coredns_version,
+            fit: None,
             other_servers: self.current.as_deref().map(read_other_servers).transpose()?,
         };
         openshift::check_zones(&wiring)?;
@@ -133,17 +180,27 @@ impl WiringArgs {
     }
 }
 
+fn or_stdin(path: &Path) -> &Path {
+    if path == Path::new("-") { Path::new("/dev/stdin") } else { path }
+}
+
+/// Reads the Corefile for `work`, and names the file in any error.
+fn with_corefile<T>(path: &Path, work: impl FnOnce(Input) -> Result<T>) -> Result<T> {
+    text::read_noting_mark(or_stdin(path), MAX_OBJECT_MIB)
+        .and_then(|(text, has_mark)| work(Input::new(&text, has_mark)?))
+        .with_context(|| format!("--corefile {}", path.display()))
+}
+
 fn read_other_servers(path: &Path) -> Result<Vec<serde_json::Value>> {
-    let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
     let servers =
-        text::read(source, MAX_OBJECT_MIB).and_then(|text| openshift::other_servers(&text));
+        text::read(or_stdin(path), MAX_OBJECT_MIB).and_then(|text| openshift::other_servers(&text));
     servers.with_context(|| format!("--current {}", path.display()))
 }
 
-pub fn run(wiring: &Wiring) -> Result<()> {
+pub fn run(printout: &Printout) -> Result<()> {
     // They are in the output too, but that may be going straight into a file.
     if !io::stdout().is_terminal() {
-        wiring.warnings().iter().for_each(|text| logging::write_line(&format!("warning: {text}")));
+        printout.warnings.iter().for_each(|text| logging::write_line(&format!("warning: {text}")));
     }
-    super::output::print(&wiring.render())
+    super::output::print(&printout.text)
 }

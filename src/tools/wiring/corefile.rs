@@ -1,42 +1,63 @@
 //! CoreDNS server blocks. None has `cache`, which would keep a denial or an old
 //! address for seconds after the right slice was written.
 
-use super::{Form, Wiring, reverse_zones};
+use super::existing::Hop;
+use super::{Form, Wiring};
 use crate::model::scope::ServicePattern;
 
 /// The fallback asks CoreDNS itself, from this address. Leaving those queries to
 /// the stock block is what stops a loop.
 const NOT_THE_FALLBACK: &str = "client_ip() != '127.0.0.1'";
 
+/// The same for a stock block that listens elsewhere. A query to one of the host's own addresses
+/// comes from that address, or from loopback.
+const NOT_FROM_ITSELF: &str = "client_ip() not in ['127.0.0.1', '::1', server_ip()]";
+
 pub fn blocks(wiring: &Wiring) -> String {
     if wiring.form != Form::View {
         return stub_zone(wiring);
     }
-    let names = format!("name() matches '{}' && {NOT_THE_FALLBACK}", pattern(wiring));
+    let (_, not_the_fallback) = hop(wiring);
+    let names = format!("name() matches '{}' && {not_the_fallback}", pattern(wiring));
     let mut blocks = view(wiring, &[wiring.zone.to_string()], &names, "REFUSED SERVFAIL");
-    if !wiring.pod_cidrs.is_empty() {
+    let zones = wiring.reverse_zones();
+    if !zones.is_empty() {
         // NXDOMAIN comes only from `--reverse-cidr`, and stock CoreDNS may know better.
-        let zones = reverse_zones(&wiring.pod_cidrs);
-        blocks += &view(wiring, &zones, NOT_THE_FALLBACK, "REFUSED SERVFAIL NXDOMAIN");
+        blocks += &view(wiring, &zones, not_the_fallback, "REFUSED SERVFAIL NXDOMAIN");
     }
     blocks
 }
 
+/// The stock block's address, and the condition that leaves the fallback's queries to it.
+fn hop(wiring: &Wiring) -> (String, &'static str) {
+    let port = port(wiring);
+    match wiring.fit.as_ref().map(|fit| &fit.hop) {
+        // CoreDNS takes brackets around either family, and a variable may hold either.
+        Some(Hop::Own(host)) => (format!("[{host}]:{port}"), NOT_FROM_ITSELF),
+        _ => (format!("127.0.0.1:{port}"), NOT_THE_FALLBACK),
+    }
+}
+
 fn view(wiring: &Wiring, zones: &[String], condition: &str, fall_back_on: &str) -> String {
-    let (keys, servers, port) = (keys(zones, wiring.port), servers(wiring), wiring.port);
+    let keys = keys(zones, &port(wiring));
+    let servers = servers(wiring);
+    let copied = copied(wiring);
+    let (stock, _) = hop(wiring);
+    let ending = if wiring.has_next() {
+        format!("        next {fall_back_on}\n    }}\n    forward . {stock}")
+    } else {
+        "    }".into()
+    };
     format!(
         "\
 {keys} {{
-    errors
-    view slicedns {{
+{copied}    view slicedns {{
         expr {condition}
     }}
-    forward . {servers} 127.0.0.1:{port} {{
+    forward . {servers} {stock} {{
         policy sequential
         max_fails 1
-        next {fall_back_on}
-    }}
-    forward . 127.0.0.1:{port}
+{ending}
 }}
 "
     )
@@ -45,24 +66,33 @@ fn view(wiring: &Wiring, zones: &[String], condition: &str, fall_back_on: &str) 
 /// Without `view`, asking CoreDNS's own port again would loop, so the fallback has another.
 fn stub_zone(wiring: &Wiring) -> String {
     let Wiring { zone, fallback_port, .. } = wiring;
-    let (keys, servers) = (keys(&wiring.suffixes(), wiring.port), servers(wiring));
+    let keys = keys(&wiring.suffixes(), &port(wiring));
+    let servers = servers(wiring);
+    let copied = copied(wiring);
+    let usual =
+        format!("    kubernetes {zone} in-addr.arpa ip6.arpa {{\n        pods insecure\n    }}\n");
+    let kubernetes = wiring.fit.as_ref().map_or(&usual, |fit| &fit.kubernetes);
     format!(
         "\
 {keys} {{
-    errors
-    forward . {servers} 127.0.0.1:{fallback_port} {{
+{copied}    forward . {servers} 127.0.0.1:{fallback_port} {{
         policy sequential
         max_fails 1
     }}
 }}
 .:{fallback_port} {{
     bind 127.0.0.1
-    kubernetes {zone} in-addr.arpa ip6.arpa {{
-        pods insecure
-    }}
-}}
+{kubernetes}}}
 "
     )
+}
+
+fn copied(wiring: &Wiring) -> &str {
+    wiring.fit.as_ref().map_or("    errors\n", |fit| &fit.copied)
+}
+
+fn port(wiring: &Wiring) -> String {
+    wiring.fit.as_ref().map_or_else(|| wiring.port.to_string(), |fit| fit.port.clone())
 }
 
 /// A Service's name, its members' and its ports'. Labels hold nothing that needs escaping.
@@ -80,7 +110,7 @@ fn pattern(wiring: &Wiring) -> String {
     format!("^([^.]+[.]){{0,2}}({services})[.]{namespaces}[.]svc[.]{zone}[.]$")
 }
 
-fn keys(zones: &[String], port: u16) -> String {
+fn keys(zones: &[String], port: &str) -> String {
     zones.iter().map(|zone| format!("{zone}:{port}")).collect::<Vec<_>>().join(",\n")
 }
 

@@ -1,8 +1,10 @@
 //! What to give the cluster's DNS so that it hands etcd's names to slicedns.
 
 mod corefile;
+pub mod existing;
 pub mod openshift;
 mod reverse_zones;
+mod version;
 
 use std::net::SocketAddr;
 
@@ -12,7 +14,9 @@ use ipnet::IpNet;
 use crate::model::name::DomainName;
 use crate::model::scope::ServicePattern;
 use crate::util::text::joined;
+use existing::Fit;
 use reverse_zones::reverse_zones;
+pub use version::Version;
 
 const EXAMPLE_NAMESPACE: &str = "clusters-example";
 
@@ -42,11 +46,15 @@ pub struct Wiring {
     pub standby: Option<SocketAddr>,
     /// On OpenShift: the owner's entries of `spec.servers`, if we were shown them.
     pub other_servers: Option<Vec<serde_json::Value>>,
+    /// CoreDNS's version, if we were told it.
+    pub version: Option<Version>,
+    /// How the blocks join the cluster's Corefile, if we were shown it.
+    pub fit: Option<Fit>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
-    /// Routes by pattern, and falls back on REFUSED.
+    /// Routes by pattern, and falls back on REFUSED where CoreDNS can.
     View,
     /// Each Service's own suffix, in the namespaces named.
     Suffixes,
@@ -56,6 +64,10 @@ pub enum Form {
 
 impl Wiring {
     pub fn render(&self) -> String {
+        if let Some(fit) = self.fit.as_ref().filter(|_| self.platform == Platform::Coredns) {
+            let blocks = self.warning_comments() + &corefile::blocks(self);
+            return fit.input.wired(&blocks, fit.add_loopback_at);
+        }
         let (steps, body) = match self.platform {
             Platform::Coredns => (
                 "Add this at the top of the Corefile. To roll back, remove it.",
@@ -70,8 +82,31 @@ impl Wiring {
                 openshift::patch(self),
             ),
         };
-        let warnings = self.warnings().into_iter().map(|text| comment(&format!("WARNING: {text}")));
-        [format!("# {steps}\n")].into_iter().chain(warnings).chain([body]).collect()
+        format!("# {steps}\n{}{body}", self.warning_comments())
+    }
+
+    fn warning_comments(&self) -> String {
+        self.warnings().iter().map(|text| comment(&format!("WARNING: {text}"))).collect()
+    }
+
+    fn has_next(&self) -> bool {
+        self.version.is_none_or(Version::has_next)
+    }
+
+    /// A view without `next` takes none: the addresses that slicedns doesn't know would break.
+    fn reverse_zones(&self) -> Vec<String> {
+        if self.form == Form::View && !self.has_next() {
+            return Vec::new();
+        }
+        reverse_zones(&self.pod_cidrs)
+    }
+
+    /// The zones of our server blocks.
+    fn zones(&self) -> Vec<String> {
+        match self.form {
+            Form::View => [vec![self.zone.to_string()], self.reverse_zones()].concat(),
+            Form::Suffixes | Form::AllServices => self.suffixes(),
+        }
     }
 
     /// What this wiring can break, or leaves undone.
@@ -82,7 +117,12 @@ impl Wiring {
         let (is_openshift, has_fallback) =
             (self.platform == Platform::Openshift, self.form == Form::View);
         let zone = &self.zone;
+        let lacks_next = has_fallback && !self.has_next();
         let warnings = [
+            (!is_openshift && self.fit.is_none(), "The Corefile wasn't checked. With bind, multisocket, rewrite, autopath, acl or another block for these names in it, this can break cluster DNS or be bypassed. Give it with --corefile.".to_owned()),
+            (has_fallback && self.version.is_none(), "CoreDNS's version wasn't checked. Before 1.11.4 this fails to load, and crashes the next Pod that starts. Give it with --coredns-version.".into()),
+            (lacks_next, format!("Before 1.11.4, CoreDNS falls back when slicedns is down or hung, but not when it answers REFUSED or SERVFAIL. Check that slicedns's --service (chart value services) covers {}.", joined(&self.services))),
+            (lacks_next, "Reverse lookups stay with stock CoreDNS, even with --pod-cidr: before 1.11.4, those that slicedns doesn't know would break. etcd checks its peers by PTR, so a member that only its Pod vouches for can still be rejected.".into()),
             (is_openshift, "The DNS operator routes by suffix only, and has no fallback: a name that slicedns refuses fails, and while every replica is down so does every name below these zones. Never add the cluster's own DNS as an upstream, which would loop. The form with --standby fails open.".to_owned()),
             (is_openshift, "The operator's cache can't be turned off. An old address can be served for 5 s or more, a denial for up to 30 s, and SERVFAIL for 5 s.".into()),
             (is_openshift && self.other_servers.is_none(), openshift::REPLACES_SERVERS.into()),
@@ -90,13 +130,15 @@ impl Wiring {
             (self.form == Form::Suffixes && self.namespaces.is_empty(), format!("A suffix names one namespace, and {EXAMPLE_NAMESPACE} is only an example. Give yours with --namespace, or hand over every Service with --all-services.")),
             (self.form == Form::Suffixes, format!("Check that slicedns's --service (chart value services) covers {}. An upgrade that reuses older values serves etcd-discovery alone. A suffix can't match shards: name each with --service.", joined(&self.services))),
             (self.form == Form::AllServices, format!("Every name under svc.{zone} goes to slicedns, so it must run without --service (chart value services: []), or nearly all cluster DNS breaks. Even then these break: ExternalName Services with an outside target, the endpoint names of Services with a cluster IP, and FQDN slices.")),
-            (self.pod_cidrs.is_empty(), "Without --pod-cidr, reverse lookups stay with stock CoreDNS. etcd checks its peers by PTR, so a member that only its Pod vouches for, or whose address a stale slice claims, can still be rejected.".into()),
-            (!self.pod_cidrs.is_empty() && has_fallback, "An address that slicedns knows gets only slicedns's PTR. Stock CoreDNS's other names for it, such as one under etcd-client, are no longer given.".into()),
+            (self.pod_cidrs.is_empty() && !lacks_next, "Without --pod-cidr, reverse lookups stay with stock CoreDNS. etcd checks its peers by PTR, so a member that only its Pod vouches for, or whose address a stale slice claims, can still be rejected.".into()),
+            (!self.pod_cidrs.is_empty() && has_fallback && !lacks_next, "An address that slicedns knows gets only slicedns's PTR. Stock CoreDNS's other names for it, such as one under etcd-client, are no longer given.".into()),
             (!self.pod_cidrs.is_empty() && !has_fallback, format!("Reverse lookups in {} break for every address that slicedns doesn't know, which is most Pods, and the others get only slicedns's PTR. Run slicedns with --reverse-cidr for these ranges, so that they get NXDOMAIN and not REFUSED.", joined(&self.pod_cidrs))),
-            (!self.pod_cidrs.is_empty() && !self.namespaces.is_empty(), "Reverse lookups can't be routed by namespace: slicedns gets those of every control plane.".into()),
+            (!self.pod_cidrs.is_empty() && !self.namespaces.is_empty() && !lacks_next, "Reverse lookups can't be routed by namespace: slicedns gets those of every control plane.".into()),
             (!is_openshift && self.servers.len() >= 3, "If three servers hang at once, CoreDNS runs out of time before the fallback. The first queries then fail, until it has marked them down.".into()),
         ];
-        warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+        let of_the_form =
+            warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text));
+        of_the_form.chain(self.fit.iter().flat_map(|fit| fit.warnings.clone())).collect()
     }
 
     /// The zones of a form that routes by suffix, reverse ones included.
@@ -114,6 +156,13 @@ impl Wiring {
         [forward, reverse_zones(&self.pod_cidrs)].concat()
     }
 }
+
+/// The patch that deletes our key from AKS's `coredns-custom`.
+pub const AKS_REMOVAL: &str = "\
+# Apply with: kubectl -n kube-system patch configmap coredns-custom --type merge --patch-file FILE
+data:
+  slicedns.server: null
+";
 
 fn aks_config_map(blocks: &str) -> String {
     let indented: String = blocks.lines().map(|line| format!("    {line}\n")).collect();

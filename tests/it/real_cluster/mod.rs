@@ -11,4 +11,5 @@ mod service_filter;
 mod stand_in;
 mod stub_zone;
 mod wiring;
+mod wiring_corefile;
 mod witness;

@@ -1,0 +1,92 @@
+//! The Corefile in what the owner gave us, and the marks by which our part of it is found again.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::util::yaml;
+
+const BEGIN: &str = "# BEGIN slicedns wiring. `slicedns wiring` replaces all up to END.";
+const END: &str = "# END slicedns wiring";
+const LOOPBACK: &str = "\n    bind 127.0.0.1 # for the slicedns wiring's fallback\n";
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+pub struct Input {
+    /// The owner's Corefile, with no wiring in it.
+    pub text: String,
+    /// The ConfigMaps' other keys, which the Corefile may import.
+    pub files: BTreeMap<String, String>,
+    byte_order_mark: &'static str,
+}
+
+/// A ConfigMap, or a List of them.
+#[derive(Deserialize)]
+struct Object {
+    data: Option<BTreeMap<String, String>>,
+    items: Option<Vec<Object>>,
+}
+
+impl Input {
+    pub fn new(text: &str, has_byte_order_mark: bool) -> Result<Self> {
+        if !is_object(text) {
+            let byte_order_mark = if has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
+            return Ok(Self { text: unwired(text)?, files: BTreeMap::new(), byte_order_mark });
+        }
+        let mut objects: Vec<Object> = yaml::documents(text, "give it as kubectl prints it")?;
+        let mut files = BTreeMap::new();
+        while let Some(object) = objects.pop() {
+            objects.extend(object.items.unwrap_or_default());
+            let data = object.data.unwrap_or_default();
+            ensure!(
+                !(data.contains_key("Corefile") && files.contains_key("Corefile")),
+                "several ConfigMaps have a Corefile; give only the cluster DNS's"
+            );
+            files.extend(data);
+        }
+        files.remove("slicedns.server");
+        let corefile = files.remove("Corefile");
+        let corefile = corefile.context("has no key Corefile; give the ConfigMap named coredns")?;
+        Ok(Self { text: unwired(&corefile)?, files, byte_order_mark: "" })
+    }
+
+    pub fn original(&self) -> String {
+        format!("{}{}", self.byte_order_mark, self.text)
+    }
+
+    /// Our blocks go first, since a view must come before a block of the same zone that has none.
+    pub fn wired(&self, blocks: &str, add_loopback_at: Option<usize>) -> String {
+        let newline = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
+        let ours = format!("{BEGIN}\n{blocks}{END}\n").replace('\n', newline);
+        let mut theirs = self.text.clone();
+        if let Some(offset) = add_loopback_at {
+            theirs.insert_str(offset, &LOOPBACK.replace('\n', newline));
+        }
+        format!("{}{ours}{theirs}", self.byte_order_mark)
+    }
+}
+
+fn is_object(text: &str) -> bool {
+    let is_json = text.trim_start().strip_prefix('{').is_some_and(|r| !r.starts_with(['$', '%']));
+    let is_key = |line: &str| ["apiVersion:", "kind:", "data:"].iter().any(|k| line.starts_with(k));
+    is_json || text.lines().map(str::trim_start).any(is_key)
+}
+
+fn unwired(text: &str) -> Result<String> {
+    const DAMAGED: &str = "the BEGIN and END comments of the slicedns wiring don't pair up; \
+        restore the missing one, or remove the wiring by hand";
+    let mut kept = String::new();
+    let mut is_ours = false;
+    for line in text.split_inclusive('\n') {
+        match line.trim() {
+            mark @ (BEGIN | END) => {
+                ensure!(is_ours == (mark == END), DAMAGED);
+                is_ours = !is_ours;
+            }
+            _ if is_ours => {}
+            _ => kept.push_str(line),
+        }
+    }
+    ensure!(!is_ours, DAMAGED);
+    Ok(kept.replace(LOOPBACK, "").replace(&LOOPBACK.replace('\n', "\r\n"), ""))
+}

@@ -1,0 +1,204 @@
+//! Reads the cluster's Corefile, and finds how our blocks fit in it or why they can't.
+
+mod hop;
+mod imports;
+mod input;
+mod names;
+mod plugins;
+mod syntax;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Form, Platform, Wiring};
+use crate::util::text::{joined, printable};
+pub use hop::Hop;
+pub use input::Input;
+use names::{holds_ours, is_within, normal, zones_of};
+use syntax::{Entry, has_variable};
+
+/// What our blocks take from the owner's Corefile.
+pub struct Fit {
+    pub input: Input,
+    /// The stock block's port: a number, or a variable.
+    pub port: String,
+    pub hop: Hop,
+    /// Directives for each of our blocks, as indented text.
+    pub copied: String,
+    /// The owner's `kubernetes` directive, for the suffix form's fallback.
+    pub kubernetes: String,
+    pub add_loopback_at: Option<usize>,
+    pub warnings: Vec<String>,
+}
+
+/// A zone and a port on which a server block takes plain DNS.
+struct Key<'a> {
+    zone: String,
+    port: String,
+    block: &'a Entry,
+}
+
+impl Fit {
+    pub fn new(input: Input, wiring: &Wiring) -> Result<Self> {
+        let blocks = imports::expanded(&input)?;
+        if let Some(loose) = blocks.iter().find(|b| b.body.is_none() && b.name() != "import") {
+            bail!(
+                "{} is no server block; give a Corefile with braces, or its ConfigMap",
+                loose.place()
+            );
+        }
+        let keys: Vec<Key> = blocks.iter().flat_map(|block| keys(block, wiring.port)).collect();
+        let (stock, kubernetes) = find_stock(&keys, wiring)?;
+        check_other_blocks(&keys, stock, wiring)?;
+
+        let mut copied = String::new();
+        for directive in stock.block.children() {
+            if plugins::needs_copy(directive, wiring).with_context(|| directive.place())? {
+                copied += &directive.render(1);
+            }
+        }
+        if stock.block.all("errors").next().is_none() {
+            copied += "    errors\n";
+        }
+        // Ours become the listener's first blocks, and only the first one's `multisocket` counts.
+        let shares_listener =
+            |key: &&Key| key.port == stock.port && binds(key.block) == binds(stock.block);
+        let first = keys.iter().find(shares_listener).unwrap_or(stock);
+        copied.extend(first.block.all("multisocket").map(|directive| directive.render(1)));
+
+        let hop = Hop::to(stock.block);
+        let mut add_loopback_at = None;
+        let mut warnings = warnings(&blocks, stock.block, kubernetes, wiring);
+        if wiring.form == Form::View {
+            hop.check_passes(stock.block, wiring)?;
+            match &hop {
+                Hop::Loopback => {}
+                Hop::Own(host) => warnings.push(format!("The fallback asks the stock block at {}, which must be one IP address. Queries from that address get stock answers.", printable(host))),
+                Hop::AddedLoopback => {
+                    let offset = stock.block.body_start.filter(|_| wiring.platform == Platform::Coredns);
+                    add_loopback_at = Some(offset.context("`bind` names no address for the fallback; add 127.0.0.1 to it")?);
+                    warnings.push("The stock block also binds 127.0.0.1, for the fallback. On the host network, check that its port is free there.".into());
+                }
+            }
+        }
+        // Nothing follows it in the fallback's block, so falling through would give SERVFAIL.
+        let mut kubernetes = kubernetes.clone();
+        kubernetes.body.iter_mut().for_each(|body| body.retain(|o| o.name() != "fallthrough"));
+        let kubernetes = kubernetes.render(1);
+        let port = stock.port.clone();
+        Ok(Self { input, port, hop, copied, kubernetes, add_loopback_at, warnings })
+    }
+}
+
+fn keys(block: &Entry, default_port: u16) -> Vec<Key<'_>> {
+    let mut keys = Vec::new();
+    for word in block.values().filter(|_| block.body.is_some()) {
+        let word = word.trim_end_matches(',').trim_start_matches("dns://");
+        if word.is_empty() || word.contains("://") {
+            continue;
+        }
+        let is_port = |port: &str| port.parse::<u16>().is_ok() || has_variable(port);
+        let (zone, port) = match word.rsplit_once(':') {
+            Some((zone, port)) if is_port(port) => (zone, port.to_owned()),
+            _ => (word, default_port.to_string()),
+        };
+        keys.extend(zones_of(zone).into_iter().map(|zone| Key { zone, port: port.clone(), block }));
+    }
+    keys
+}
+
+fn binds(block: &Entry) -> Vec<&str> {
+    let mut hosts: Vec<_> = block.all("bind").flat_map(Entry::args).collect();
+    hosts.sort_unstable();
+    hosts
+}
+
+/// The block that answers the cluster's names, and its `kubernetes` directive.
+fn find_stock<'a>(keys: &'a [Key<'a>], wiring: &Wiring) -> Result<(&'a Key<'a>, &'a Entry)> {
+    let zone = wiring.zone.to_string();
+    let mut found = Vec::new();
+    let mut other_zones = Vec::new();
+    for key in keys {
+        for directive in key.block.all("kubernetes") {
+            let mut zones: Vec<_> = directive.args().map(normal).collect();
+            if zones.is_empty() {
+                zones.push(key.zone.clone());
+            }
+            let is_reached = is_within(&zone, &key.zone) || has_variable(&key.zone);
+            if is_reached && zones.iter().any(|theirs| *theirs == zone || has_variable(theirs)) {
+                found.push((key, directive));
+            }
+            other_zones.extend(zones.into_iter().filter(|theirs| !theirs.ends_with(".arpa")));
+        }
+    }
+    ensure!(
+        !found.is_empty() || other_zones.is_empty(),
+        "`kubernetes` serves '{}', and not {zone}; give the cluster's domain with --zone",
+        printable(&joined(&other_zones))
+    );
+    let port = wiring.port.to_string();
+    if found.iter().any(|(key, _)| key.port == port) {
+        found.retain(|(key, _)| key.port == port);
+    }
+    ensure!(
+        found.iter().all(|(key, _)| key.port == found[0].0.port),
+        "`kubernetes` serves {zone} on several ports; choose one with --port"
+    );
+    let closest = found.into_iter().max_by_key(|(key, _)| key.zone.len());
+    closest.context("no plain DNS block has `kubernetes`; give the cluster DNS's own Corefile")
+}
+
+fn check_other_blocks(keys: &[Key], stock: &Key, wiring: &Wiring) -> Result<()> {
+    let our_zones = wiring.zones();
+    for key in keys {
+        let place = key.block.place();
+        ensure!(
+            wiring.form == Form::View || key.port != wiring.fallback_port.to_string(),
+            "{place} has the fallback's port; choose another with --fallback-port"
+        );
+        if key.port != stock.port {
+            continue;
+        }
+        let is_stock = std::ptr::eq(key.block, stock.block);
+        // CoreDNS picks the longest zone, and of equal ones the first, which must have a view.
+        let comes_first = wiring.form == Form::View && wiring.platform == Platform::Coredns;
+        let wins_over =
+            |ours: &String| is_within(&key.zone, ours) && !(comes_first && key.zone == *ours);
+        let is_behind_stock = key.zone != stock.zone && is_within(&stock.zone, &key.zone);
+        let competes = if is_stock { our_zones.iter().any(wins_over) } else { !is_behind_stock };
+        ensure!(
+            !(competes && holds_ours(wiring, &key.zone)),
+            "{place}: this server block takes names that would go to slicedns; narrow its zones, \
+             or remove it if it is a wiring that was added by hand"
+        );
+    }
+    Ok(())
+}
+
+fn warnings(blocks: &[Entry], stock: &Entry, kubernetes: &Entry, wiring: &Wiring) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let imports = blocks.iter().chain(stock.children()).chain(kubernetes.children());
+    for import in imports.filter(|entry| entry.name() == "import") {
+        warnings.push(format!("{} names files that weren't given, so a bind, rewrite, acl or server block in them wasn't checked. To have them read, give their ConfigMap together with the Corefile's.", import.place()));
+    }
+    for entry in blocks.iter().chain([kubernetes]).filter(|entry| entry.values().any(has_variable))
+    {
+        warnings.push(format!("{} has a variable, whose value wasn't checked.", entry.place()));
+    }
+    let zone = wiring.zone.to_string();
+    let is_alias = |name: &String| *name != zone && !name.ends_with("arpa") && !has_variable(name);
+    for alias in kubernetes.args().flat_map(zones_of).filter(is_alias) {
+        warnings.push(format!(
+            "`kubernetes` also serves {}, whose names stay with stock CoreDNS.",
+            printable(&alias)
+        ));
+    }
+    let covers_zone = |option: &Entry| {
+        option.args().next().is_none() || option.args().any(|arg| is_within(&zone, &normal(arg)))
+    };
+    if kubernetes.all("fallthrough").any(covers_zone) {
+        warnings.push(
+            "A name that slicedns denies doesn't reach the plugins after `fallthrough`.".into(),
+        );
+    }
+    warnings
+}

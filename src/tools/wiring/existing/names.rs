@@ -1,0 +1,56 @@
+//! Whether a name or a zone in the owner's Corefile meets the names that the wiring hands over.
+
+use ipnet::IpNet;
+
+use crate::model::scope::ServicePattern;
+use crate::tools::wiring::{Form, Wiring, reverse_zones};
+
+/// In lower case, with no final dot, so the root is empty.
+pub fn normal(name: &str) -> String {
+    name.trim_end_matches('.').to_lowercase()
+}
+
+/// CoreDNS reads an address range as its reverse zones.
+pub fn zones_of(word: &str) -> Vec<String> {
+    word.parse::<IpNet>().map_or_else(|_| vec![normal(word)], |cidr| reverse_zones(&[cidr]))
+}
+
+pub fn is_within(name: &str, zone: &str) -> bool {
+    zone.is_empty() || name == zone || name.ends_with(&format!(".{zone}"))
+}
+
+/// Whether a name at or below `zone` can be handed over.
+pub fn holds_ours(wiring: &Wiring, zone: &str) -> bool {
+    let holds_reverse = wiring.reverse_zones().iter().any(|ours| is_within(ours, zone));
+    let services = format!("svc.{}", wiring.zone);
+    let namespace = zone.strip_suffix(&format!(".{services}")).filter(|rest| !rest.contains('.'));
+    holds_reverse
+        || is_within(&services, zone)
+        || namespace.is_some_and(|namespace| has_namespace(wiring, namespace))
+        || is_ours(wiring, zone)
+}
+
+pub fn is_ours(wiring: &Wiring, name: &str) -> bool {
+    let Some(start) = name.strip_suffix(&format!(".svc.{}", wiring.zone)) else {
+        return wiring.reverse_zones().iter().any(|zone| is_within(name, zone));
+    };
+    let mut labels = start.rsplit('.');
+    let (Some(namespace), Some(service)) = (labels.next(), labels.next()) else { return false };
+    let has_service = wiring.services.iter().any(|pattern| match pattern {
+        ServicePattern::Exact(exact) => service == exact,
+        ServicePattern::Prefix(prefix) => service.starts_with(prefix.as_str()),
+    });
+    wiring.form == Form::AllServices || (has_service && has_namespace(wiring, namespace))
+}
+
+/// Whether a name that ends in `tail`, which may start inside a label, can be handed over.
+pub fn can_end_ours(wiring: &Wiring, tail: &str) -> bool {
+    match tail.split_once('.') {
+        Some((_, zone)) => holds_ours(wiring, zone),
+        None => wiring.zone.to_string().ends_with(tail) || "arpa".ends_with(tail),
+    }
+}
+
+fn has_namespace(wiring: &Wiring, namespace: &str) -> bool {
+    wiring.namespaces.is_empty() || wiring.namespaces.iter().any(|ours| ours == namespace)
+}

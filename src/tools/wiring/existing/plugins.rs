@@ -1,0 +1,150 @@
+//! What each plugin in the stock block means for the names that leave that block for ours.
+
+use anyhow::{Result, bail, ensure};
+
+use super::names::{can_end_ours, holds_ours, is_ours, normal, zones_of};
+use super::syntax::{Entry, has_variable};
+use crate::tools::wiring::Wiring;
+use Treatment::{Checked, Copied, Harmless, Refused};
+
+enum Treatment {
+    /// Our blocks need it too, to share the listener or to treat a query as the stock block does.
+    Copied,
+    Harmless,
+    /// Harmless or refused, by its arguments.
+    Checked(fn(&Entry, &Wiring) -> Result<()>),
+    Refused(&'static str),
+}
+
+/// Every plugin of CoreDNS 1.13, and the one that OpenShift adds.
+fn treatment(plugin: &str) -> Treatment {
+    match plugin {
+        // Blocks share a listener only if they bind alike.
+        "bind" => Copied,
+        // They observe queries, or give other plugins what those need.
+        "errors" | "log" | "prometheus" | "dnstap" | "debug" | "root" | "metadata" | "geoip" => {
+            Copied
+        }
+        // They act on a query before `kubernetes` does, and so equally before our `forward`.
+        "acl" | "any" | "bufsize" | "cancel" | "dns64" | "header" | "hosts" | "loadbalance"
+        | "minimal" | "nsid" | "template" => Copied,
+        // It counts only in a listener's first block, from where it is copied.
+        "multisocket" => Harmless,
+        // One block sets these for the whole process or listener.
+        "health" | "ready" | "reload" | "pprof" | "on" | "loop" | "timeouts" | "trace" => Harmless,
+        // It would keep a denial or an old address after the right slice was written.
+        "cache" => Harmless,
+        // They answer other names, classes or types.
+        "chaos" | "local" | "transfer" | "sign" | "ocp_dnsnameresolver" => Harmless,
+        // They come after `kubernetes`, and see only what it passes on.
+        "file" | "auto" | "secondary" | "etcd" | "forward" | "grpc" | "erratic" | "whoami"
+        | "nomad" => Harmless,
+        // Its files can't be seen, which is a warning.
+        "import" => Harmless,
+        "kubernetes" => Checked(kubernetes),
+        "rewrite" => Checked(rewrite),
+        "route53" | "azure" | "clouddns" | "k8s_external" => Checked(other_source),
+        "autopath" => Refused(
+            "it follows the search path inside the stock block, so short names would get stale answers; remove it",
+        ),
+        "dnssec" => Refused("slicedns's answers would be unsigned; remove it"),
+        "tsig" => Refused("the fallback's queries would be unsigned; remove it"),
+        "tls" | "quic" => Refused("the fallback speaks plain DNS; move it to a block of its own"),
+        "view" => Refused("the fallback's queries may not pass it; remove it from this block"),
+        _ => Refused("slicedns doesn't know what this directive does; remove it, or wire by hand"),
+    }
+}
+
+/// Whether our blocks need a copy of the directive. An error says why it can't be wired.
+pub fn needs_copy(directive: &Entry, wiring: &Wiring) -> Result<bool> {
+    match treatment(directive.name()) {
+        Copied => Ok(true),
+        Harmless => Ok(false),
+        Checked(check) => check(directive, wiring).map(|()| false),
+        Refused(reason) => bail!(reason),
+    }
+}
+
+fn kubernetes(directive: &Entry, wiring: &Wiring) -> Result<()> {
+    for option in directive.children() {
+        let is_exposed = |ours: &String| option.args().any(|theirs| theirs == ours);
+        let reason = match option.name() {
+            "pods" | "ttl" | "fallthrough" | "endpoint" | "tls" | "kubeconfig" | "ignore"
+            | "multicluster" | "startup_timeout" => continue,
+            "namespaces" if wiring.namespaces.is_empty() => {
+                "slicedns would answer for namespaces that it hides; name yours with --namespace"
+            }
+            "namespaces" if wiring.namespaces.iter().all(is_exposed) => continue,
+            "namespaces" => "it hides a namespace given with --namespace; leave that one out",
+            "labels" | "namespace_labels" | "noendpoints" => {
+                "slicedns would answer for names that it hides; remove it"
+            }
+            "endpoint_pod_names" => "slicedns names endpoints differently; remove it",
+            _ => "slicedns doesn't know what this option does; remove it, or wire by hand",
+        };
+        bail!("{}: {reason}", option.place());
+    }
+    Ok(())
+}
+
+/// These come before `kubernetes`. A cloud's argument has its zone between colons.
+fn other_source(directive: &Entry, wiring: &Wiring) -> Result<()> {
+    let mut zones = directive.args().flat_map(|arg| arg.split(':')).flat_map(zones_of);
+    let takes_ours = directive.args().next().is_none() || zones.any(|z| holds_ours(wiring, &z));
+    ensure!(!takes_ours, "it answers names that would go to slicedns; give it narrower zones");
+    Ok(())
+}
+
+/// A rule acts after CoreDNS chose the block. So a name that is rewritten to one of ours never
+/// reaches slicedns, and one of ours is no longer rewritten.
+fn rewrite(directive: &Entry, wiring: &Wiring) -> Result<()> {
+    let words = directive.args().chain(directive.children().iter().flat_map(Entry::values));
+    let words: Vec<String> = words.map(str::to_lowercase).collect();
+    let words = words.iter().map(String::as_str);
+    let rule: Vec<&str> = words.skip_while(|word| ["stop", "continue"].contains(word)).collect();
+    let ends_ours = |tail: &str| can_end_ours(wiring, &normal(tail));
+    let meets_ours = match rule[..] {
+        ["edns0", ..] => false,
+        _ if rule.iter().any(|word| has_variable(word)) => true,
+        ["name", "prefix" | "substring", ..] => true,
+        ["name", "suffix", from, to, ..] => ends_ours(from) || ends_ours(to),
+        ["name", "regex", from, to, ..] => {
+            let target_is_ours = match to.rsplit_once('}') {
+                Some((_, tail)) => ends_ours(tail),
+                None => is_ours(wiring, &normal(to)),
+            };
+            target_is_ours || ends_ours(&literal_tail(from))
+        }
+        ["name", "exact", from, to, ..] | ["name", from, to, ..] => {
+            is_ours(wiring, &normal(from)) || is_ours(wiring, &normal(to))
+        }
+        ["ttl" | "rcode", "prefix" | "substring", ..] => true,
+        ["ttl" | "rcode", "suffix", name, ..] => ends_ours(name),
+        ["ttl" | "rcode", "regex", name, ..] => ends_ours(&literal_tail(name)),
+        ["ttl" | "rcode", "exact", name, ..] | ["ttl" | "rcode", name, ..] => {
+            is_ours(wiring, &normal(name))
+        }
+        _ => true,
+    };
+    ensure!(
+        !meets_ours,
+        "it can apply to names that would go to slicedns, but acts only inside the stock block, \
+         whose answers may be stale; narrow it to other names, or remove it"
+    );
+    Ok(())
+}
+
+/// The plain text that a regular expression ends in, which is none if it has alternatives.
+fn literal_tail(regex: &str) -> String {
+    let mut depth = 0;
+    for c in regex.chars() {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        if c == '|' && depth == 0 {
+            return String::new();
+        }
+    }
+    let plain = regex.replace("\\.", ".").replace("[.]", ".");
+    let plain = plain.trim_end_matches('$').trim_end_matches(".?");
+    let is_special = |c: char| !c.is_ascii_alphanumeric() && !".-_".contains(c);
+    plain.rsplit(is_special).next().unwrap_or_default().into()
+}

@@ -1,0 +1,118 @@
+//! What `wiring --corefile` accepts and refuses. CoreDNS runs it in `real_cluster/wiring_corefile`.
+
+use std::fs;
+
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use crate::support::process::{Finished, run};
+use crate::support::slicedns::command;
+
+const CURRENT: &str = "coredns --server 10.0.0.53 --coredns-version 1.13.1";
+
+pub fn wiring(args: &str, corefile: &str) -> Finished {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, corefile).unwrap();
+    run(command().arg("wiring").args(args.split(' ')).arg("--corefile").arg(file.path()))
+}
+
+fn stock(extra: &str) -> String {
+    format!(
+        "# Ours {{\n.:53 {{\n  {extra}\n  kubernetes cluster.local in-addr.arpa {{ pods insecure }}\n  \
+         log . \"{{remote}} # \\\" }}\"\n  cache 30 # short\n}}"
+    )
+}
+
+#[test]
+fn wiring_twice_changes_nothing_and_removal_gives_back_every_byte() {
+    for plain in ["", "bind eth0", "bind {$POD_IP}", "import custom/*.override"].map(stock) {
+        for original in [plain.replace('\n', "\r\n"), format!("\u{feff}{plain}\n\n"), plain] {
+            let wired = wiring(CURRENT, &original).stdout;
+            assert!(wired.contains("view slicedns"), "{original}");
+            assert_eq!(wired.matches("log . \"{remote} # \\\" }\"").count(), 2, "{wired}");
+            assert_eq!(wired.matches("cache 30").count(), 1, "{wired}");
+            assert_eq!(wiring(CURRENT, &wired).stdout, wired);
+            assert_eq!(wiring("coredns --remove", &wired).stdout, original);
+        }
+    }
+}
+
+#[test]
+fn a_config_map_is_read_as_its_corefile() {
+    let corefile = stock("ready") + "\n";
+    let indented = corefile.replace('\n', "\n    ");
+    let yaml = format!("apiVersion: v1\ndata:\n  Corefile: |\n    {indented}\nkind: ConfigMap\n");
+    let expected = wiring(CURRENT, &corefile).stdout;
+    assert!(expected.ends_with(&corefile));
+    for object in [yaml, json!({"data": {"Corefile": corefile}}).to_string()] {
+        assert_eq!(wiring(CURRENT, &object).stdout, expected);
+    }
+}
+
+#[test]
+fn the_version_decides_the_form() {
+    for (version, has_view, has_next) in [
+        ("1.9.4", false, false),
+        ("1.10", true, false),
+        ("1.11.3-8", true, false),
+        ("v1.11.4-eksbuild.2", true, true),
+        ("registry.example:5000/coredns:v1.13.1@sha256:ab", true, true),
+    ] {
+        let args = format!("coredns --server 10.0.0.53 --namespace a --coredns-version {version}");
+        let wired = wiring(&args, &stock("")).stdout;
+        let form = ["view slicedns", "next REFUSED", ".:5354"].map(|text| wired.contains(text));
+        assert_eq!(form, [has_view, has_next, !has_view], "{version}");
+    }
+}
+
+#[test]
+fn what_cannot_work_is_refused_by_name() {
+    let with_option = |option| stock("").replace("pods insecure", option);
+    for (corefile, cause) in [
+        (stock("rewrite name db.example m.etcd-discovery.a.svc.cluster.local"), "`rewrite"),
+        (stock("rewrite name suffix .corp. .svc.cluster.local."), "`rewrite"),
+        (stock("rewrite stop {\nname regex (.*)\\.corp {1}.a.svc.cluster.local\n}"), "`rewrite"),
+        (stock("autopath @kubernetes"), "`autopath"),
+        (stock("homegrown"), "`homegrown"),
+        (stock("acl {\nallow net 10.0.0.0/8\nblock\n}"), "allow net 127.0.0.1"),
+        (with_option("namespaces a"), "`namespaces"),
+        (with_option("noendpoints"), "`noendpoints"),
+        (stock("").replace("cluster.local", "corp.example"), "--zone"),
+        (stock("") + "\nsvc.cluster.local {\nwhoami\n}", "`svc.cluster.local`"),
+        (format!("(a) {{\ndnssec\n}}\n{}", stock("import a")), "`dnssec"),
+        (format!("(a) {{\nimport a\n}}\n{}", stock("import a")), "cycle"),
+        (stock("hosts {"), "never closed"),
+        (wiring(CURRENT, &stock("")).stdout.replace("# END", "#"), "don't pair up"),
+    ] {
+        let finished = wiring(CURRENT, &corefile);
+        assert_eq!((finished.status.code(), &*finished.stdout), (Some(2), ""), "{corefile}");
+        assert!(finished.stderr.contains(cause), "{corefile}: {}", finished.stderr);
+    }
+}
+
+#[test]
+fn rules_and_blocks_for_other_names_are_accepted() {
+    for corefile in [
+        stock("rewrite name www.example web.a.svc.cluster.local"),
+        stock("rewrite name regex (.*)\\.corp\\.example\\.$ ingress.a.svc.cluster.local"),
+        stock("acl {\nallow net 10.0.0.0/8 127.0.0.1\nblock\n}"),
+        stock("") + "\nconsul.example:53,\ndb.a.svc.cluster.local {\nhomegrown\n}",
+        stock("").replace(".:53", "cluster.local") + "\n. {\nwhoami\n}",
+    ] {
+        let finished = wiring(CURRENT, &corefile);
+        assert!(finished.stdout.contains("view slicedns"), "{corefile}: {}", finished.stderr);
+    }
+}
+
+#[test]
+fn aks_imports_are_read_if_given_and_warned_of_if_not() {
+    let args = CURRENT.replacen("coredns", "aks", 1);
+    let corefile = stock("import custom/*.override") + "\nimport custom/*.server\n";
+    let alone = wiring(&args, &corefile);
+    assert!(alone.stdout.contains("slicedns.server: |"), "{alone:?}");
+    assert!(alone.stderr.contains("*.override") && alone.stderr.contains("*.server"));
+
+    let custom = json!({"data": {"a.override": "bind 0.0.0.0"}});
+    let both = json!({"items": [{"data": {"Corefile": corefile}}, custom]});
+    assert!(wiring(&args, &both.to_string()).stdout.contains("bind 0.0.0.0"));
+}
