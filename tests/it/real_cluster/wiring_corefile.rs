@@ -33,7 +33,7 @@ fn the_owners_listener_and_rules_hold_and_the_fallback_reaches_them() {
     let (_, stale) = member("etcd-discovery", &[1, 2]);
     let (other, stock) = member("db", &[1, 2]);
 
-    for (bind, host) in [("127.0.0.1", 1), ("127.0.0.7", 7), ("lo", 1)] {
+    for (bind, host) in [("0.0.0.0", 1), ("127.0.0.1", 1), ("127.0.0.7", 7), ("lo", 1)] {
         let mut serve = slicedns::serve();
         serve.arg("--kubeconfig").arg(cluster.reader_kubeconfig());
         let replica = Slicedns::start_at(ports::free(), serve.arg("--service=etcd-discovery"));
