@@ -10,7 +10,7 @@ use crate::support::dns::{Dns, query};
 use crate::support::objects::{Service, Slice};
 use crate::support::process::Process;
 use crate::support::slicedns::{self, Slicedns};
-use crate::support::{ports, wait};
+use crate::support::{ports, shipped, wait};
 
 const OURS: &str = "m.etcd.n.svc.cluster.local A";
 const OUR_ANSWER: &str = "m.etcd.n.svc.cluster.local. 5 IN A 10.0.9.1";
@@ -124,4 +124,37 @@ fn a_loop_through_another_replica_is_named_and_gets_no_queries() {
     first.udp().expect(OURS, OUR_ANSWER);
     assert_eq!(first.metric(QUERIES, &[("result", "loop")]), Some(1.0));
     assert_eq!(first.metric("slicedns_fallback_usable", &[]), Some(0.0));
+}
+
+#[test]
+fn a_loop_is_found_by_a_server_of_the_whole_zone_too() {
+    let addresses = [ports::free(), ports::free()];
+    let replicas = [[0, 1], [1, 0]].map(|[own, other]| {
+        let mut serve = slicedns::serve();
+        serve.arg("--from-file").arg(shipped("config/example-cluster.yaml"));
+        Slicedns::start_at(addresses[own], serve.arg(format!("--fallback={}", addresses[other])))
+    });
+    replicas[0].process.wait_for_log("under svc.cluster.local back to slicedns, which is a loop");
+}
+
+#[test]
+fn a_burst_of_one_question_is_answered_whole() {
+    let (dir, (stock, _files)) = (TempDir::new().unwrap(), stock());
+    let ours = Slicedns::start(&mut serve(&dir, &[stock.addr]));
+    let mut connection = ours.tcp().connect().unwrap();
+    connection.send(&vec![query(WEB); 300]).unwrap();
+    for _ in 0..300 {
+        assert_eq!(connection.receive().unwrap().to_string(), web_answer("172.30.0.9"));
+    }
+}
+
+#[test]
+fn hung_reverse_lookups_leave_places_for_other_names() {
+    let (dir, (hung, _udp, _tcp)) = (TempDir::new().unwrap(), hung());
+    let ours = Slicedns::start(&mut serve(&dir, &[hung]));
+    let mut connection = ours.tcp().connect().unwrap();
+    let lookups = (0..1100).map(|n| query(&format!("10.9.{}.{} PTR", n / 250, n % 250)));
+    connection.send(&lookups.collect::<Vec<_>>()).unwrap();
+    ours.await_metric(QUERIES, &[("result", "overloaded")], 1.0..=1100.0);
+    assert!(ours.metric("slicedns_fallback_in_flight", &[]) <= Some(256.0));
 }

@@ -56,6 +56,7 @@ fn another_object_or_a_zone_that_is_taken_is_refused() {
     for (current, cause) in [
         (CURRENT.replace("operator.openshift", "config.openshift"), "oc get dns.operator/default"),
         (CURRENT.replace("corp.example", "In-Addr.arpa."), "already has the zone in-addr.arpa"),
+        (format!("{CURRENT}status: {{clusterIP: 172.30.0.54}}"), "which would loop"),
     ] {
         let end = wiring(&[], &current);
         assert!(end.status.code() == Some(2) && end.stderr.contains(cause), "{end:?}");

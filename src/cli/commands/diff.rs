@@ -11,13 +11,12 @@ use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, DEFAULT_LISTEN, values};
 use crate::model::scope::ServicePattern;
 use crate::tools::diff::{Capture, Comparison, Difference, Findings, Group, Search};
+use crate::tools::wiring::{Version, default_services};
 use crate::util::report::{Report, Tone};
 
 /// Of each group, in the table. JSON has them all.
 const SHOWN: usize = 50;
 const SHOWN_RECORDS: usize = 4;
-/// What `wiring` hands over unless told otherwise.
-const ETCD_SERVICES: [&str; 2] = ["etcd-discovery", "etcd-client"];
 
 #[derive(Args, Debug)]
 pub struct DiffArgs {
@@ -67,6 +66,10 @@ struct WiringFlags {
     #[arg(long)]
     falls_back: bool,
 
+    /// It is what `wiring` prints for this CoreDNS, which decides what it hands over and whether it falls back
+    #[arg(long, value_name = "V", conflicts_with = "falls_back")]
+    coredns_version: Option<Version>,
+
     /// Ranges that it leaves alone, to sweep only for the names that their PTRs give
     #[arg(long, value_name = "CIDR", num_args = 1.., value_delimiter = ',', value_parser = values::cidr)]
     search_cidr: Vec<IpNet>,
@@ -77,7 +80,12 @@ struct WiringFlags {
 }
 
 impl WiringFlags {
-    fn search(self) -> Search {
+    fn search(mut self) -> Search {
+        self.falls_back |= self.is_a_view() && self.coredns_version.is_some_and(Version::has_next);
+        if self.is_a_view() && !self.falls_back {
+            // Such a view leaves every reverse lookup to the present DNS.
+            self.search_cidr.append(&mut self.pod_cidr);
+        }
         let wiring = Capture {
             services: self.services(),
             namespaces: self.namespace,
@@ -87,23 +95,24 @@ impl WiringFlags {
         Search { wiring, other_ranges: self.search_cidr, limit: self.sweep_limit as usize }
     }
 
+    fn is_a_view(&self) -> bool {
+        let has_view = self.coredns_version.is_some_and(Version::has_view);
+        self.falls_back || (has_view && !self.all_services)
+    }
+
     fn services(&self) -> Vec<ServicePattern> {
         if self.all_services {
             return vec![ServicePattern::Prefix(String::new())];
         }
         let describes_a_wiring = self.falls_back
+            || self.coredns_version.is_some()
             || !self.pod_cidr.is_empty()
             || !self.namespace.is_empty()
             || !self.search_cidr.is_empty();
         if !self.service.is_empty() || !describes_a_wiring {
             return self.service.clone();
         }
-        let mut services = Vec::from(ETCD_SERVICES.map(|name| ServicePattern::Exact(name.into())));
-        // Only the form that falls back routes by pattern, and so takes the shards too.
-        if self.falls_back {
-            services.extend(ETCD_SERVICES.map(|name| ServicePattern::Prefix(format!("{name}-"))));
-        }
-        services
+        default_services(self.is_a_view())
     }
 }
 

@@ -13,14 +13,14 @@ use crate::model::name::DomainName;
 use crate::model::object::sorted_set;
 use crate::model::scope::{ServicePattern, parse_zone};
 use crate::tools::wiring::existing::{Fit, Input};
-use crate::tools::wiring::{AKS_REMOVAL, Form, Platform, Version, Wiring, openshift};
+use crate::tools::wiring::{
+    AKS_REMOVAL, Form, Platform, Version, Wiring, default_services, openshift,
+};
 use crate::util::{logging, text};
 
 /// `forward` takes 15 upstreams, and one is the fallback.
 const MAX_SERVERS: usize = 14;
 const MAX_OBJECT_MIB: u64 = 2;
-/// A shard has both, with a dash and its own name after them.
-const ETCD_SERVICES: [&str; 2] = ["etcd-discovery", "etcd-client"];
 
 #[derive(Args, Debug)]
 pub struct WiringArgs {
@@ -135,12 +135,7 @@ impl WiringArgs {
         };
         let mut services: Vec<ServicePattern> = sorted_set(self.service);
         if services.is_empty() {
-            for name in ETCD_SERVICES {
-                services.push(ServicePattern::Exact(name.into()));
-                if form == Form::View {
-                    services.push(ServicePattern::Prefix(format!("{name}-")));
-                }
-            }
+            services = default_services(form == Form::View);
         }
         let prefix = services.iter().find(|service| matches!(service, ServicePattern::Prefix(_)));
         if let Some(prefix) = prefix.filter(|_| form != Form::View) {
@@ -158,22 +153,22 @@ impl WiringArgs {
         if let Some(server) = self.server.iter().find(is_coredns) {
             bail!("{server} is CoreDNS itself, which would loop; give slicedns's address");
         }
-        let (servers, pod_cidrs, namespaces) =
-            (self.server, self.pod_cidr, sorted_set(self.namespace));
+        let upstreams: Vec<SocketAddr> = self.server.iter().copied().chain(self.standby).collect();
+        let other_servers = self.current.map(|path| read_other_servers(&path, &upstreams));
         let wiring = Wiring {
             platform,
-            servers,
+            servers: self.server,
             zone,
             services,
-            namespaces,
-            pod_cidrs,
+            namespaces: sorted_set(self.namespace),
+            pod_cidrs: self.pod_cidr,
             form,
             port,
             fallback_port,
             standby: self.standby,
             version: self.coredns_version,
             fit: None,
-            other_servers: self.current.as_deref().map(read_other_servers).transpose()?,
+            other_servers: other_servers.transpose()?,
         };
         openshift::check_zones(&wiring)?;
         Ok(wiring)
@@ -191,9 +186,9 @@ fn with_corefile<T>(path: &Path, work: impl FnOnce(Input) -> Result<T>) -> Resul
         .with_context(|| format!("--corefile {}", path.display()))
 }
 
-fn read_other_servers(path: &Path) -> Result<Vec<serde_json::Value>> {
-    let servers =
-        text::read(or_stdin(path), MAX_OBJECT_MIB).and_then(|text| openshift::other_servers(&text));
+fn read_other_servers(path: &Path, upstreams: &[SocketAddr]) -> Result<Vec<serde_json::Value>> {
+    let servers = text::read(or_stdin(path), MAX_OBJECT_MIB)
+        .and_then(|text| openshift::other_servers(&text, upstreams));
     servers.with_context(|| format!("--current {}", path.display()))
 }
 

@@ -36,8 +36,13 @@ impl Tree {
     }
 }
 
-pub fn is_check(name: &Name) -> bool {
-    name.iter().next().is_some_and(|first| first.eq_ignore_ascii_case(MARKER.as_bytes()))
+/// The question's first label comes right after the header, behind its length.
+pub fn is_check(packet: &[u8]) -> bool {
+    const HEADER_LEN: usize = 12;
+    let first_label = packet.get(HEADER_LEN..=HEADER_LEN + MARKER.len());
+    first_label.is_some_and(|label| {
+        usize::from(label[0]) == MARKER.len() && label[1..].eq_ignore_ascii_case(MARKER.as_bytes())
+    })
 }
 
 pub fn reply_to_a_check(reply: &mut Message) {

@@ -38,7 +38,8 @@ impl Ending {
 pub struct Fallback {
     upstreams: Vec<Upstream>,
     zone: DomainName,
-    places: Arc<Places>,
+    /// By `Tree`. Reverse lookups can hang on an outside resolver, and must not crowd out the rest.
+    places: [Arc<Places>; 2],
     endings: [AtomicU64; Ending::LABELS.len()],
 }
 
@@ -52,7 +53,7 @@ pub struct Relayed {
 pub struct Admitted {
     fallback: Arc<Fallback>,
     query: Message,
-    _place: Place,
+    place: Place,
 }
 
 impl Fallback {
@@ -61,7 +62,7 @@ impl Fallback {
         let fallback = Self {
             upstreams: servers.iter().copied().map(Upstream::new).collect(),
             zone: zone.clone(),
-            places: Arc::default(),
+            places: Default::default(),
             endings: Default::default(),
         };
         (!servers.is_empty()).then(|| Arc::new(fallback))
@@ -69,7 +70,9 @@ impl Fallback {
 
     /// Starts the checks for loops and for a server's return. Call it inside a runtime.
     pub fn start(self: &Arc<Self>, max_in_flight: usize) {
-        self.places.set_limit(max_in_flight);
+        let for_reverse = max_in_flight / 4;
+        self.places[Tree::Reverse as usize].set_limit(for_reverse);
+        self.places[Tree::Services as usize].set_limit(max_in_flight - for_reverse);
         for index in 0..self.upstreams.len() {
             for tree in [Tree::Services, Tree::Reverse] {
                 let fallback = self.clone();
@@ -80,16 +83,23 @@ impl Fallback {
         }
     }
 
+    /// Whether the fallback deals with a query that we would answer as `summary` says. A loop
+    /// check is among those, though a server of the whole zone would deny its name.
+    #[inline]
+    pub fn takes(packet: &[u8], summary: Summary) -> bool {
+        summary.may_relay || (summary.rcode == ResponseCode::NXDomain && checks::is_check(packet))
+    }
+
     /// Never waits. An error is the reply to send at once, if there is one.
     pub fn admit(self: &Arc<Self>, packet: &[u8]) -> Result<Admitted, Option<Relayed>> {
         let query = Message::from_vec(packet).map_err(|_| None)?;
         let question = query.queries.first().ok_or(None)?;
-        if checks::is_check(question.name()) {
+        if checks::is_check(packet) {
             return Err(own_reply(&query, checks::reply_to_a_check));
         }
-        match self.places.take(question) {
-            Ok(place) => Ok(Admitted { fallback: self.clone(), query, _place: place }),
-            Err(ending) => Err(self.give_up(&query, ending)),
+        match self.places[Tree::of(question.name()) as usize].take(question) {
+            Some(place) => Ok(Admitted { fallback: self.clone(), query, place }),
+            None => Err(self.give_up(&query, Ending::Overloaded)),
         }
     }
 
@@ -98,7 +108,7 @@ impl Fallback {
     }
 
     pub fn in_flight(&self) -> usize {
-        self.places.taken()
+        self.places.iter().map(|places| places.taken()).sum()
     }
 
     /// How many of the servers answer, and send nothing back to us.
@@ -115,7 +125,7 @@ impl Fallback {
 impl Admitted {
     /// Asks each server in turn, over the transport that the client used.
     pub async fn relay(self, transport: Transport) -> Option<Relayed> {
-        let Self { fallback, query, .. } = &self;
+        let Self { fallback, query, place } = &self;
         let question = query.queries.first()?;
         let tree = Tree::of(question.name());
         let mut upstreams: Vec<&Upstream> =
@@ -123,6 +133,9 @@ impl Admitted {
         if upstreams.is_empty() {
             return fallback.give_up(query, Ending::Looped);
         }
+        let Ok(_turn) = tokio::time::timeout(upstream::TIMEOUT, place.turn()).await else {
+            return fallback.give_up(query, Ending::Overloaded);
+        };
         upstreams.sort_by_key(|upstream| upstream.is_down());
         for upstream in upstreams {
             match upstream.ask(query, transport).await {

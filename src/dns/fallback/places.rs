@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 use hickory_proto::op::Query;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::Ending;
-
-/// Each holds a socket.
+/// Each may hold a socket.
 pub const MAX_IN_FLIGHT: usize = 1024;
-/// A question that goes round a loop which the checks can't see, such as one for a single reverse
-/// zone, takes a place on each round. This leaves places for the others.
-const MAX_OF_ONE_QUESTION: usize = 128;
+/// Further copies of a question wait for their turn. A burst of them drains at once. But a question
+/// that goes round a loop which the checks can't see, such as one for a single reverse zone, ends
+/// up waiting for itself, and takes no more places.
+const TURNS_FOR_ONE_QUESTION: usize = 64;
 
 #[derive(Default)]
 pub struct Places(Mutex<State>);
@@ -20,13 +20,19 @@ pub struct Places(Mutex<State>);
 struct State {
     limit: usize,
     taken: usize,
-    by_question: HashMap<Query, usize>,
+    turns: HashMap<Query, Turns>,
+}
+
+struct Turns {
+    copies: usize,
+    semaphore: Arc<Semaphore>,
 }
 
 /// Free again when dropped.
 pub struct Place {
     places: Arc<Places>,
     question: Query,
+    turns: Arc<Semaphore>,
 }
 
 impl Places {
@@ -34,18 +40,23 @@ impl Places {
         self.lock().limit = limit;
     }
 
-    pub fn take(self: &Arc<Self>, question: &Query) -> Result<Place, Ending> {
+    /// `None` if all are taken.
+    pub fn take(self: &Arc<Self>, question: &Query) -> Option<Place> {
         let mut state = self.lock();
         if state.taken >= state.limit {
-            return Err(Ending::Overloaded);
+            return None;
         }
-        let of_this_question = state.by_question.entry(question.clone()).or_default();
-        if *of_this_question >= MAX_OF_ONE_QUESTION {
-            return Err(Ending::Overloaded);
-        }
-        *of_this_question += 1;
         state.taken += 1;
-        Ok(Place { places: self.clone(), question: question.clone() })
+        let turns = state.turns.entry(question.clone()).or_insert_with(|| Turns {
+            copies: 0,
+            semaphore: Arc::new(Semaphore::new(TURNS_FOR_ONE_QUESTION)),
+        });
+        turns.copies += 1;
+        Some(Place {
+            places: self.clone(),
+            question: question.clone(),
+            turns: turns.semaphore.clone(),
+        })
     }
 
     pub fn taken(&self) -> usize {
@@ -57,13 +68,19 @@ impl Places {
     }
 }
 
+impl Place {
+    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.acquire().await.ok()
+    }
+}
+
 impl Drop for Place {
     fn drop(&mut self) {
         let mut state = self.places.lock();
         state.taken -= 1;
-        match state.by_question.get_mut(&self.question) {
-            Some(count @ 2..) => *count -= 1,
-            _ => drop(state.by_question.remove(&self.question)),
+        match state.turns.get_mut(&self.question) {
+            Some(turns) if turns.copies > 1 => turns.copies -= 1,
+            _ => drop(state.turns.remove(&self.question)),
         }
     }
 }

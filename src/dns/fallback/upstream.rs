@@ -15,7 +15,7 @@ use super::checks::Tree;
 use crate::dns::wire::{MAX_UDP_REPLY, Transport};
 
 /// As long as CoreDNS's `forward` waits for us.
-const TIMEOUT: Duration = Duration::from_secs(2);
+pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Upstream {
     pub address: SocketAddr,

@@ -62,7 +62,7 @@ impl Handler {
         let started = self.handled.is_multiple_of(LATENCY_SAMPLING).then(Instant::now);
         let mut summary = responder.respond(query, client, self.counters.transport, reply);
         if let Some(fallback) = fallback
-            && summary.is_some_and(|summary| summary.may_relay)
+            && summary.is_some_and(|summary| Fallback::takes(query, summary))
         {
             match fallback.admit(query) {
                 Ok(admitted) => {

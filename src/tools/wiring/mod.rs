@@ -62,6 +62,19 @@ pub enum Form {
     AllServices,
 }
 
+/// etcd's two Services. A shard has both too, with a dash and its own name after them, which
+/// only a view can match.
+pub fn default_services(is_a_view: bool) -> Vec<ServicePattern> {
+    let mut services = Vec::new();
+    for name in ["etcd-discovery", "etcd-client"] {
+        services.push(ServicePattern::Exact(name.into()));
+        if is_a_view {
+            services.push(ServicePattern::Prefix(format!("{name}-")));
+        }
+    }
+    services
+}
+
 impl Wiring {
     pub fn render(&self) -> String {
         if let Some(fit) = self.fit.as_ref().filter(|_| self.platform == Platform::Coredns) {

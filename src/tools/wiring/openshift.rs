@@ -1,6 +1,7 @@
 //! A merge patch for OpenShift's `dns.operator/default`.
 
 use std::fmt::Write;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Result, bail};
 use serde_json::Value;
@@ -12,8 +13,9 @@ use crate::util::yaml;
 const ENTRY_NAME: &str = "slicedns";
 const HOW_TO_GET_IT: &str = "give the output of `oc get dns.operator/default -o yaml`";
 
-/// The entries of `spec.servers` in the operator's present object, apart from ours.
-pub fn other_servers(text: &str) -> Result<Vec<Value>> {
+/// The entries of `spec.servers` in the operator's present object, apart from ours. It refuses
+/// `upstreams` that include the cluster's DNS itself.
+pub fn other_servers(text: &str, upstreams: &[SocketAddr]) -> Result<Vec<Value>> {
     let documents: Vec<Value> = yaml::documents(text, HOW_TO_GET_IT)?;
     let objects: Vec<&Value> = (documents.iter())
         .flat_map(|document| match document["items"].as_array() {
@@ -26,11 +28,17 @@ pub fn other_servers(text: &str) -> Result<Vec<Value>> {
         let group = object["apiVersion"].as_str().unwrap_or_default();
         object["kind"] == "DNS" && group.starts_with("operator.openshift.io/")
     };
-    let servers = match objects[..] {
-        [object] if is_operators(object) => &object["spec"]["servers"],
+    let object = match objects[..] {
+        [object] if is_operators(object) => object,
         _ => bail!("it is not one DNS object of operator.openshift.io; {HOW_TO_GET_IT}"),
     };
-    match servers {
+    let own: Option<IpAddr> = object["status"]["clusterIP"].as_str().and_then(|ip| ip.parse().ok());
+    if let Some(upstream) = upstreams.iter().find(|upstream| Some(upstream.ip()) == own) {
+        bail!(
+            "{upstream} is the cluster's DNS itself, which would loop; give slicedns's address, and the standby's"
+        );
+    }
+    match &object["spec"]["servers"] {
         Value::Null => Ok(Vec::new()),
         Value::Array(all) => Ok(all.iter().filter(|s| s["name"] != ENTRY_NAME).cloned().collect()),
         _ => bail!("its spec.servers is not a list; {HOW_TO_GET_IT}"),

@@ -71,6 +71,9 @@ fn diff_follows_ptrs_to_the_names_that_a_wiring_captures() {
     plane.expect(&slicedns, &wiring, &broken);
     plane.expect(&slicedns, &[], &[]);
     plane.expect(&slicedns, &["--service=shard", "--namespace=another"], &[]);
+    // This version's view takes no reverse lookups, and doesn't fall back on a refusal.
+    plane.expect(&slicedns, &[wiring[0], wiring[1], "--coredns-version=1.11.3"], &broken[2..]);
+    plane.expect(&slicedns, &[wiring[0], wiring[1], "--coredns-version=1.13.1"], &[]);
 }
 
 #[test]

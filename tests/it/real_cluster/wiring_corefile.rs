@@ -79,6 +79,8 @@ fn the_owners_listener_and_rules_hold_and_the_fallback_reaches_them() {
 
 #[cfg(target_os = "linux")]
 fn listening_sockets(addr: SocketAddr) -> usize {
-    let unconnected = format!(":{:04X} 00000000:0000", addr.port());
-    std::fs::read_to_string("/proc/net/udp").unwrap().matches(&unconnected).count()
+    // Go opens 0.0.0.0 as an IPv6 socket where it can.
+    let tables = ["/proc/net/udp", "/proc/net/udp6"].map(std::fs::read_to_string);
+    let unconnected = format!(":{:04X} 00000000", addr.port());
+    tables.iter().flatten().map(|table| table.matches(&unconnected).count()).sum()
 }
