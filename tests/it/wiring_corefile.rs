@@ -72,6 +72,13 @@ fn what_cannot_work_is_refused_by_name() {
         (stock("rewrite name db.example m.etcd-discovery.a.svc.cluster.local"), "`rewrite"),
         (stock("rewrite name suffix .corp. .svc.cluster.local."), "`rewrite"),
         (stock("rewrite stop {\nname regex (.*)\\.corp {1}.a.svc.cluster.local\n}"), "`rewrite"),
+        (stock("rewrite name regex ^etcd-client\\.a\\.svc web.a.svc.cluster.local"), "`rewrite"),
+        (
+            stock("")
+                + "\nexample {\nrewrite name db.example etcd-client.a.svc.cluster.local\nforward . 127.0.0.1\n}",
+            "`rewrite",
+        ),
+        (stock("").replace(".:53", ".:5353") + "\n.:53 {\nforward . 127.0.0.1:5353\n}", "bypassed"),
         (stock("autopath @kubernetes"), "`autopath"),
         (stock("homegrown"), "`homegrown"),
         (stock("acl {\nallow net 10.0.0.0/8\nblock\n}"), "allow net 127.0.0.1"),
@@ -95,6 +102,8 @@ fn rules_and_blocks_for_other_names_are_accepted() {
     for corefile in [
         stock("rewrite name www.example web.a.svc.cluster.local"),
         stock("rewrite name regex (.*)\\.corp\\.example\\.$ ingress.a.svc.cluster.local"),
+        stock("rewrite name suffix corp.local corp.example.com"),
+        stock("acl {\nallow type AXFR net 10.0.0.0/8\nblock type AXFR\n}"),
         stock("acl {\nallow net 10.0.0.0/8 127.0.0.1\nblock\n}"),
         stock("") + "\nconsul.example:53,\ndb.a.svc.cluster.local {\nhomegrown\n}",
         stock("").replace(".:53", "cluster.local") + "\n. {\nwhoami\n}",
@@ -115,4 +124,20 @@ fn aks_imports_are_read_if_given_and_warned_of_if_not() {
     let custom = json!({"data": {"a.override": "bind 0.0.0.0"}});
     let both = json!({"items": [{"data": {"Corefile": corefile}}, custom]});
     assert!(wiring(&args, &both.to_string()).stdout.contains("bind 0.0.0.0"));
+
+    let empty = json!({"metadata": {"name": "coredns-custom"}});
+    let both = json!({"items": [{"data": {"Corefile": corefile}}, empty]});
+    let finished = wiring(&args, &both.to_string());
+    assert!(
+        finished.status.success() && !finished.stderr.contains("weren't given"),
+        "{finished:?}"
+    );
+    assert!(wiring(&args, &stock("")).stderr.contains("would never load"));
+}
+
+#[test]
+fn removal_never_prints_a_file_with_no_server_block() {
+    for text in ["", "error: not found\n"] {
+        assert_eq!(wiring("coredns --remove", text).status.code(), Some(2), "{text}");
+    }
 }

@@ -100,7 +100,7 @@ impl WiringArgs {
         if self.remove {
             let text = match (self.platform, &self.corefile) {
                 (Platform::Aks, _) => AKS_REMOVAL.into(),
-                (_, Some(path)) => with_corefile(path, |input| Ok(input.original()))?,
+                (_, Some(path)) => with_corefile(path, |input| input.original())?,
                 (_, None) => bail!("--remove needs the wired Corefile; give it with --corefile"),
             };
             return Ok(Printout { text, warnings: Vec::new() });

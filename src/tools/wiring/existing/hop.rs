@@ -53,6 +53,12 @@ impl Hop {
         };
         let mut some_are_allowed = false;
         for rule in stock.all("acl").filter(applies).flat_map(Entry::children) {
+            let types = rule.args().skip_while(|word| *word != "type").skip(1);
+            let types: Vec<_> = types.take_while(|word| *word != "net").collect();
+            let is_a_transfer = |name: &&str| ["AXFR", "IXFR"].contains(&&*name.to_uppercase());
+            if !types.is_empty() && types.iter().all(is_a_transfer) {
+                continue;
+            }
             let after_net = rule.args().skip_while(|word| *word != "net").skip(1);
             let nets: Vec<_> = after_net.take_while(|word| *word != "type").collect();
             let is_for_all = nets.is_empty() || nets.contains(&"*");

@@ -12,14 +12,14 @@ const MAX_DEPTH: usize = 32;
 const MAX_ENTRIES: usize = 200_000;
 
 struct Importer<'a> {
-    files: &'a BTreeMap<String, String>,
+    input: &'a Input,
     snippets: BTreeMap<String, Vec<Entry>>,
     entries_seen: usize,
 }
 
 /// The server blocks. An import of files that we weren't shown stays where it is.
 pub fn expanded(input: &Input) -> Result<Vec<Entry>> {
-    let mut importer = Importer { files: &input.files, snippets: BTreeMap::new(), entries_seen: 0 };
+    let mut importer = Importer { input, snippets: BTreeMap::new(), entries_seen: 0 };
     importer.expand(parse(&input.text)?, 0, false)
 }
 
@@ -60,8 +60,9 @@ impl Importer<'_> {
             Some((start, end)) => name.starts_with(start) && name.ends_with(end),
             None => name == pattern,
         };
-        let mut contents = None;
-        for (name, text) in self.files.iter().filter(|(name, _)| matches(name)) {
+        let is_known = self.input.has_custom_folder && target.contains("custom/");
+        let mut contents = is_known.then(Vec::new);
+        for (name, text) in self.input.files.iter().filter(|(name, _)| matches(name)) {
             let entries = parse(text).with_context(|| printable(name))?;
             contents.get_or_insert_with(Vec::new).extend(entries);
         }

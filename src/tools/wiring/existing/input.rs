@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use super::syntax::parse;
 use crate::util::yaml;
 
 const BEGIN: &str = "# BEGIN slicedns wiring. `slicedns wiring` replaces all up to END.";
@@ -17,12 +18,16 @@ pub struct Input {
     pub text: String,
     /// The ConfigMaps' other keys, which the Corefile may import.
     pub files: BTreeMap<String, String>,
+    /// Whether we were shown the ConfigMap that fills the folder `custom/`, even an empty one.
+    pub has_custom_folder: bool,
     byte_order_mark: &'static str,
 }
 
 /// A ConfigMap, or a List of them.
 #[derive(Deserialize)]
 struct Object {
+    #[serde(default)]
+    metadata: serde_json::Value,
     data: Option<BTreeMap<String, String>>,
     items: Option<Vec<Object>>,
 }
@@ -31,11 +36,18 @@ impl Input {
     pub fn new(text: &str, has_byte_order_mark: bool) -> Result<Self> {
         if !is_object(text) {
             let byte_order_mark = if has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
-            return Ok(Self { text: unwired(text)?, files: BTreeMap::new(), byte_order_mark });
+            return Ok(Self {
+                text: unwired(text)?,
+                files: BTreeMap::new(),
+                has_custom_folder: false,
+                byte_order_mark,
+            });
         }
         let mut objects: Vec<Object> = yaml::documents(text, "give it as kubectl prints it")?;
         let mut files = BTreeMap::new();
+        let mut has_custom_folder = false;
         while let Some(object) = objects.pop() {
+            has_custom_folder |= object.metadata["name"] == "coredns-custom";
             objects.extend(object.items.unwrap_or_default());
             let data = object.data.unwrap_or_default();
             ensure!(
@@ -47,11 +59,16 @@ impl Input {
         files.remove("slicedns.server");
         let corefile = files.remove("Corefile");
         let corefile = corefile.context("has no key Corefile; give the ConfigMap named coredns")?;
-        Ok(Self { text: unwired(&corefile)?, files, byte_order_mark: "" })
+        Ok(Self { text: unwired(&corefile)?, files, has_custom_folder, byte_order_mark: "" })
     }
 
-    pub fn original(&self) -> String {
-        format!("{}{}", self.byte_order_mark, self.text)
+    pub fn original(&self) -> Result<String> {
+        // CoreDNS would load an empty file, and then answer nothing.
+        ensure!(
+            parse(&self.text)?.iter().any(|entry| entry.body.is_some()),
+            "it has no server block of its own; give the cluster's whole Corefile"
+        );
+        Ok(format!("{}{}", self.byte_order_mark, self.text))
     }
 
     /// Our blocks go first, since a view must come before a block of the same zone that has none.

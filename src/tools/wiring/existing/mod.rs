@@ -49,6 +49,15 @@ impl Fit {
         let keys: Vec<Key> = blocks.iter().flat_map(|block| keys(block, wiring.port)).collect();
         let (stock, kubernetes) = find_stock(&keys, wiring)?;
         check_other_blocks(&keys, stock, wiring)?;
+        check_other_rewrites(&blocks, stock.block, wiring)?;
+        let imports_servers = |entry: &Entry| {
+            entry.name() == "import" && entry.args().any(|files| files.ends_with("*.server"))
+        };
+        ensure!(
+            wiring.platform != Platform::Aks
+                || syntax::parse(&input.text)?.iter().any(imports_servers),
+            "it has no `import custom/*.server`, so the patch would never load; give AKS's own Corefile, or use `wiring coredns`"
+        );
 
         let mut copied = String::new();
         for directive in stock.block.children() {
@@ -71,6 +80,7 @@ impl Fit {
         if wiring.form == Form::View {
             hop.check_passes(stock.block, wiring)?;
             match &hop {
+                Hop::Loopback if binds(stock.block) == ["127.0.0.1"] => warnings.push("The stock block listens only on 127.0.0.1. Queries that also come from that address get stock answers, and bypass slicedns.".into()),
                 Hop::Loopback => {}
                 Hop::Own(host) => warnings.push(format!("The fallback asks the stock block at {}, which must be one IP address. Queries from that address get stock answers.", printable(host))),
                 Hop::AddedLoopback => {
@@ -156,6 +166,12 @@ fn check_other_blocks(keys: &[Key], stock: &Key, wiring: &Wiring) -> Result<()> 
             "{place} has the fallback's port; choose another with --fallback-port"
         );
         if key.port != stock.port {
+            ensure!(
+                key.port != wiring.port.to_string()
+                    || !is_within(&wiring.zone.to_string(), &key.zone),
+                "{place}: this block takes the clients' queries, and `kubernetes` is behind it on port {}, where a wiring would be bypassed; join the two blocks, or name the clients' port with --port",
+                printable(&stock.port)
+            );
             continue;
         }
         let is_stock = std::ptr::eq(key.block, stock.block);
@@ -170,6 +186,19 @@ fn check_other_blocks(keys: &[Key], stock: &Key, wiring: &Wiring) -> Result<()> 
             "{place}: this server block takes names that would go to slicedns; narrow its zones, \
              or remove it if it is a wiring that was added by hand"
         );
+    }
+    Ok(())
+}
+
+/// Another block can lead an alias to a stock answer too, by its own `kubernetes` or through loopback.
+fn check_other_rewrites(blocks: &[Entry], stock: &Entry, wiring: &Wiring) -> Result<()> {
+    let is_loopback = |upstream: &str| upstream.contains("127.0.0.1") || upstream.contains("::1");
+    for block in blocks.iter().filter(|block| !std::ptr::eq(*block, stock)) {
+        let gives_stock_answers = block.all("kubernetes").next().is_some()
+            || block.all("forward").flat_map(Entry::args).any(is_loopback);
+        for rule in block.all("rewrite").filter(|_| gives_stock_answers) {
+            plugins::rewrite(rule, wiring).with_context(|| rule.place())?;
+        }
     }
     Ok(())
 }

@@ -45,10 +45,22 @@ pub fn is_ours(wiring: &Wiring, name: &str) -> bool {
 
 /// Whether a name that ends in `tail`, which may start inside a label, can be handed over.
 pub fn can_end_ours(wiring: &Wiring, tail: &str) -> bool {
-    match tail.split_once('.') {
-        Some((_, zone)) => holds_ours(wiring, zone),
-        None => wiring.zone.to_string().ends_with(tail) || "arpa".ends_with(tail),
-    }
+    let mut roots = wiring.reverse_zones();
+    roots.push(format!("svc.{}", wiring.zone));
+    let whole_labels = tail.split_once('.').map(|(_, zone)| zone);
+    let is_below_a_root = |zone: &str| roots.iter().any(|root| is_within(zone, root));
+    roots.iter().any(|root| root.ends_with(tail))
+        || whole_labels.is_some_and(|zone| is_below_a_root(zone) && holds_ours(wiring, zone))
+}
+
+/// The same for `text` that need not be at the name's end.
+pub fn can_be_inside_ours(wiring: &Wiring, text: &str) -> bool {
+    let suffix = format!(".svc.{}", wiring.zone);
+    // Each way in which the text can run into the suffix, or stop just before it.
+    let mut overlaps = (0..=suffix.len()).filter(|&len| text.ends_with(&suffix[..len]));
+    suffix.contains(text)
+        || can_end_ours(wiring, text)
+        || overlaps.any(|len| can_end_ours(wiring, &format!("{text}{}", &suffix[len..])))
 }
 
 fn has_namespace(wiring: &Wiring, namespace: &str) -> bool {

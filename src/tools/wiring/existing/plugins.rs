@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::names::{can_end_ours, holds_ours, is_ours, normal, zones_of};
+use super::names::{can_be_inside_ours, can_end_ours, holds_ours, is_ours, normal, zones_of};
 use super::syntax::{Entry, has_variable};
 use crate::tools::wiring::Wiring;
 use Treatment::{Checked, Copied, Harmless, Refused};
@@ -97,12 +97,20 @@ fn other_source(directive: &Entry, wiring: &Wiring) -> Result<()> {
 
 /// A rule acts after CoreDNS chose the block. So a name that is rewritten to one of ours never
 /// reaches slicedns, and one of ours is no longer rewritten.
-fn rewrite(directive: &Entry, wiring: &Wiring) -> Result<()> {
+pub fn rewrite(directive: &Entry, wiring: &Wiring) -> Result<()> {
     let words = directive.args().chain(directive.children().iter().flat_map(Entry::values));
     let words: Vec<String> = words.map(str::to_lowercase).collect();
     let words = words.iter().map(String::as_str);
     let rule: Vec<&str> = words.skip_while(|word| ["stop", "continue"].contains(word)).collect();
     let ends_ours = |tail: &str| can_end_ours(wiring, &normal(tail));
+    let matches_ours = |regex: &str| {
+        let tail = normal(&literal_tail(regex));
+        if regex.ends_with('$') {
+            can_end_ours(wiring, &tail)
+        } else {
+            can_be_inside_ours(wiring, &tail)
+        }
+    };
     let meets_ours = match rule[..] {
         ["edns0", ..] => false,
         _ if rule.iter().any(|word| has_variable(word)) => true,
@@ -113,14 +121,14 @@ fn rewrite(directive: &Entry, wiring: &Wiring) -> Result<()> {
                 Some((_, tail)) => ends_ours(tail),
                 None => is_ours(wiring, &normal(to)),
             };
-            target_is_ours || ends_ours(&literal_tail(from))
+            target_is_ours || matches_ours(from)
         }
         ["name", "exact", from, to, ..] | ["name", from, to, ..] => {
             is_ours(wiring, &normal(from)) || is_ours(wiring, &normal(to))
         }
         ["ttl" | "rcode", "prefix" | "substring", ..] => true,
         ["ttl" | "rcode", "suffix", name, ..] => ends_ours(name),
-        ["ttl" | "rcode", "regex", name, ..] => ends_ours(&literal_tail(name)),
+        ["ttl" | "rcode", "regex", name, ..] => matches_ours(name),
         ["ttl" | "rcode", "exact", name, ..] | ["ttl" | "rcode", name, ..] => {
             is_ours(wiring, &normal(name))
         }
@@ -128,8 +136,8 @@ fn rewrite(directive: &Entry, wiring: &Wiring) -> Result<()> {
     };
     ensure!(
         !meets_ours,
-        "it can apply to names that would go to slicedns, but acts only inside the stock block, \
-         whose answers may be stale; narrow it to other names, or remove it"
+        "it can apply to names that would go to slicedns, but acts only inside its own block, \
+         whose answers may be stale; make it an exact or suffix rule for other names, or remove it"
     );
     Ok(())
 }
