@@ -4,11 +4,11 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
 use crate::model::event::{Batch, Event};
-use crate::model::object::Kind;
+use crate::model::object::{Arrival, Kind};
 
 /// From this age on, a missing member is no longer denied.
 pub const BEHIND_AFTER: Duration = Duration::from_secs(60);
@@ -54,13 +54,20 @@ pub struct FeedStatus {
     /// `None` for the files, which hold every kind.
     pub kind: Option<Kind>,
     progress: Mutex<Progress>,
+    /// Asks the watch to prove that it is current sooner than it would by itself.
+    pub proof_wanted: Notify,
 }
 
 impl FeedStatus {
     pub fn new(name: &str, kind: Option<Kind>) -> Arc<Self> {
         let progress =
             Progress { current_at: Instant::now(), failure: None, lists: 0, faults: [0; _] };
-        Arc::new(Self { name: name.into(), kind, progress: Mutex::new(progress) })
+        Arc::new(Self {
+            name: name.into(),
+            kind,
+            progress: Mutex::new(progress),
+            proof_wanted: Notify::new(),
+        })
     }
 
     pub fn progress(&self) -> Progress {
@@ -103,15 +110,15 @@ impl FeedStatus {
     }
 }
 
-pub struct Feed {
+pub struct Feed<T = Arrival> {
     pub index: usize,
     pub status: Arc<FeedStatus>,
-    pub writer: mpsc::Sender<Batch>,
+    pub writer: mpsc::Sender<Batch<T>>,
 }
 
-impl Feed {
+impl<T> Feed<T> {
     /// Waits while the writer is busy, which bounds the memory of a large list.
-    pub async fn send(&self, events: Vec<Event>) {
+    pub async fn send(&self, events: Vec<Event<T>>) {
         if events.is_empty() {
             return;
         }

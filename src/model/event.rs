@@ -9,10 +9,10 @@ use super::object::{Arrival, Key, Pod, Uid};
 
 /// What a feed (one watch, or the files) tells the writer.
 #[derive(Clone, Debug)]
-pub enum Event {
-    Apply(Arrival),
+pub enum Event<T = Arrival> {
+    Apply(T),
     /// The object as it last was, with the version of its removal.
-    Delete(Arrival),
+    Delete(T),
     /// A full list begins, and any unfinished one is abandoned.
     Reset,
     /// The list is complete: what it didn't bring is gone.
@@ -23,9 +23,9 @@ pub enum Event {
 }
 
 /// Events that one feed received together.
-pub struct Batch {
+pub struct Batch<T = Arrival> {
     pub feed: usize,
-    pub events: Vec<Event>,
+    pub events: Vec<Event<T>>,
     pub received: Instant,
 }
 

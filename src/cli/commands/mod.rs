@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backfill;
 mod diff;
 mod explain;
 mod output;
@@ -58,6 +59,12 @@ Variables:
 Example, in an init container:
   slicedns register $(POD_NAME).etcd-discovery.$(NAMESPACE).svc")]
     Register(register::RegisterArgs),
+    /// Write the endpoints that the EndpointSlice controller is late with
+    #[command(after_help = "\
+Examples:
+  slicedns backfill --service etcd-client kube-apiserver --pod-selector 'app in (etcd,kube-apiserver)'
+  slicedns backfill --withdraw")]
+    Backfill(backfill::BackfillArgs),
     /// Print the configuration that makes the cluster's DNS ask slicedns
     #[command(after_help = "\
 Examples:
@@ -119,6 +126,7 @@ fn execute(command: Command) -> Result<(), Exit> {
             args.complete().map_err(usage)?;
             block_on(register::run(args))
         }
+        Command::Backfill(args) => block_on(backfill::run(args)),
         Command::Wiring(args) => wiring::run(&args.printout().map_err(usage)?),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Diff(args) => {

@@ -17,7 +17,7 @@ use crate::ingest::cluster::{Connector, watches_for};
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::{self, FeedStatus};
 use crate::ingest::files::Files;
-use crate::ops::admin::{Admin, Inspection};
+use crate::ops::admin::{self, Admin, Inspection};
 use crate::ops::explain::Explainer;
 use crate::ops::health::{BEAT, Health, Phase};
 use crate::ops::metrics::Metrics;
@@ -83,7 +83,7 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
         feeds: feeds.clone(),
         inspection: Inspection::new(explainer, args.admin_allow.clone()),
     };
-    tokio::spawn(admin.serve(admin_port));
+    tokio::spawn(admin::port::serve(Arc::new(admin), admin_port));
     let control = Control {
         writer: args.writer(&zone, feeds.len()),
         zone: zone.clone(),
@@ -179,7 +179,7 @@ async fn supervise(health: &Health) -> Result<()> {
 }
 
 /// Otherwise only the thread or task would end, and the rest would carry on without it.
-fn end_process_on_panic() {
+pub fn end_process_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         error!(
             "exiting after an internal error, which is a bug: {}",

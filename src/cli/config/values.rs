@@ -60,6 +60,16 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
         .ok_or("give a namespace: 1 to 63 letters, digits or dashes")
 }
 
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let is_part = |part: &str| {
+        crate::model::name::is_label(part) && !part.starts_with('-') && !part.ends_with('-')
+    };
+    (text.len() <= 253 && text.split('.').all(is_part))
+        .then_some(text)
+        .ok_or("give an object's name: letters, digits, dashes and dots")
+}
+
 pub fn label_value(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     crate::model::selector::is_label_value(text)

@@ -26,6 +26,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 #[derive(Debug)]
 pub struct Failure {
     pub fault: Fault,
+    /// The HTTP status, if the server gave one.
+    pub code: Option<u16>,
     pub cause: String,
     pub retry_after: Duration,
 }
@@ -40,7 +42,7 @@ impl Error for Failure {}
 
 impl Failure {
     pub fn new(fault: Fault, cause: impl AsRef<str>) -> Self {
-        Self { fault, cause: printable(cause.as_ref()), retry_after: Duration::ZERO }
+        Self { fault, code: None, cause: printable(cause.as_ref()), retry_after: Duration::ZERO }
     }
 
     pub fn unreadable(error: impl fmt::Display) -> Self {
@@ -86,8 +88,18 @@ impl Failure {
             _ if status.message.contains("Too large resource version") => Fault::Expired,
             _ => Fault::Server,
         };
-        Self::new(fault, format!("HTTP {code}: {}", status.message))
-            .not_before(status.details.retry_after_seconds)
+        let failure = Self::new(fault, format!("HTTP {code}: {}", status.message));
+        Self { code: Some(code), ..failure }.not_before(status.details.retry_after_seconds)
+    }
+
+    pub fn from_kube(error: &kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                Self::from_status(status.code, &serde_json::to_vec(status).unwrap_or_default())
+            }
+            kube::Error::SerdeError(error) => Self::unreadable(error),
+            other => Self::unreachable(other),
+        }
     }
 
     /// Whether the connection failed, as opposed to the server saying no.

@@ -62,6 +62,11 @@ impl Connector {
         )
     }
 
+    /// This Pod's, or that of the kubeconfig's context.
+    pub fn own_namespace(&self) -> String {
+        self.config().default_namespace
+    }
+
     /// A client with no old connections, and with the credentials as they are now.
     pub async fn client(&self) -> Result<Client> {
         #[cfg(test)]

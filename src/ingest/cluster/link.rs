@@ -14,16 +14,16 @@ use crate::ingest::feed::{Fault, Feed};
 
 pub type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
-pub struct Link {
+pub struct Link<T> {
     pub connector: Arc<Connector>,
     pub watch: Watch,
-    pub feed: Feed,
+    pub feed: Feed<T>,
     /// Made by the first request that needs it.
     client: Arc<OnceCell<Client>>,
 }
 
-impl Link {
-    pub fn new(connector: Arc<Connector>, watch: Watch, feed: Feed) -> Self {
+impl<T> Link<T> {
+    pub fn new(connector: Arc<Connector>, watch: Watch, feed: Feed<T>) -> Self {
         Self { connector, watch, feed, client: Arc::default() }
     }
 
@@ -32,7 +32,7 @@ impl Link {
         &self,
         request: Request,
         patience: Duration,
-    ) -> impl Future<Output = Result<Stream, Failure>> + use<> {
+    ) -> impl Future<Output = Result<Stream, Failure>> + use<T> {
         let connector = self.connector.clone();
         let client = self.client.clone();
         async move {
@@ -56,9 +56,10 @@ impl Link {
             self.reconnect();
         }
         let Watch { name, resource, group, .. } = &self.watch;
+        let role = if self.watch.namespace.is_some() { "Role" } else { "ClusterRole" };
         let cause = match failure.fault {
             Fault::Forbidden => format!(
-                "grant \"{verb}\" on \"{resource}\" in API group \"{group}\" with a ClusterRole: {failure}"
+                "grant \"{verb}\" on \"{resource}\" in API group \"{group}\" with a {role}: {failure}"
             ),
             _ => failure.cause.clone(),
         };

@@ -12,7 +12,7 @@ use super::backoff::Backoff;
 use super::link::Link;
 use super::list_items::ListItems;
 use super::position::Position;
-use crate::ingest::decode::decode;
+use crate::ingest::decode::Item;
 use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 use crate::model::object::Kind;
@@ -36,7 +36,7 @@ enum Page {
 
 /// Sends a whole list to the feed, all but its `Listed`, and returns its version.
 /// `held` is the version that the feed has reached, if any.
-pub async fn list(link: &mut Link, held: Option<u64>, expiries: &mut Backoff) -> u64 {
+pub async fn list<T: Item>(link: &mut Link<T>, held: Option<u64>, expiries: &mut Backoff) -> u64 {
     let mut page = match held {
         // Pods are evidence against the slices stored before their list began, so a cache
         // that may be late won't do for them.
@@ -81,7 +81,11 @@ pub async fn list(link: &mut Link, held: Option<u64>, expiries: &mut Backoff) ->
     }
 }
 
-async fn read_page(link: &Link, page: &Page, silence: Duration) -> Result<Position, Failure> {
+async fn read_page<T: Item>(
+    link: &Link<T>,
+    page: &Page,
+    silence: Duration,
+) -> Result<Position, Failure> {
     let params = selectors(&link.watch);
     let cached = |oldest: u64| from_cache(&link.watch, oldest);
     let params = match page {
@@ -93,11 +97,11 @@ async fn read_page(link: &Link, page: &Page, silence: Duration) -> Result<Positi
         Page::First => params.limit(PAGE_SIZE),
         Page::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
     };
-    let mut body = link.open(Request::new(link.watch.path(None)).list(&params), silence).await?;
+    let mut body = link.open(Request::new(link.watch.path()).list(&params), silence).await?;
     let mut items = ListItems::default();
     while let Some(chunk) = body.next(silence).await? {
         let mut events = Vec::new();
-        items.push(&chunk, |item| events.push(Event::Apply(decode(link.watch.kind, item))))?;
+        items.push(&chunk, |item| events.push(Event::Apply(T::decode(link.watch.kind, item))))?;
         link.feed.send(events).await;
         // A long list must not hold up the other watches.
         tokio::task::yield_now().await;
@@ -107,7 +111,10 @@ async fn read_page(link: &Link, page: &Page, silence: Duration) -> Result<Positi
 
 /// Announces a restore if etcd's version is below `held`. Such a server would accept our
 /// watch and send nothing.
-pub fn check_version(link: &Link, held: u64) -> impl Future<Output = Result<(), Failure>> + use<> {
+pub fn check_version<T: Item>(
+    link: &Link<T>,
+    held: u64,
+) -> impl Future<Output = Result<(), Failure>> + use<T> {
     let version = current_version(link, LONGEST_QUEUE);
     let connector = link.connector.clone();
     async move {
@@ -121,8 +128,8 @@ pub fn check_version(link: &Link, held: u64) -> impl Future<Output = Result<(), 
 
 /// From Kubernetes 1.31 on, with an etcd that reports its progress, a consistent read brings the
 /// cache up to date. Other servers would make a list wait 3 s for a cache that is behind, and fail.
-async fn version_of_a_current_cache(
-    link: &Link,
+async fn version_of_a_current_cache<T: Item>(
+    link: &Link<T>,
     patience: Duration,
 ) -> Result<Option<u64>, Failure> {
     let current = current_version(link, patience).await?;
@@ -130,19 +137,20 @@ async fn version_of_a_current_cache(
     Ok((cached >= current).then_some(current))
 }
 
-fn current_version(
-    link: &Link,
+fn current_version<T: Item>(
+    link: &Link<T>,
     patience: Duration,
-) -> impl Future<Output = Result<u64, Failure>> + use<> {
+) -> impl Future<Output = Result<u64, Failure>> + use<T> {
     version_of_small_list(link, selectors(&link.watch).limit(1), patience)
 }
 
-fn version_of_small_list(
-    link: &Link,
+fn version_of_small_list<T: Item>(
+    link: &Link<T>,
     params: ListParams,
     patience: Duration,
-) -> impl Future<Output = Result<u64, Failure>> + use<> {
-    let request = Request::new(link.watch.path(Some("default"))).list(&params);
+) -> impl Future<Output = Result<u64, Failure>> + use<T> {
+    let namespace = link.watch.namespace.as_deref().unwrap_or("default");
+    let request = Request::new(link.watch.path_in(Some(namespace))).list(&params);
     let response = link.open(request, patience);
     async move {
         let mut body = response.await?;

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::api::Failure;
 use super::position::Position;
-use crate::ingest::decode::decode;
+use crate::ingest::decode::Item;
 use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 use crate::model::object::Kind;
@@ -48,11 +48,11 @@ impl Merge {
     }
 
     /// Adds to `news` the events that the feed lacks. Those before an error count too.
-    pub fn read(
+    pub fn read<T: Item>(
         &mut self,
         cursor: &mut Cursor,
         lines: &[u8],
-        news: &mut Vec<Event>,
+        news: &mut Vec<Event<T>>,
     ) -> Result<(), Failure> {
         for line in lines.split(|&byte| byte == b'\n') {
             if !line.trim_ascii().is_empty() {
@@ -63,7 +63,11 @@ impl Merge {
         Ok(())
     }
 
-    fn read_line(&mut self, cursor: &mut Cursor, line: &[u8]) -> Result<Option<Event>, Failure> {
+    fn read_line<T: Item>(
+        &mut self,
+        cursor: &mut Cursor,
+        line: &[u8],
+    ) -> Result<Option<Event<T>>, Failure> {
         let line: Line<'_> = serde_json::from_slice(line).map_err(Failure::unreadable)?;
         let json = line.object.get().as_bytes();
         let event = match line.r#type {
@@ -73,8 +77,8 @@ impl Merge {
             "ERROR" => return Err(Failure::from_status(500, json)),
             other => return Err(Failure::unreadable(format_args!("unknown event type '{other}'"))),
         };
-        let arrival = decode(self.kind, json);
-        cursor.version = match arrival.version {
+        let arrival = T::decode(self.kind, json);
+        cursor.version = match arrival.version() {
             // An object that can't be decoded still has its place in the order.
             0 => Position::of(json)?.version,
             version => version,

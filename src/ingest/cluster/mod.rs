@@ -6,6 +6,7 @@
 
 mod api;
 mod backoff;
+mod caller;
 mod connect;
 mod link;
 mod list;
@@ -21,8 +22,10 @@ mod watching;
 
 pub use api::Failure;
 pub use backoff::Backoff;
+pub use caller::Caller;
 pub use connect::Connector;
 pub use list_items::ListItems;
 pub use lookup::LookupClient;
 pub use watcher::follow;
-pub use watches::{Watch, watches_for};
+pub use watches::{Watch, watches_for, watches_with_every_slice};
+pub use watching::SHORT_PROBE;

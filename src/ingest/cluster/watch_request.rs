@@ -54,14 +54,13 @@ pub struct WatchRequest {
 }
 
 impl WatchRequest {
-    pub fn new(link: &Link, role: Role, length: Duration, cursor: Cursor) -> Self {
+    pub fn new<T: 'static>(link: &Link<T>, role: Role, length: Duration, cursor: Cursor) -> Self {
         let params = WatchParams {
             label_selector: link.watch.labels.clone(),
             field_selector: link.watch.fields.clone(),
             ..WatchParams::default().timeout(length.as_secs() as u32)
         };
-        let request =
-            Request::new(link.watch.path(None)).watch(&params, &cursor.version.to_string());
+        let request = Request::new(link.watch.path()).watch(&params, &cursor.version.to_string());
         Self {
             role,
             length,

@@ -10,10 +10,11 @@ use super::link::Link;
 use super::list::list;
 use super::watching::Watching;
 use super::{Connector, Watch};
+use crate::ingest::decode::Item;
 use crate::ingest::feed::{Fault, Feed};
 
 /// Never returns.
-pub async fn follow(connector: Arc<Connector>, watch: Watch, feed: Feed) {
+pub async fn follow<T: Item>(connector: Arc<Connector>, watch: Watch, feed: Feed<T>) {
     let mut restores = connector.restores.subscribe();
     let mut link = Link::new(connector, watch, feed);
     let mut held = None;
@@ -36,7 +37,11 @@ pub async fn follow(connector: Arc<Connector>, watch: Watch, feed: Feed) {
 }
 
 /// Returns why another list is needed, and leaves the version reached in `held`.
-async fn list_and_watch(link: &mut Link, held: &mut Option<u64>, relists: &mut Backoff) -> Failure {
+async fn list_and_watch<T: Item>(
+    link: &mut Link<T>,
+    held: &mut Option<u64>,
+    relists: &mut Backoff,
+) -> Failure {
     let listed = list(link, *held, relists).await;
     let mut watching = Watching::new(link, listed);
     let failure = watching.run().await;

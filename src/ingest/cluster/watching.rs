@@ -24,13 +24,14 @@ use super::link::Link;
 use super::list::check_version;
 use super::merge::Merge;
 use super::watch_request::{GRACE, Role, Step, WatchRequest};
+use crate::ingest::decode::Item;
 use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 
 /// Far past its renewal, so that it outlasts a server that admits no new request.
 const LONG_WATCH: Duration = Duration::from_secs(3600);
 /// The server sends a bookmark 2 s before the end, so a shorter watch would get none.
-const SHORT_PROBE: Duration = Duration::from_secs(3);
+pub const SHORT_PROBE: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_secs(11);
 /// Renewal spreads the watches over the API servers, and has the credentials checked again.
 const RENEW_AFTER: Duration = Duration::from_secs(300);
@@ -51,8 +52,8 @@ enum Chore {
     CheckVersion,
 }
 
-pub struct Watching<'a> {
-    link: &'a mut Link,
+pub struct Watching<'a, T> {
+    link: &'a mut Link<T>,
     merge: Merge,
     /// Oldest first.
     requests: Vec<WatchRequest>,
@@ -60,6 +61,8 @@ pub struct Watching<'a> {
     long_due: Instant,
     probe_due: Instant,
     probe_length: Duration,
+    /// The earliest time for a probe that is wanted ahead of its turn.
+    hastened_probe_due: Instant,
     settle_due: Option<Instant>,
     check_due: Option<Instant>,
     /// The version of an event that the long watch has yet to bring, and its deadline.
@@ -76,8 +79,8 @@ pub struct Watching<'a> {
     has_lasted: bool,
 }
 
-impl<'a> Watching<'a> {
-    pub fn new(link: &'a mut Link, listed: u64) -> Self {
+impl<'a, T: Item> Watching<'a, T> {
+    pub fn new(link: &'a mut Link<T>, listed: u64) -> Self {
         let now = Instant::now();
         Self {
             merge: Merge::new(link.watch.kind, listed),
@@ -87,6 +90,7 @@ impl<'a> Watching<'a> {
             long_due: now,
             probe_due: now + PROBE_EVERY - SHORT_PROBE,
             probe_length: SHORT_PROBE,
+            hastened_probe_due: now,
             settle_due: None,
             check_due: None,
             owed: None,
@@ -127,6 +131,7 @@ impl<'a> Watching<'a> {
                 }
                 result = outcome(&mut self.check) => self.finish_check(result),
                 () = sleep_until(due) => self.do_chore(chore),
+                () = self.link.feed.status.proof_wanted.notified() => self.hasten_probe(),
             }
         }
     }
@@ -285,6 +290,17 @@ impl<'a> Watching<'a> {
         self.probe_length = if is_quiet { PROBE_EVERY } else { SHORT_PROBE };
         if !self.requests.iter().any(|request| request.role == Role::Probe) {
             self.probe_due = now + PROBE_EVERY - self.probe_length;
+        }
+    }
+
+    /// Short probes then follow each other without a gap. A server that is still queueing the
+    /// last one isn't sent more.
+    fn hasten_probe(&mut self) {
+        let now = Instant::now();
+        if now >= self.hastened_probe_due && !self.is_waiting_for(Role::Probe) {
+            self.hastened_probe_due = now + SHORT_PROBE;
+            self.probe_length = SHORT_PROBE;
+            self.probe_due = now;
         }
     }
 

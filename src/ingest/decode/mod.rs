@@ -18,7 +18,26 @@ use crate::model::object::{Arrival, Key, Kind, Object, ObjectId, Port, Protocol}
 use crate::model::selector::{Label, Labels};
 use crate::util::text::printable;
 
-pub use slice::{MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
+pub use service::selection_of;
+pub use slice::{HEADLESS_LABEL, MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
+
+/// What a watch makes of each object's JSON.
+pub trait Item: 'static {
+    fn decode(kind: Kind, json: &[u8]) -> Self;
+
+    /// `resourceVersion` as a number, 0 if it can't be read.
+    fn version(&self) -> u64;
+}
+
+impl Item for Arrival {
+    fn decode(kind: Kind, json: &[u8]) -> Self {
+        decode(kind, json)
+    }
+
+    fn version(&self) -> u64 {
+        self.version
+    }
+}
 
 pub fn decode(kind: Kind, json: &[u8]) -> Arrival {
     match kind {

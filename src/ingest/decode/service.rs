@@ -76,6 +76,12 @@ impl Spec {
     }
 }
 
+/// Which Pods a Service takes, whether or not it is headless.
+pub fn selection_of(json: &[u8]) -> Option<Selection> {
+    let service: RawService = serde_json::from_slice(json).ok()?;
+    Some(service.spec.selection(&mut None))
+}
+
 impl Raw for RawService {
     type Labels = IgnoredAny;
 

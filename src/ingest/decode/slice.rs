@@ -8,6 +8,7 @@ use crate::model::name;
 use crate::model::object::{Endpoint, Key, Object, Slice, Uid, port_list};
 
 pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
+pub const HEADLESS_LABEL: &str = "service.kubernetes.io/headless";
 pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
 #[derive(Deserialize)]

@@ -1,30 +1,29 @@
 //! Prometheus metrics. Nothing is kept twice: a scrape reads each part's own
 //! counts. No label value comes from a query or an object.
 
+pub mod feeds;
 mod histogram;
 mod page;
 mod process;
 mod queries;
+mod scrape;
 
 use std::fmt;
 use std::net::UdpSocket;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, text};
-use prometheus_client::registry::Registry;
-
 use crate::dns::fallback::{Ending, Fallback};
 use crate::dns::server::connections::Connections;
 use crate::dns::server::sys;
 use crate::dns::wire::Transport;
-use crate::ingest::feed::{Fault, FeedStatus};
+use crate::ingest::feed::FeedStatus;
 use crate::zone::Zone;
 use crate::zone::precedence::Source;
-use page::Page;
 
 pub use histogram::Histogram;
+pub use page::Page;
 pub use queries::QueryCounters;
+pub use scrape::{Subject, scrape};
 
 pub struct Metrics {
     zone: Arc<Zone>,
@@ -67,13 +66,6 @@ impl Metrics {
         let counters = Arc::new(QueryCounters::new(transport));
         self.workers.lock().unwrap_or_else(PoisonError::into_inner).push(counters.clone());
         counters
-    }
-
-    /// In the OpenMetrics text format.
-    pub fn render(self: &Arc<Self>) -> Result<String, fmt::Error> {
-        let (mut registry, mut body) = (Registry::default(), String::new());
-        registry.register_collector(Box::new(Scrape(self.clone())));
-        text::encode(&mut body, &registry).map(|()| body)
     }
 
     fn write_server(&self, page: &mut Page<'_>) -> fmt::Result {
@@ -172,50 +164,13 @@ impl Metrics {
             [([], vec![&*self.update_delay])],
         )
     }
-
-    fn write_feeds(&self, page: &mut Page<'_>) -> fmt::Result {
-        let feeds: Vec<_> =
-            self.feeds.iter().map(|feed| (("watch", &*feed.name), feed.progress())).collect();
-        page.gauge(
-            "slicedns_watch_staleness_seconds",
-            "Time since the watch was last known to have every change. Up to 11 is normal.",
-            feeds
-                .iter()
-                .map(|(watch, progress)| ([*watch], progress.current_at.elapsed().as_secs_f64())),
-        )?;
-        page.counter(
-            "slicedns_watch_relists",
-            "Full lists after the first.",
-            feeds.iter().map(|(watch, progress)| ([*watch], progress.lists.saturating_sub(1))),
-        )?;
-        page.counter(
-            "slicedns_watch_errors",
-            "Failed lists and watches.",
-            feeds.iter().flat_map(|(watch, progress)| {
-                Fault::LABELS
-                    .into_iter()
-                    .zip(progress.faults)
-                    .map(|(reason, n)| ([*watch, ("reason", reason)], n))
-            }),
-        )
-    }
 }
 
-struct Scrape(Arc<Metrics>);
-
-impl Collector for Scrape {
-    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let page = &mut Page(encoder);
-        self.0.write_server(page)?;
-        self.0.write_fallback(page)?;
-        self.0.write_zone(page)?;
-        self.0.write_feeds(page)?;
-        process::write(page)
-    }
-}
-
-impl fmt::Debug for Scrape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Scrape")
+impl Subject for Metrics {
+    fn write(&self, page: &mut Page<'_>) -> fmt::Result {
+        self.write_server(page)?;
+        self.write_fallback(page)?;
+        self.write_zone(page)?;
+        feeds::write(page, &self.feeds)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{ObjectReference, ServicePort};
+use k8s_openapi::api::core::v1::ServicePort;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -12,6 +12,7 @@ use super::objects::{Pod, Service};
 use crate::cli::config::SELF_REGISTERED_BY;
 use crate::ingest::decode::{MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
 use crate::model::name::MAX_LABEL_LEN;
+use crate::tools::pod_slice::{PodIdentity, address_type, name_hash};
 
 /// A dual-stack Pod's second slice has one of these after its name. No hostname has a dot.
 pub const SECOND_SUFFIXES: [&str; 2] = [".ipv4", ".ipv6"];
@@ -22,8 +23,7 @@ pub fn name(member: &Member) -> String {
     if name.len() <= MAX_LABEL_LEN {
         return name;
     }
-    let fnv_1a = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = format!("{:016x}", name.bytes().fold(0xcbf2_9ce4_8422_2325, fnv_1a));
+    let hash = name_hash(&name);
     format!("{}-{hash}", &name[..MAX_LABEL_LEN - 1 - hash.len()])
 }
 
@@ -40,33 +40,23 @@ pub fn desired(
         (SERVICE_NAME_LABEL.into(), member.service.clone()),
         (MANAGED_BY_LABEL.into(), SELF_REGISTERED_BY[0].into()),
     ]);
-    metadata.owner_references = Some(vec![OwnerReference {
-        api_version: "v1".into(),
-        kind: "Pod".into(),
-        name: member.pod.clone(),
-        uid: pod.metadata.uid.clone(),
-        controller: Some(true),
-        block_owner_deletion: Some(true),
-    }]);
+    let identity =
+        PodIdentity { namespace: &member.namespace, name: &member.pod, uid: &pod.metadata.uid };
+    let owner = OwnerReference { block_owner_deletion: Some(true), ..identity.as_owner() };
+    metadata.owner_references = Some(vec![owner]);
     let endpoint = Endpoint {
         addresses: vec![address.to_string()],
         hostname: Some(member.pod.clone()),
         node_name: pod.spec.node_name.clone(),
         conditions: Some(EndpointConditions { ready: Some(true), ..Default::default() }),
-        target_ref: Some(ObjectReference {
-            kind: Some("Pod".into()),
-            namespace: Some(member.namespace.clone()),
-            name: Some(member.pod.clone()),
-            uid: Some(pod.metadata.uid.clone()),
-            ..Default::default()
-        }),
+        target_ref: Some(identity.as_target()),
         ..Default::default()
     };
     let ports = service.spec.ports.iter().flatten();
     let ports: Vec<EndpointPort> = ports.filter_map(|port| endpoint_port(port, pod)).collect();
     EndpointSlice {
         metadata,
-        address_type: if address.is_ipv4() { "IPv4" } else { "IPv6" }.into(),
+        address_type: address_type(address).into(),
         endpoints: vec![endpoint],
         ports: (!ports.is_empty()).then_some(ports),
     }

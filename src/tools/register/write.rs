@@ -122,11 +122,5 @@ impl Writer<'_> {
 }
 
 fn failure(error: kube::Error) -> Failure {
-    match error {
-        kube::Error::Api(status) => {
-            Failure::from_status(status.code, &serde_json::to_vec(&status).unwrap_or_default())
-        }
-        kube::Error::SerdeError(error) => Failure::unreadable(error),
-        other => Failure::unreachable(&other),
-    }
+    Failure::from_kube(&error)
 }

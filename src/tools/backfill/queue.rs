@@ -1,0 +1,230 @@
+//! Decides which of the planned changes goes out next, and when. It has no I/O and no clock.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use super::Settings;
+use super::plan::{Action, Change};
+use crate::ingest::cluster::{Backoff, Failure, SHORT_PROBE};
+use crate::ingest::feed::Fault;
+use crate::model::object::Key;
+
+/// Enough to keep up the default rate while each write takes a second.
+const MAX_IN_FLIGHT: usize = 64;
+/// The queue is searched at most this often, and may then send what the rate allowed meanwhile.
+pub const TICK: Duration = Duration::from_millis(20);
+/// For a 429 that names no time.
+pub const LEAST_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    None,
+    Failed(Instant),
+    /// The server has had it. The watches will show the result, or prove that it is needed again.
+    Delivered(Instant),
+}
+
+struct Pending {
+    change: Change,
+    lane: LaneId,
+    needed_since: Instant,
+    attempt: Attempt,
+}
+
+/// One namespace's additions, or its other changes. A lane has one write in flight, and backs off
+/// alone. So a quota or a hung webhook holds up no other namespace, and no removal.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct LaneId {
+    namespace: String,
+    adds: bool,
+}
+
+#[derive(Default)]
+struct Lane {
+    is_busy: bool,
+    backoff: Backoff,
+    /// Set from a failure until the next success.
+    retry_at: Option<Instant>,
+}
+
+pub struct Queue {
+    time_per_write: Duration,
+    dry_run: bool,
+    by_service: HashMap<Key, Vec<Pending>>,
+    /// Only those that are busy or failing.
+    lanes: HashMap<LaneId, Lane>,
+    in_flight: usize,
+    next_write_at: Instant,
+}
+
+impl Queue {
+    pub fn new(settings: &Settings, now: Instant) -> Self {
+        Self {
+            time_per_write: settings.time_per_write(),
+            dry_run: settings.dry_run,
+            by_service: HashMap::default(),
+            lanes: HashMap::default(),
+            in_flight: 0,
+            next_write_at: now,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_service.is_empty()
+    }
+
+    /// The changes whose wait is over.
+    pub fn overdue(&self, now: Instant) -> usize {
+        self.pending().filter(|pending| pending.due() <= now).count()
+    }
+
+    /// Whether a change waits for the watches' proof, or will by the time that a probe ends.
+    pub fn wants_proof(&self, now: Instant, proven_at: Instant) -> bool {
+        self.pending().any(|pending| {
+            let due = pending.due();
+            pending.change.wait.is_some() && proven_at < due && due <= now + SHORT_PROBE
+        })
+    }
+
+    fn pending(&self) -> impl Iterator<Item = &Pending> {
+        self.by_service.values().flatten()
+    }
+
+    /// Replaces a Service's changes. One that was planned before keeps its age.
+    pub fn plan(&mut self, service: &Key, changes: Vec<Change>, now: Instant) {
+        let earlier = self.by_service.remove(service).unwrap_or_default();
+        let earlier: HashMap<&str, &Pending> =
+            earlier.iter().map(|pending| (pending.change.slice.as_str(), pending)).collect();
+        let carry_over = |change: Change| {
+            let before = earlier.get(change.slice.as_str());
+            let same_kind = before.filter(|before| before.change.verb() == change.verb());
+            let same_write = before.filter(|before| before.change == change);
+            Pending {
+                needed_since: same_kind.map_or(now, |before| before.needed_since),
+                attempt: same_write.map_or(Attempt::None, |before| before.attempt),
+                lane: change.lane(),
+                change,
+            }
+        };
+        if !changes.is_empty() {
+            let pending = changes.into_iter().map(carry_over).collect();
+            self.by_service.insert(service.clone(), pending);
+        }
+    }
+
+    /// The next change to send, if the limits allow one. The watches have every change made
+    /// before `proven_at`.
+    pub fn next(&mut self, now: Instant, proven_at: Instant) -> Option<Change> {
+        if now < self.next_write_at || self.in_flight >= MAX_IN_FLIGHT {
+            return None;
+        }
+        let mut best = None;
+        for siblings in self.by_service.values() {
+            // Leftovers stay until our own slices are there, so the Service is never empty.
+            let keeps_leftovers = !self.dry_run && siblings.iter().any(|other| other.change.adds());
+            for pending in siblings {
+                let is_kept = keeps_leftovers && pending.change.clears_a_leftover();
+                if is_kept || !self.is_due(pending, proven_at) {
+                    continue;
+                }
+                let lane = self.lanes.get(&pending.lane);
+                if lane.is_some_and(|lane| !self.may_retry(lane, now)) {
+                    continue;
+                }
+                let is_failing = lane.is_some();
+                let rank = (is_failing, pending.lane.adds, pending.place_in_line());
+                if best.as_ref().is_none_or(|(best_rank, _)| rank < *best_rank) {
+                    best = Some((rank, pending));
+                }
+            }
+        }
+        let (_, pending) = best?;
+        let change = pending.change.clone();
+        self.lanes.entry(pending.lane.clone()).or_default().is_busy = true;
+        self.in_flight += 1;
+        let writes = if change.clears_a_leftover() { 2 } else { 1 };
+        self.next_write_at = self.next_write_at.max(now - TICK) + self.time_per_write * writes;
+        Some(change)
+    }
+
+    fn is_due(&self, pending: &Pending, proven_at: Instant) -> bool {
+        match pending.attempt {
+            Attempt::Delivered(at) => !self.dry_run && proven_at > at,
+            _ => pending.change.wait.is_none() || proven_at >= pending.due(),
+        }
+    }
+
+    /// Failing lanes may hang, so they leave half of the places to the others.
+    fn may_retry(&self, lane: &Lane, now: Instant) -> bool {
+        !lane.is_busy
+            && lane.retry_at.is_none_or(|at| at <= now)
+            && self.in_flight < MAX_IN_FLIGHT / 2
+    }
+
+    pub fn finish(&mut self, change: &Change, failure: Option<&Failure>, now: Instant) {
+        self.in_flight -= 1;
+        let id = change.lane();
+        let mut lane = self.lanes.remove(&id).unwrap_or_default();
+        let attempt =
+            if failure.is_some() { Attempt::Failed(now) } else { Attempt::Delivered(now) };
+        let mut siblings = self.by_service.get_mut(&change.service).into_iter().flatten();
+        if let Some(pending) = siblings.find(|pending| pending.change == *change) {
+            pending.attempt = attempt;
+        }
+        let Some(failure) = failure else { return };
+        if failure.fault == Fault::Throttled {
+            // The API server limits us as one user, whatever the namespace.
+            let pause = failure.least_wait().max(LEAST_PAUSE);
+            self.next_write_at = self.next_write_at.max(now + pause);
+        }
+        lane.is_busy = false;
+        lane.retry_at = Some(now + lane.backoff.next_wait().max(failure.least_wait()));
+        self.lanes.insert(id, lane);
+    }
+
+    /// Forgets failures that were not retried for long, as in a namespace that is gone.
+    pub fn forget_old_failures(&mut self, now: Instant) {
+        const REMEMBERED_FOR: Duration = Duration::from_secs(300);
+        let is_recent = |at: Instant| now < at + REMEMBERED_FOR;
+        self.lanes.retain(|_, lane| lane.is_busy || lane.retry_at.is_some_and(is_recent));
+    }
+}
+
+impl Pending {
+    fn due(&self) -> Instant {
+        self.needed_since + self.change.wait.unwrap_or_default()
+    }
+
+    /// A change that failed goes to the back, so that it doesn't block its lane for good.
+    fn place_in_line(&self) -> Instant {
+        match self.attempt {
+            Attempt::None => self.due(),
+            Attempt::Failed(at) | Attempt::Delivered(at) => at,
+        }
+    }
+}
+
+impl Change {
+    pub fn verb(&self) -> &'static str {
+        match self.action {
+            Action::Create(_) => "create",
+            Action::Update(_) => "update",
+            Action::Delete(_) | Action::ClearLeftover(_) => "delete",
+        }
+    }
+
+    fn lane(&self) -> LaneId {
+        LaneId { namespace: self.service.namespace().into(), adds: self.adds() }
+    }
+
+    /// An update doesn't count, since it may take a dead address out.
+    fn adds(&self) -> bool {
+        matches!(self.action, Action::Create(_))
+    }
+
+    fn clears_a_leftover(&self) -> bool {
+        matches!(self.action, Action::ClearLeftover(_))
+    }
+}
