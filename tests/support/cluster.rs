@@ -166,11 +166,17 @@ impl Cluster {
     /// Runs the named controllers, such as `endpointslice-controller`, until the result is dropped.
     #[must_use]
     pub fn start_controllers(&self, controllers: &[&str]) -> Process {
+        self.start_controllers_with(controllers, &[])
+    }
+
+    #[must_use]
+    pub fn start_controllers_with(&self, controllers: &[&str], flags: &[&str]) -> Process {
         Process::spawn(
             programs::command("kube-controller-manager")
                 .arg(format!("--kubeconfig={}", self.kubeconfig().display()))
                 .arg(format!("--controllers={}", controllers.join(",")))
-                .args(["--leader-elect=false", "--secure-port=0"]),
+                .args(["--leader-elect=false", "--secure-port=0"])
+                .args(flags),
         )
     }
 

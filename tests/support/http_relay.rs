@@ -122,6 +122,7 @@ pub struct Request {
     pub resource: String,
     pub uri: String,
     pub fault: Option<Fault>,
+    content_type: String,
     body: Vec<u8>,
 }
 
@@ -149,7 +150,8 @@ impl Request {
         };
         let resource = path.rsplit('/').next().unwrap_or_default().into();
         let (at, body) = (Instant::now(), Vec::new());
-        Self { at, method, verb, resource, uri: uri.into(), fault: None, body }
+        let content_type = "application/json".into();
+        Self { at, method, verb, resource, uri: uri.into(), fault: None, content_type, body }
     }
 }
 
@@ -267,7 +269,7 @@ async fn forward(
     };
     let outgoing = (http::Request::builder().method(request.method).uri(uri))
         .header(AUTHORIZATION, authorization)
-        .header(CONTENT_TYPE, "application/json");
+        .header(CONTENT_TYPE, request.content_type);
     let mut response = upstream.send(outgoing.body(request.body.into())?).await?;
     write_head(&mut client, response.status().as_u16(), "").await?;
     let mut pending = Vec::new();
@@ -324,6 +326,8 @@ async fn read_request(client: &mut TcpStream) -> Outcome<(Request, String)> {
     while let Some((name, value)) = lines.next_line().await?.unwrap_or_default().split_once(": ") {
         if AUTHORIZATION == name {
             authorization = value.into();
+        } else if CONTENT_TYPE == name {
+            request.content_type = value.into();
         } else if CONTENT_LENGTH == name {
             request.body.resize(value.parse()?, 0);
         }

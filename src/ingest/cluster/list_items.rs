@@ -4,6 +4,7 @@
 use memchr::memchr2;
 
 use super::api::Failure;
+use super::position::Position;
 
 /// Several times what etcd can store for one object.
 pub const MAX_OBJECT_BYTES: usize = 16 << 20;
@@ -64,6 +65,11 @@ impl ListItems {
 
     pub fn envelope(&self) -> &[u8] {
         &self.envelope
+    }
+
+    /// Call it after the last chunk.
+    pub fn check_is_a_list(&self) -> Result<(), Failure> {
+        Position::of(&self.envelope).map(drop)
     }
 
     fn skip_string(&mut self, chunk: &[u8], at: usize) -> usize {

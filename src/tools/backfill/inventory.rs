@@ -32,6 +32,7 @@ pub struct Inventory {
     feeds: Vec<FeedContents>,
     changed: HashSet<Key>,
     own_slices: usize,
+    changed_own_slices: HashSet<Key>,
 }
 
 impl Inventory {
@@ -42,6 +43,7 @@ impl Inventory {
             feeds: (0..feeds).map(|_| FeedContents::default()).collect(),
             changed: HashSet::default(),
             own_slices: 0,
+            changed_own_slices: HashSet::default(),
         }
     }
 
@@ -61,6 +63,11 @@ impl Inventory {
     /// The Services that need a new plan since the last call.
     pub fn take_changed(&mut self) -> HashSet<Key> {
         std::mem::take(&mut self.changed)
+    }
+
+    /// Those that came, changed or went since the last call.
+    pub fn take_changed_own_slices(&mut self) -> HashSet<Key> {
+        std::mem::take(&mut self.changed_own_slices)
     }
 
     pub fn apply(&mut self, batch: Batch<Watched>) {
@@ -115,7 +122,10 @@ impl Inventory {
             }
             Held::Slice(slice) => {
                 let service = slice.slim.service.clone();
-                self.own_slices += usize::from(slice.slim.manager == self.settings.manager());
+                if slice.slim.manager == self.settings.manager() {
+                    self.own_slices += 1;
+                    self.changed_own_slices.insert(key.clone());
+                }
                 self.changed.insert(service.clone());
                 namespace.service_of_slice.insert(key.clone(), service.clone());
                 namespace.slices.entry(service).or_default().insert(key, slice);
@@ -137,7 +147,10 @@ impl Inventory {
             }
             Kind::EndpointSlice => {
                 if let Some(slice) = namespace.remove_slice(key) {
-                    self.own_slices -= usize::from(slice.slim.manager == self.settings.manager());
+                    if slice.slim.manager == self.settings.manager() {
+                        self.own_slices -= 1;
+                        self.changed_own_slices.insert(key.clone());
+                    }
                     self.changed.insert(slice.slim.service.clone());
                 }
             }

@@ -13,6 +13,8 @@ use crate::model::object::{self, Kind, Object, ObjectId, Selection, ServiceKind}
 pub struct Service {
     pub selection: Selection,
     pub is_headless: bool,
+    /// A finalizer holds it, and the controller creates no more slices for it.
+    pub is_being_deleted: bool,
     pub labels: BTreeMap<String, String>,
     /// By the port's name.
     pub app_protocols: BTreeMap<String, String>,
@@ -105,6 +107,7 @@ fn complete(slim: Object, json: &[u8]) -> Option<Held> {
             Held::Service(Service {
                 selection: selection_of(json)?,
                 is_headless,
+                is_being_deleted: metadata.deletion_timestamp.is_some(),
                 labels: metadata.labels,
                 app_protocols: spec.ports.into_iter().filter_map(app_protocol).collect(),
             })

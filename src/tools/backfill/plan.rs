@@ -81,6 +81,9 @@ pub fn changes(key: &Key, namespace: &Namespace, settings: &Settings) -> Vec<Cha
             add(name, Action::ClearLeftover(version), Some(Duration::ZERO));
         }
     }
+    if service.is_some_and(|service| service.is_being_deleted) {
+        return changes;
+    }
     let grace = (!is_ours_alone).then_some(settings.grace);
     for (name, desired) in wanted {
         add(&name, Action::Create(Box::new(desired)), grace);

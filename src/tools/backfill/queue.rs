@@ -30,6 +30,8 @@ struct Pending {
     change: Change,
     lane: LaneId,
     needed_since: Instant,
+    /// When we saw someone else write or delete the slice, if that was after the last proof.
+    doubted_at: Option<Instant>,
     attempt: Attempt,
 }
 
@@ -57,6 +59,10 @@ pub struct Queue {
     lanes: HashMap<LaneId, Lane>,
     in_flight: usize,
     next_write_at: Instant,
+    /// By slice: our writes that the watch has yet to bring.
+    sent: HashMap<Key, Instant>,
+    /// By slice: others' writes that came after the last proof.
+    doubted: HashMap<Key, Instant>,
 }
 
 impl Queue {
@@ -68,6 +74,8 @@ impl Queue {
             lanes: HashMap::default(),
             in_flight: 0,
             next_write_at: now,
+            sent: HashMap::default(),
+            doubted: HashMap::default(),
         }
     }
 
@@ -82,10 +90,26 @@ impl Queue {
 
     /// Whether a change waits for the watches' proof, or will by the time that a probe ends.
     pub fn wants_proof(&self, now: Instant, proven_at: Instant) -> bool {
-        self.pending().any(|pending| {
-            let due = pending.due();
-            pending.change.wait.is_some() && proven_at < due && due <= now + SHORT_PROBE
-        })
+        let mut needed = self.pending().filter_map(Pending::needs_proof_as_of);
+        needed.any(|at| proven_at < at && at <= now + SHORT_PROBE)
+    }
+
+    /// Call it before `plan`, for each of our slices that the watch has shown to come, change or go.
+    ///
+    /// If that was another replica's doing or the garbage collector's, they may know of a change to
+    /// the Pod or the Service that has yet to reach us. So we don't undo it without a proof.
+    pub fn note_seen(&mut self, slice: Key, now: Instant) {
+        if self.sent.remove(&slice).is_none() {
+            self.doubted.insert(slice, now);
+        }
+    }
+
+    /// Forgets the doubts that the watches have settled, and the writes that they never brought.
+    pub fn forget_settled(&mut self, proven_at: Instant) {
+        /// Longer than a write can be on its way.
+        const LANDS_WITHIN: Duration = Duration::from_secs(60);
+        self.doubted.retain(|_, at| proven_at < *at);
+        self.sent.retain(|_, at| proven_at < *at + LANDS_WITHIN);
     }
 
     fn pending(&self) -> impl Iterator<Item = &Pending> {
@@ -103,6 +127,7 @@ impl Queue {
             let same_write = before.filter(|before| before.change == change);
             Pending {
                 needed_since: same_kind.map_or(now, |before| before.needed_since),
+                doubted_at: self.doubted.get(&change.slice_key()).copied(),
                 attempt: same_write.map_or(Attempt::None, |before| before.attempt),
                 lane: change.lane(),
                 change,
@@ -144,6 +169,7 @@ impl Queue {
         let change = pending.change.clone();
         self.lanes.entry(pending.lane.clone()).or_default().is_busy = true;
         self.in_flight += 1;
+        self.sent.insert(change.slice_key(), now);
         let writes = if change.clears_a_leftover() { 2 } else { 1 };
         self.next_write_at = self.next_write_at.max(now - TICK) + self.time_per_write * writes;
         Some(change)
@@ -152,7 +178,7 @@ impl Queue {
     fn is_due(&self, pending: &Pending, proven_at: Instant) -> bool {
         match pending.attempt {
             Attempt::Delivered(at) => !self.dry_run && proven_at > at,
-            _ => pending.change.wait.is_none() || proven_at >= pending.due(),
+            _ => pending.needs_proof_as_of().is_none_or(|at| proven_at >= at),
         }
     }
 
@@ -174,6 +200,7 @@ impl Queue {
             pending.attempt = attempt;
         }
         let Some(failure) = failure else { return };
+        self.sent.remove(&change.slice_key());
         if failure.fault == Fault::Throttled {
             // The API server limits us as one user, whatever the namespace.
             let pause = failure.least_wait().max(LEAST_PAUSE);
@@ -197,6 +224,10 @@ impl Pending {
         self.needed_since + self.change.wait.unwrap_or_default()
     }
 
+    fn needs_proof_as_of(&self) -> Option<Instant> {
+        self.change.wait.map(|_| self.due()).max(self.doubted_at)
+    }
+
     /// A change that failed goes to the back, so that it doesn't block its lane for good.
     fn place_in_line(&self) -> Instant {
         match self.attempt {
@@ -213,6 +244,10 @@ impl Change {
             Action::Update(_) => "update",
             Action::Delete(_) | Action::ClearLeftover(_) => "delete",
         }
+    }
+
+    pub fn slice_key(&self) -> Key {
+        Key::new(self.service.namespace(), &self.slice)
     }
 
     fn lane(&self) -> LaneId {

@@ -93,6 +93,7 @@ impl Reconciler {
             self.plan(now);
         }
         self.queue.forget_old_failures(now);
+        self.queue.forget_settled(proven_at);
         self.status.set_counts(self.inventory.own_slices(), self.queue.overdue(now));
         let may_write = self.settings.dry_run || self.status.holds_the_lease();
         if !(self.check_is_current(now) && may_write) {
@@ -111,6 +112,9 @@ impl Reconciler {
     }
 
     fn plan(&mut self, now: Instant) {
+        for slice in self.inventory.take_changed_own_slices() {
+            self.queue.note_seen(slice, now);
+        }
         for service in self.inventory.take_changed() {
             let namespace = self.inventory.namespace(service.namespace());
             let changes = namespace.map(|held| plan::changes(&service, held, &self.settings));

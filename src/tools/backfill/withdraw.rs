@@ -85,6 +85,8 @@ async fn list(sender: &Sender, settings: &Settings) -> Result<Vec<Change>, Failu
     let mut items = ListItems::default();
     let request = Request::new(path).list(&ours);
     sender.caller.stream(request, |chunk| items.push(chunk, &mut plan_deletion)).await?;
+    // Any other reply has no items either, and must not pass for "none is left".
+    items.check_is_a_list()?;
     changes.retain(|change| settings.covers(change.service.name()));
     Ok(changes)
 }

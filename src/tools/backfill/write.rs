@@ -35,7 +35,7 @@ impl Sender {
             return Ok(Delivery::Printed);
         }
         let verb = change.verb();
-        let slice = Key::new(change.service.namespace(), &change.slice);
+        let slice = change.slice_key();
         match self.write(change).await {
             Ok(()) => {
                 info!("{verb}d EndpointSlice {slice}");

@@ -1,6 +1,7 @@
 //! Tests against a real kube-apiserver, etcd and CoreDNS.
 
 mod api_server;
+mod backfill;
 mod captured;
 mod compare;
 mod controller;

@@ -1,0 +1,65 @@
+//! The pace and order of writes, and writes that fail.
+
+use std::time::Duration;
+
+use http::Method;
+
+use super::plane::{BACKFILL, Plane, WRITES, is_slice_write, start};
+use crate::support::cluster::Cluster;
+use crate::support::http_relay::{Fault, HttpRelay};
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn writes_keep_to_the_rate_and_a_removal_overtakes_additions() {
+    let cluster = Cluster::shared();
+    let plane = Plane::new(&cluster, "backfill-rate");
+    let relay = HttpRelay::start(&cluster);
+    plane.service("api");
+    let pods: Vec<_> =
+        (1..=10).map(|n| plane.pod("api", &format!("api-{n}"), &format!("10.1.0.{n}"))).collect();
+    let backfill = plane.backfill(Some(&relay), "--service api --grace 1s --rate 2");
+    backfill.await_metric(WRITES, &[], 1.0..);
+    let written = plane.addresses(BACKFILL).remove(0);
+    plane.remove(pods.iter().find(|pod| pod["status"]["podIP"] == written).unwrap());
+
+    let writes = relay.wait_for(11, is_slice_write);
+    let removal = writes.iter().position(|write| write.method == Method::DELETE);
+    assert!(removal.is_some_and(|place| place < 8), "{removal:?}");
+    // Ten gaps of half a second, less what the first request may have been delayed by.
+    assert!(writes[10].at - writes[0].at > Duration::from_millis(4500));
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn a_429_pauses_every_write_and_other_failures_only_their_namespace() {
+    let cluster = Cluster::shared();
+    let [refused, hung, sound] = ["backfill-a-refused", "backfill-b-hung", "backfill-c-sound"]
+        .map(|name| Plane::new(&cluster, name));
+    for plane in [&refused, &hung, &sound] {
+        plane.service("limited");
+        plane.pod("limited", "first", "10.1.0.1");
+        plane.pod("limited", "second", "10.1.0.2");
+    }
+    let relay = HttpRelay::start(&cluster);
+    let mut throttle = Some(Fault::RetryAfter(429, 2));
+    relay.inject(move |request| {
+        if !is_slice_write(request) {
+            return None;
+        }
+        let refusal = request.uri.contains("-refused/").then_some(Fault::Status(403, "quota"));
+        throttle.take().or(refusal).or(request.uri.contains("-hung/").then_some(Fault::Hang))
+    });
+    let flags = "--service limited --grace 1s --rate 2";
+    let backfill = start(sound.command_for_all(Some(&relay), flags));
+
+    sound.await_addresses(BACKFILL, &["10.1.0.1", "10.1.0.2"]);
+    let writes = relay.requests(is_slice_write);
+    assert!(writes[1].at - writes[0].at >= Duration::from_secs(2));
+    assert_eq!(backfill.metric(WRITES, &[("result", "throttled")]), Some(1.0));
+    backfill.await_metric(WRITES, &[("result", "failed")], 1.0..);
+    backfill.process.wait_for_log("check the role, and the namespace's quota");
+    assert!(!backfill.process.stderr().contains("nothing came"), "it waited for the hung write");
+
+    relay.heal();
+    refused.await_addresses(BACKFILL, &["10.1.0.1", "10.1.0.2"]);
+}
