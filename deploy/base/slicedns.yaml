@@ -39,6 +39,35 @@ spec:
               - openshift-user-workload-monitoring
               - kube-system
 ---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: slicedns-selectorless
+  namespace: "slicedns"
+  labels:
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns-selectorless
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/instance: slicedns
+      app.kubernetes.io/name: slicedns-selectorless
+  policyTypes: [Ingress]
+  # The port by number, because OVN-Kubernetes reads a named port as every port.
+  ingress:
+    - ports:
+        - { port: 9154, protocol: TCP }
+      from:
+        - namespaceSelector:
+            matchExpressions:
+            - key: kubernetes.io/metadata.name
+              operator: In
+              values:
+              - monitoring
+              - openshift-monitoring
+              - openshift-user-workload-monitoring
+              - kube-system
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -56,6 +85,23 @@ spec:
       app.kubernetes.io/name: slicedns
       app.kubernetes.io/instance: "slicedns"
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: slicedns-selectorless
+  namespace: "slicedns"
+  labels:
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns-selectorless
+spec:
+  maxUnavailable: 1
+  # A broken replica must not hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/instance: slicedns
+      app.kubernetes.io/name: slicedns-selectorless
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -64,6 +110,15 @@ metadata:
   labels:
     app.kubernetes.io/name: slicedns
     app.kubernetes.io/instance: "slicedns"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: slicedns-selectorless
+  namespace: "slicedns"
+  labels:
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns-selectorless
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -96,6 +151,56 @@ subjects:
     name: "slicedns"
     namespace: "slicedns"
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: slicedns-selectorless
+  namespace: "slicedns"
+  labels:
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns-selectorless
+rules:
+  # RBAC can't limit a create to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [slicedns-selectorless]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [services, pods]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch, create, update, delete]
+  # OpenShift asks for this before it admits a slice with an address of the pod network.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
+  # What the controller leaves behind when the Service loses its selector.
+  - apiGroups: [""]
+    resources: [endpoints]
+    resourceNames: ["slicedns"]
+    verbs: [get, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: slicedns-selectorless
+  namespace: "slicedns"
+  labels:
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns-selectorless
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: slicedns-selectorless
+subjects:
+  - kind: ServiceAccount
+    name: slicedns-selectorless
+    namespace: "slicedns"
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -105,9 +210,7 @@ metadata:
     app.kubernetes.io/name: slicedns
     app.kubernetes.io/instance: "slicedns"
 spec:
-  selector:
-    app.kubernetes.io/name: slicedns
-    app.kubernetes.io/instance: "slicedns"
+  # No selector: the Deployment slicedns-selectorless writes the endpoints.
   ports:
     - { name: dns, port: 53, targetPort: dns, protocol: UDP }
     - { name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP }
@@ -138,6 +241,10 @@ spec:
       labels:
         app.kubernetes.io/name: slicedns
         app.kubernetes.io/instance: "slicedns"
+      annotations:
+        # Going back to a Service with a selector drops this, and so replaces the Pods. That
+        # collects the slices that they own, which nothing would keep current any more.
+        slicedns/service: selectorless
     spec:
       serviceAccountName: "slicedns"
       priorityClassName: "system-cluster-critical"
@@ -170,10 +277,33 @@ spec:
             matchLabels:
               app.kubernetes.io/name: slicedns
               app.kubernetes.io/instance: "slicedns"
+      # An image from before backfill can't give the Service endpoints. With one, this stops the
+      # rollout, and the old replicas keep theirs.
+      initContainers:
+        - name: image-has-backfill
+          image: "example.invalid/slicedns:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          args: [backfill, --help]
+          resources:
+            requests:
+              cpu: 100m
+              memory: 64Mi
       containers:
         - name: slicedns
           image: "example.invalid/slicedns:0.1.0"
           imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
           args:
             - serve
             - "--listen=[::]:1053"
@@ -212,12 +342,91 @@ spec:
             requests:
               cpu: 100m
               memory: 64Mi
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: slicedns-selectorless
+  namespace: "slicedns"
+  labels:
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns-selectorless
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/instance: slicedns
+      app.kubernetes.io/name: slicedns-selectorless
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: slicedns
+        app.kubernetes.io/name: slicedns-selectorless
+    spec:
+      serviceAccountName: slicedns-selectorless
+      # The node's resolver, since cluster DNS may depend on slicedns.
+      dnsPolicy: Default
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      priorityClassName: "system-cluster-critical"
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/instance: slicedns
+              app.kubernetes.io/name: slicedns-selectorless
+      containers:
+        - name: selectorless
+          image: "example.invalid/slicedns:0.1.0"
+          imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          args:
+            - backfill
+            - "--admin-listen=[::]:9154"
+            - "--lease-namespace=$(POD_NAMESPACE)"
+            - "--lease-name=slicedns-selectorless"
+            - "--selectorless"
+            - "--namespace=$(POD_NAMESPACE)"
+            - "--service=slicedns"
+            - "--pod-selector=app.kubernetes.io/name=slicedns,app.kubernetes.io/instance=slicedns"
+          # Not written out, so that a kustomize overlay can change the namespace.
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: { fieldPath: metadata.namespace }
+          ports:
+            - { name: admin, containerPort: 9154, protocol: TCP }
+          livenessProbe:
+            httpGet: { path: /healthz, port: admin }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: admin }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
@@ -245,5 +454,16 @@ spec:
         - apiGroups: ["", discovery.k8s.io]
           resources: [services, pods, endpointslices]
           verbs: [list, watch]
+          clusterScope: true
+          namespaces: ["*"]
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: slicedns-selectorless
+            namespace: "slicedns"
+      resourceRules:
+        - apiGroups: ["", discovery.k8s.io, coordination.k8s.io]
+          resources: [services, pods, endpoints, endpointslices, leases]
+          verbs: [get, list, watch, create, update, patch, delete]
           clusterScope: true
           namespaces: ["*"]

@@ -66,6 +66,29 @@ extraArgs: []
 service:
   # A fixed address keeps CoreDNS's wiring valid across a reinstall. Empty lets the cluster choose.
   clusterIP: ""
+  # A small Deployment writes the Service's endpoints, so that they never wait for the
+  # EndpointSlice controller. false gives a plain Service with a selector.
+  selectorless: true
+
+# Writes the endpoints that the EndpointSlice controller is late with. See docs/backfill.md.
+# Its role can write every EndpointSlice in the cluster: read docs/chart.md first.
+backfill:
+  enabled: false
+  # Names, or prefixes ending in *. For a shard, add its Services here and its app label below.
+  services: [etcd-discovery, etcd-client, kube-apiserver]
+  podSelector: app in (etcd,kube-apiserver)
+  # Seconds for which the controller may lack a ready Pod.
+  grace: 5
+  # The most writes a second.
+  rate: 50
+  # One writes, and the others stand by.
+  replicas: 2
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+  # More flags for `slicedns backfill`, such as --log-format=json.
+  extraArgs: []
 
 # Listen on the nodes' addresses, so that CoreDNS can name replicas with no Service between.
 # The namespace must be at the privileged Pod Security level.

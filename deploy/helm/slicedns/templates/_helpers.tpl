@@ -20,3 +20,15 @@ slicedns
 slicedns:{{ .Release.Namespace }}:{{ .Release.Name }}
 {{- end -}}
 {{- end }}
+
+{{/* The fields that every container of the slicedns image has. */}}
+{{- define "slicedns.containerSettings" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}

@@ -31,6 +31,12 @@ spec:
     metadata:
       labels:
         {{- include "slicedns.labels" . | nindent 8 }}
+      {{- if include "selectorless.enabled" . }}
+      annotations:
+        # Going back to a Service with a selector drops this, and so replaces the Pods. That
+        # collects the slices that they own, which nothing would keep current any more.
+        slicedns/service: selectorless
+      {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       {{- with .Values.priorityClassName }}
@@ -78,10 +84,21 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "slicedns.labels" . | nindent 14 }}
+      {{- if include "selectorless.enabled" . }}
+      # An image from before backfill can't give the Service endpoints. With one, this stops the
+      # rollout, and the old replicas keep theirs.
+      initContainers:
+        - name: image-has-backfill
+          {{- include "slicedns.containerSettings" . | nindent 10 }}
+          args: [backfill, --help]
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- end }}
       containers:
         - name: slicedns
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "slicedns.containerSettings" . | nindent 10 }}
           args:
             - serve
             - "--listen=[::]:{{ $dnsPort }}"
@@ -130,9 +147,3 @@ spec:
           resources:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]

@@ -45,4 +45,17 @@ spec:
           clusterScope: true
           namespaces: ["*"]
     {{- end }}
+    {{- range include "writers" . | fromJsonArray }}
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: {{ .name }}
+            namespace: {{ .namespace | quote }}
+      resourceRules:
+        - apiGroups: ["", discovery.k8s.io, coordination.k8s.io]
+          resources: [services, pods, endpoints, endpointslices, leases]
+          verbs: [get, list, watch, create, update, patch, delete]
+          clusterScope: true
+          namespaces: ["*"]
+    {{- end }}
 {{- end }}

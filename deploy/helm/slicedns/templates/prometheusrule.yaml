@@ -51,4 +51,27 @@ spec:
           annotations:
             summary: Too few replicas are answering.
             runbook_url: {{ printf "%s#too-few-replicas-answer" $manual | quote }}
+        {{- if or (include "standby.values" . | fromJson).enabled .Values.fallback }}
+        - alert: SlicednsNoUsableFallback
+          expr: max by (namespace, pod) (slicedns_fallback_usable{ {{- $ours -}} }) == 0
+          for: 2m
+          labels: { severity: critical }
+          annotations:
+            summary: A replica has no fallback server to relay other names to.
+            runbook_url: {{ printf "%s#no-fallback-is-usable" $manual | quote }}
+        {{- end }}
+        {{- range include "writers" . | fromJsonArray }}
+        {{- $isBackfill := eq .component "backfill" }}
+        - alert: {{ ternary "SlicednsBackfillInactive" "SlicednsSelectorlessInactive" $isBackfill }}
+          expr: (max(slicedns_backfill_active{namespace={{ quote .namespace }}, pod=~"{{ .name }}-.+"}) or vector(0)) == 0
+          for: 5m
+          labels: { severity: {{ ternary "warning" "critical" $isBackfill }}, namespace: {{ quote .namespace }} }
+          annotations:
+            {{- if $isBackfill }}
+            summary: No backfill replica is writing, so Services wait for the EndpointSlice controller.
+            {{- else }}
+            summary: Nothing keeps the endpoints of slicedns's own Service current.
+            {{- end }}
+            runbook_url: {{ printf "%s#no-backfill-replica-is-active" $manual | quote }}
+        {{- end }}
 {{- end }}

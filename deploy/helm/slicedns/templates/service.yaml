@@ -9,8 +9,12 @@ spec:
   {{- with .Values.service.clusterIP }}
   clusterIP: {{ quote . }}
   {{- end }}
+  {{- if include "selectorless.enabled" . }}
+  # No selector: the Deployment {{ .Release.Name }}-selectorless writes the endpoints.
+  {{- else }}
   selector:
     {{- include "slicedns.labels" . | nindent 4 }}
+  {{- end }}
   ports:
     - { name: dns, port: 53, targetPort: dns, protocol: UDP }
     - { name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP }

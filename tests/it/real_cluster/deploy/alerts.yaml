@@ -15,6 +15,12 @@ tests:
       - { series: 'slicedns_dropped_total{namespace="dns", pod="slicedns-a-sound", reason="not_a_query"}', values: 0+9x15 }
       - { series: 'slicedns_serving{namespace="dns", pod="slicedns-a-sick"}', values: 1 1 1 0x12 }
       - { series: 'slicedns_serving{namespace="dns", pod="slicedns-a-sound"}', values: 1x15 }
+      - { series: 'slicedns_fallback_usable{namespace="dns", pod="slicedns-a-sick"}', values: 1 1 1 0x12 }
+      - { series: 'slicedns_fallback_usable{namespace="dns", pod="slicedns-a-sound"}', values: 1x15 }
+      - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-backfill-a-1"}', values: 1 1 1 0x12 }
+      - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-backfill-a-2"}', values: 0x15 }
+      - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-selectorless-a-1"}', values: 1x15 }
+      - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-selectorless-a-2"}', values: 0x15 }
     promql_expr_test:
       - { eval_time: 2m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
       - eval_time: 12m
@@ -25,6 +31,8 @@ tests:
           - { value: 1, labels: '{alertname="SlicednsErrorAnswers", severity="warning", namespace="dns", pod="slicedns-a-sick"}' }
           - { value: 1, labels: '{alertname="SlicednsDroppingQueries", severity="warning", namespace="dns", pod="slicedns-a-sick"}' }
           - { value: 1, labels: '{alertname="SlicednsTooFewReplicas", severity="critical", namespace="dns"}' }
+          - { value: 1, labels: '{alertname="SlicednsNoUsableFallback", severity="critical", namespace="dns", pod="slicedns-a-sick"}' }
+          - { value: 1, labels: '{alertname="SlicednsBackfillInactive", severity="warning", namespace="dns"}' }
 
   # Two of three replicas are enough.
   - interval: 1m
@@ -39,5 +47,8 @@ tests:
     input_series: []
     promql_expr_test:
       - eval_time: 12m
-        expr: count(ALERTS{alertname="SlicednsTooFewReplicas", alertstate="firing"})
-        exp_samples: [{ value: 1, labels: "{}" }]
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - { value: 1, labels: '{alertname="SlicednsTooFewReplicas"}' }
+          - { value: 1, labels: '{alertname="SlicednsBackfillInactive"}' }
+          - { value: 1, labels: '{alertname="SlicednsSelectorlessInactive"}' }

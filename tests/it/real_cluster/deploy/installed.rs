@@ -7,6 +7,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::release::REPLICAS;
 use super::{arguments, base, chart, object, output};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Pod, Service, Slice, namespace};
@@ -195,7 +196,9 @@ fn one_ready_replica_may_be_evicted_and_then_only_an_unready_one() {
     ]);
     let three_pods = || {
         controllers.wait_until_ready(|| {
-            let pods = cluster.get("/api/v1/namespaces/slicedns/pods")["items"].clone();
+            let pods =
+                cluster.get(&format!("/api/v1/namespaces/slicedns/pods?{REPLICAS}"))["items"]
+                    .clone();
             serde_json::from_value::<[Value; 3]>(pods)
         })
     };

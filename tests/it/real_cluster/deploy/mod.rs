@@ -1,10 +1,13 @@
 //! What `deploy/` ships: the chart, the kustomize base and the examples.
 
+mod backfill;
 mod flow_schema;
 mod installed;
 mod monitoring;
 mod openshift;
+mod release;
 mod rendered;
+mod selectorless;
 mod standby;
 
 use std::process::Command;
@@ -38,16 +41,22 @@ fn output(command: &mut Command) -> String {
     finished.stdout
 }
 
-/// The objects of a manifest, in order of kind.
+/// The objects of a manifest, in order of kind and name. So slicedns's own is the first of a kind.
 fn objects(manifest: &str) -> Vec<Value> {
     let mut objects: Vec<Value> = serde_saphyr::from_multiple(manifest).unwrap();
-    objects.sort_by_key(|object| object["kind"].to_string());
+    objects.sort_by_key(|object| format!("{} {}", object["kind"], object["metadata"]["name"]));
     objects
 }
 
 #[track_caller]
 fn object(manifest: &str, kind: &str) -> Value {
     objects(manifest).into_iter().find(|object| object["kind"] == kind).expect(kind)
+}
+
+#[track_caller]
+fn named(manifest: &str, kind: &str, name: &str) -> Value {
+    let is_it = |object: &Value| object["kind"] == kind && object["metadata"]["name"] == name;
+    objects(manifest).into_iter().find(is_it).expect(kind)
 }
 
 fn arguments(manifest: &str) -> Vec<String> {

@@ -5,14 +5,17 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::release::spawn_writer;
+use super::standby::with_standby;
 use super::{chart, object, output};
 use crate::docs::{anchors, words};
 use crate::support::cluster::Cluster;
-use crate::support::slicedns::Slicedns;
-use crate::support::{programs, shipped};
+use crate::support::slicedns::{self, Slicedns};
+use crate::support::{programs, shipped, wait};
 
 fn rules() -> Value {
-    object(&chart("dns", &["alerts.enabled=true"]), "PrometheusRule")["spec"].take()
+    let settings = ["alerts.enabled=true", "backfill.enabled=true", r#"fallback=["192.0.2.1"]"#];
+    object(&chart("dns", &settings), "PrometheusRule")["spec"].take()
 }
 
 fn items(value: &Value) -> &[Value] {
@@ -72,7 +75,11 @@ fn every_panel_has_valid_queries_with_promtool() {
 #[ignore = "needs a control plane and helm: run scripts/test"]
 fn every_metric_in_a_rule_or_a_panel_is_in_a_real_scrape() {
     let cluster = Cluster::shared();
-    let scrape = Slicedns::watching(&cluster, &[]).get("/metrics").body;
+    let mut backfill = slicedns::command();
+    backfill.args(["backfill", "--dry-run", "--service=none", "--pod-selector=none"]);
+    let backfill = spawn_writer(backfill.arg("--kubeconfig").arg(cluster.reader_kubeconfig()));
+    let scrape = Slicedns::watching(&cluster, &[]).get("/metrics").body
+        + &backfill.await_status(wait::STARTUP, "/metrics", 200);
     let (scraped, rules) = (words(&scrape), rules());
     let alerts = items(&rules["groups"][0]["rules"])
         .iter()
@@ -85,5 +92,15 @@ fn every_metric_in_a_rule_or_a_panel_is_in_a_real_scrape() {
             let metric = piece.rsplit([' ', '(']).next().unwrap();
             assert!(scraped.contains(metric), "{metric} is in {query}, but not in a scrape");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_part_that_is_off_has_no_alert() {
+    let bare = chart("dns", &["alerts.enabled=true", "service.selectorless=false"]);
+    let full = with_standby("dns", &["alerts.enabled=true", "backfill.enabled=true"]);
+    for alert in ["NoUsableFallback", "BackfillInactive", "SelectorlessInactive"] {
+        assert!(full.contains(alert) && !bare.contains(alert), "{alert}");
     }
 }

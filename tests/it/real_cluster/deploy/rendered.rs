@@ -11,7 +11,9 @@ fn the_base_is_the_chart_with_its_defaults() {
     let mut base = objects(&base());
     base.retain(|object| object["kind"] != "Namespace");
     assert_eq!(base, objects(&chart("slicedns", &[])), "run scripts/render-base");
-    assert!(base.iter().all(|object| object["metadata"]["name"] == "slicedns"));
+    for name in base.iter().map(|object| &object["metadata"]["name"]) {
+        assert!(name == "slicedns" || name == "slicedns-selectorless", "{name}");
+    }
 }
 
 #[test]
@@ -69,6 +71,10 @@ fn a_bad_value_is_refused_by_name() {
         (r#"services=["hcp/etcd"]"#, "services"),
         (r#"service.clusterIP="None""#, "clusterIP"),
         (r#"flowSchema.enabled="no""#, "flowSchema"),
+        (r#"service.selectorless="no""#, "selectorless"),
+        ("backfill.services=[]", "services"),
+        (r#"backfill.podSelector="""#, "podSelector"),
+        ("backfill.rate=0", "rate"),
         ("hostNetwork.dnsPort=53", "dnsPort"),
         (r#"hostNetwork={"enabled":true,"dnsPort":9153}"#, "must differ"),
     ] {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::installed::{apply, create_namespace, create_pod_of};
-use super::{chart, helm_template, objects, output};
+use super::{chart, helm_template, named, objects, output};
 use crate::support::cluster::Cluster;
 use crate::support::coredns::CoreDns;
 use crate::support::process::run;
@@ -24,12 +24,6 @@ const STANDBY: &str = "slicedns-standby";
 
 pub fn with_standby(namespace: &str, settings: &[&str]) -> String {
     chart(namespace, &[&ENABLED, settings].concat())
-}
-
-#[track_caller]
-fn named(manifest: &str, kind: &str, name: &str) -> Value {
-    let is_it = |object: &Value| object["kind"] == kind && object["metadata"]["name"] == name;
-    objects(manifest).into_iter().find(is_it).expect(kind)
 }
 
 pub fn slicedns_arguments(manifest: &str) -> Vec<String> {
@@ -120,20 +114,27 @@ fn slicedns_falls_back_on_the_standby_and_then_on_the_list() {
 #[test]
 #[ignore = "needs helm: run scripts/test"]
 fn each_selector_takes_only_its_own_pods() {
-    let manifest = with_standby("slicedns", &["podMonitor.enabled=true"]);
-    let mut selectors = vec![("PodMonitor", "slicedns", "/spec/selector/matchLabels")];
-    for owner in ["slicedns", STANDBY] {
+    let manifest = with_standby("slicedns", &["podMonitor.enabled=true", "backfill.enabled=true"]);
+    let plain = with_standby("slicedns", &["service.selectorless=false"]);
+    let owners = ["slicedns", STANDBY, "slicedns-backfill", "slicedns-selectorless"];
+    let mut selectors = Vec::new();
+    for owner in owners {
+        if ["slicedns", STANDBY].contains(&owner) {
+            selectors.push(("Service", owner, "/spec/selector"));
+        }
+        if owner != STANDBY {
+            selectors.push(("PodMonitor", owner, "/spec/selector/matchLabels"));
+        }
         selectors.extend([
-            ("Service", owner, "/spec/selector"),
             ("Deployment", owner, "/spec/selector/matchLabels"),
             ("PodDisruptionBudget", owner, "/spec/selector/matchLabels"),
             ("NetworkPolicy", owner, "/spec/podSelector/matchLabels"),
         ]);
     }
     for (kind, owner, path) in selectors {
-        let object = named(&manifest, kind, owner);
+        let object = named(if kind == "Service" { &plain } else { &manifest }, kind, owner);
         let selector = object.pointer(path).unwrap().as_object().unwrap();
-        for pods in ["slicedns", STANDBY] {
+        for pods in owners {
             let pod = &named(&manifest, "Deployment", pods)["spec"]["template"]["metadata"];
             let is_selected = selector.iter().all(|(key, value)| pod["labels"][key] == *value);
             assert_eq!(is_selected, pods == owner, "{kind} {owner}, and the Pods of {pods}");
@@ -153,18 +154,19 @@ fn the_standby_admits_slicedns_and_the_clusters_dns() {
 /// `helm upgrade --reuse-values` puts the old chart's values in place of the new chart's.
 #[test]
 #[ignore = "needs helm: run scripts/test"]
-fn values_reused_from_a_chart_without_a_standby_render_the_same() {
+fn values_reused_from_a_chart_without_the_newer_keys_render_the_same() {
     let folder = TempDir::new().unwrap();
     output(Command::new("cp").arg("-R").arg(shipped("deploy/helm/slicedns")).arg(folder.path()));
     let copy = folder.path().join("slicedns");
     let path = copy.join("values.yaml");
     let mut values: Value = serde_saphyr::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-    for key in ["standby", "fallback"] {
+    for key in ["standby", "fallback", "backfill"] {
         values.as_object_mut().unwrap().remove(key).expect(key);
     }
+    values["service"].as_object_mut().unwrap().remove("selectorless").unwrap();
     fs::write(&path, values.to_string()).unwrap();
 
-    for settings in [&[][..], &ENABLED] {
+    for settings in [&[][..], &ENABLED, &["backfill.enabled=true", "alerts.enabled=true"]] {
         let mut helm = programs::command("helm");
         helm.args(["template", "slicedns", "--kubeconfig=/dev/null", "--namespace=slicedns"]);
         helm.arg(&copy).args(settings.iter().map(|setting| format!("--set-json={setting}")));

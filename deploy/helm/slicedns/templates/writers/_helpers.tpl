@@ -1,0 +1,132 @@
+{{/*
+A writer is a Deployment of `slicedns backfill`. There are two: `backfill` for the control planes'
+Services, and `selectorless` for slicedns's own.
+
+`helm upgrade --reuse-values` from a chart without their values leaves out what values.yaml gives,
+so the defaults that aren't empty are repeated here.
+*/}}
+
+{{/* "true", or nothing. */}}
+{{- define "selectorless.enabled" -}}
+{{- if dig "selectorless" true .Values.service }}true{{ end }}
+{{- end }}
+
+{{/* As JSON. */}}
+{{- define "backfill.values" -}}
+{{- $values := deepCopy (.Values.backfill | default dict) }}
+{{- $defaults := dict
+  "services" (list "etcd-discovery" "etcd-client" "kube-apiserver")
+  "podSelector" "app in (etcd,kube-apiserver)"
+  "grace" 5
+  "rate" 50
+  "replicas" 2
+  "resources" (dict "requests" (dict "cpu" "50m" "memory" "128Mi"))
+}}
+{{- range $key, $default := $defaults }}
+{{- if not (hasKey $values $key) }}
+{{- $_ := set $values $key $default }}
+{{- end }}
+{{- end }}
+{{- toJson $values }}
+{{- end }}
+
+{{/* The writers that are on, as a JSON list. */}}
+{{- define "writers" -}}
+{{- $writers := list }}
+
+{{- $backfill := include "backfill.values" . | fromJson }}
+{{- if $backfill.enabled }}
+{{- $args := list
+  (printf "--service=%s" (join "," $backfill.services))
+  (printf "--pod-selector=%s" $backfill.podSelector)
+  (printf "--grace=%ds" (int $backfill.grace))
+  (printf "--rate=%d" (int $backfill.rate))
+}}
+{{- $writers = append $writers (dict
+  "component" "backfill"
+  "args" (concat $args ($backfill.extraArgs | default list))
+  "replicas" $backfill.replicas
+  "resources" $backfill.resources
+) }}
+{{- end }}
+
+{{- if include "selectorless.enabled" . }}
+{{- $args := list
+  "--selectorless"
+  "--namespace=$(POD_NAMESPACE)"
+  (printf "--service=%s" .Release.Name)
+  (printf "--pod-selector=app.kubernetes.io/name=slicedns,app.kubernetes.io/instance=%s" .Release.Name)
+}}
+{{- $writers = append $writers (dict
+  "component" "selectorless"
+  "args" $args
+  "replicas" 2
+  "resources" (dict "requests" (dict "cpu" "10m" "memory" "32Mi"))
+) }}
+{{- end }}
+
+{{- range $writers }}
+{{- $_ := set . "name" (printf "%s-%s" $.Release.Name .component) }}
+{{- $_ := set . "namespace" $.Release.Namespace }}
+{{- /* The name differs from slicedns's, so that none of its selectors takes these Pods. */}}
+{{- $_ := set . "labels" (dict
+  "app.kubernetes.io/name" (printf "slicedns-%s" .component)
+  "app.kubernetes.io/instance" $.Release.Name
+) }}
+{{- end }}
+{{- toJson $writers }}
+{{- end }}
+
+{{/* Takes a writer. */}}
+{{- define "writer.metadata" -}}
+name: {{ .name }}
+namespace: {{ .namespace | quote }}
+labels:
+  {{- toYaml .labels | nindent 2 }}
+{{- end }}
+
+{{/* What a writer needs wherever its Services are. */}}
+{{- define "writer.sliceRules" -}}
+- apiGroups: [""]
+  resources: [services, pods]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch, create, update, delete]
+# OpenShift asks for this before it admits a slice with an address of the pod network.
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices/restricted]
+  verbs: [create]
+{{- end }}
+
+{{/* The fields of a Pod's spec that the writers and the uninstall hook share. */}}
+{{- define "writer.podSettings" -}}
+# The node's resolver, since cluster DNS may depend on slicedns.
+dnsPolicy: Default
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key := list "nodeSelector" "tolerations" }}
+{{- with index $.Values $key }}
+{{ $key }}:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- /* An anti-affinity that is meant to spread slicedns could leave these Pods no node. */}}
+{{- with (.Values.affinity | default dict).nodeAffinity }}
+affinity:
+  nodeAffinity:
+    {{- toYaml . | nindent 4 }}
+{{- end }}
+{{- end }}

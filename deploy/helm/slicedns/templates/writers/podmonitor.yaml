@@ -1,0 +1,18 @@
+{{- if .Values.podMonitor.enabled }}
+{{- range include "writers" . | fromJsonArray }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "writer.metadata" . | nindent 2 }}
+    {{- with $.Values.podMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- toYaml .labels | nindent 6 }}
+  podMetricsEndpoints:
+    - { port: admin, path: /metrics }
+{{- end }}
+{{- end }}

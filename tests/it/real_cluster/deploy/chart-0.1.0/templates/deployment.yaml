@@ -1,0 +1,131 @@
+{{- $host := .Values.hostNetwork }}
+{{- $dnsPort := ternary $host.dnsPort 1053 $host.enabled | int }}
+{{- $adminPort := ternary $host.adminPort 9153 $host.enabled | int }}
+{{- if eq $dnsPort $adminPort }}
+{{- fail "hostNetwork.dnsPort and hostNetwork.adminPort must differ" }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "slicedns.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "slicedns.labels" . | nindent 6 }}
+  # Time for traffic to find a new replica before the next old one goes.
+  minReadySeconds: 5
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      {{- if $host.enabled }}
+      # A new replica needs the old one's ports.
+      maxUnavailable: 1
+      maxSurge: 0
+      {{- else }}
+      maxUnavailable: 0
+      maxSurge: 1
+      {{- end }}
+  template:
+    metadata:
+      labels:
+        {{- include "slicedns.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ .Release.Name | quote }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- if $host.enabled }}
+      hostNetwork: true
+      {{- end }}
+      # The node's resolver, since cluster DNS depends on slicedns.
+      dnsPolicy: Default
+      # The Service's SLICEDNS_* variables would share a prefix with our settings.
+      enableServiceLinks: false
+      # The lameduck time, 3 s for TCP queries in flight, and 7 s to spare.
+      terminationGracePeriodSeconds: {{ add .Values.lameduck 3 7 }}
+      # No runAsUser: OpenShift assigns one, and elsewhere the image's applies.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $key := list "nodeSelector" "tolerations" "affinity" }}
+      {{- with index $.Values $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "slicedns.labels" . | nindent 14 }}
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "slicedns.labels" . | nindent 14 }}
+      containers:
+        - name: slicedns
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - "--listen=[::]:{{ $dnsPort }}"
+            - "--admin-listen=[::]:{{ $adminPort }}"
+            - "--zone={{ .Values.zone }}"
+            {{- range .Values.services }}
+            - "--service={{ . }}"
+            {{- end }}
+            {{- with .Values.podSelector }}
+            # Without this, a member with no slice of its own waits for the EndpointSlice
+            # controller, and a dead Pod's own slice keeps winning.
+            - {{ printf "--pod-selector=%s" . | quote }}
+            {{- end }}
+            - "--workers={{ int .Values.workers }}"
+            - "--lameduck={{ int .Values.lameduck }}s"
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - { name: dns, containerPort: {{ $dnsPort }}, protocol: UDP }
+            - { name: dns-tcp, containerPort: {{ $dnsPort }}, protocol: TCP }
+            - { name: admin, containerPort: {{ $adminPort }}, protocol: TCP }
+          # Not /readyz: a restart doesn't help a replica that is waiting for the API server.
+          startupProbe:
+            httpGet: { path: /healthz, port: admin }
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: admin }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 3
+          readinessProbe:
+            httpGet: { path: /readyz, port: admin }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
