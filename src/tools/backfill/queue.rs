@@ -13,6 +13,10 @@ use crate::model::object::Key;
 
 /// Enough to keep up the default rate while each write takes a second.
 const MAX_IN_FLIGHT: usize = 64;
+/// Places beyond those, since a hung webhook may hold an addition in every namespace.
+const KEPT_FOR_REMOVALS: usize = 8;
+/// A passing error must not put a removal behind every addition, with its dead address in use.
+const FORGIVEN_REMOVAL_FAILURES: u32 = 2;
 /// The queue is searched at most this often, and may then send what the rate allowed meanwhile.
 pub const TICK: Duration = Duration::from_millis(20);
 /// For a 429 that names no time.
@@ -46,9 +50,48 @@ struct LaneId {
 #[derive(Default)]
 struct Lane {
     is_busy: bool,
+    /// Since the last success.
+    failures: u32,
     backoff: Backoff,
     /// Set from a failure until the next success.
     retry_at: Option<Instant>,
+}
+
+impl Lane {
+    fn is_free(&self, now: Instant) -> bool {
+        !self.is_busy && self.retry_at.is_none_or(|at| at <= now)
+    }
+}
+
+/// The first goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Priority {
+    Removal,
+    Addition,
+    FailingRemoval,
+    FailingAddition,
+}
+
+impl Priority {
+    fn of(id: &LaneId, lane: Option<&Lane>) -> Self {
+        let failures = lane.map_or(0, |lane| lane.failures);
+        match id.adds {
+            false if failures <= FORGIVEN_REMOVAL_FAILURES => Self::Removal,
+            false => Self::FailingRemoval,
+            true if failures == 0 => Self::Addition,
+            true => Self::FailingAddition,
+        }
+    }
+
+    /// It goes out only while fewer writes than this are in flight.
+    fn places(self) -> usize {
+        match self {
+            Self::Removal => MAX_IN_FLIGHT + KEPT_FOR_REMOVALS,
+            Self::Addition => MAX_IN_FLIGHT,
+            // These may hang, so they leave half of the places to the others.
+            Self::FailingRemoval | Self::FailingAddition => MAX_IN_FLIGHT / 2,
+        }
+    }
 }
 
 pub struct Queue {
@@ -142,7 +185,7 @@ impl Queue {
     /// The next change to send, if the limits allow one. The watches have every change made
     /// before `proven_at`.
     pub fn next(&mut self, now: Instant, proven_at: Instant) -> Option<Change> {
-        if now < self.next_write_at || self.in_flight >= MAX_IN_FLIGHT {
+        if now < self.next_write_at {
             return None;
         }
         let mut best = None;
@@ -155,11 +198,12 @@ impl Queue {
                     continue;
                 }
                 let lane = self.lanes.get(&pending.lane);
-                if lane.is_some_and(|lane| !self.may_retry(lane, now)) {
+                let priority = Priority::of(&pending.lane, lane);
+                let has_a_place = self.in_flight < priority.places();
+                if !has_a_place || lane.is_some_and(|lane| !lane.is_free(now)) {
                     continue;
                 }
-                let is_failing = lane.is_some();
-                let rank = (is_failing, pending.lane.adds, pending.place_in_line());
+                let rank = (priority, pending.place_in_line());
                 if best.as_ref().is_none_or(|(best_rank, _)| rank < *best_rank) {
                     best = Some((rank, pending));
                 }
@@ -182,13 +226,6 @@ impl Queue {
         }
     }
 
-    /// Failing lanes may hang, so they leave half of the places to the others.
-    fn may_retry(&self, lane: &Lane, now: Instant) -> bool {
-        !lane.is_busy
-            && lane.retry_at.is_none_or(|at| at <= now)
-            && self.in_flight < MAX_IN_FLIGHT / 2
-    }
-
     pub fn finish(&mut self, change: &Change, failure: Option<&Failure>, now: Instant) {
         self.in_flight -= 1;
         let id = change.lane();
@@ -207,6 +244,7 @@ impl Queue {
             self.next_write_at = self.next_write_at.max(now + pause);
         }
         lane.is_busy = false;
+        lane.failures = lane.failures.saturating_add(1);
         lane.retry_at = Some(now + lane.backoff.next_wait().max(failure.least_wait()));
         self.lanes.insert(id, lane);
     }

@@ -3,17 +3,21 @@
 use std::time::Duration;
 
 use http::Method;
+use serde_json::json;
 
 use super::plane::{BACKFILL, Plane, WRITES, is_slice_write, start};
 use crate::support::cluster::Cluster;
 use crate::support::http_relay::{Fault, HttpRelay};
+use crate::support::objects::{Pod, Service, namespace};
 
 #[test]
 #[ignore = "needs a control plane and CoreDNS: run scripts/test"]
-fn writes_keep_to_the_rate_and_a_removal_overtakes_additions() {
+fn writes_keep_to_the_rate_and_a_removal_overtakes_additions_even_after_a_failure() {
     let cluster = Cluster::shared();
     let plane = Plane::new(&cluster, "backfill-rate");
     let relay = HttpRelay::start(&cluster);
+    let mut failure = Some(Fault::Status(500, "etcd is electing a leader"));
+    relay.inject(move |request| failure.take_if(|_| request.method == Method::DELETE));
     plane.service("api");
     let pods: Vec<_> =
         (1..=10).map(|n| plane.pod("api", &format!("api-{n}"), &format!("10.1.0.{n}"))).collect();
@@ -22,9 +26,9 @@ fn writes_keep_to_the_rate_and_a_removal_overtakes_additions() {
     let written = plane.addresses(BACKFILL).remove(0);
     plane.remove(pods.iter().find(|pod| pod["status"]["podIP"] == written).unwrap());
 
-    let writes = relay.wait_for(11, is_slice_write);
-    let removal = writes.iter().position(|write| write.method == Method::DELETE);
-    assert!(removal.is_some_and(|place| place < 8), "{removal:?}");
+    let writes = relay.wait_for(12, is_slice_write);
+    let removal = writes.iter().rposition(|write| write.method == Method::DELETE);
+    assert!(removal.is_some_and(|place| place < 9), "{removal:?}");
     // Ten gaps of half a second, less what the first request may have been delayed by.
     assert!(writes[10].at - writes[0].at > Duration::from_millis(4500));
 }
@@ -62,4 +66,32 @@ fn a_429_pauses_every_write_and_other_failures_only_their_namespace() {
 
     relay.heal();
     refused.await_addresses(BACKFILL, &["10.1.0.1", "10.1.0.2"]);
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn additions_that_hang_in_every_namespace_hold_up_no_removal() {
+    const MAX_IN_FLIGHT: usize = 64;
+    let cluster = Cluster::shared();
+    let plane = Plane::new(&cluster, "backfill-webhook");
+    let relay = HttpRelay::start(&cluster);
+    plane.service("hooked");
+    let pod = plane.pod("hooked", "first", "10.1.0.1");
+    let backfill = start(plane.command_for_all(Some(&relay), "--service hooked --grace 1s"));
+    plane.await_addresses(BACKFILL, &["10.1.0.1"]);
+
+    relay.inject(|request| {
+        (is_slice_write(request) && request.method == Method::POST).then_some(Fault::Hang)
+    });
+    for index in 0..MAX_IN_FLIGHT {
+        let name = format!("backfill-webhook-{index}");
+        cluster.create(namespace(&name));
+        cluster.create(Service::headless(&name, "hooked").spec("selector", json!({ "app": "a" })));
+        let pod = cluster.create(Pod::member(&name, "hooked", "first").label("app", "a"));
+        plane.report(&pod, "Running", &["10.1.0.2"]);
+    }
+    relay.wait_for(MAX_IN_FLIGHT, |request| request.fault.is_some());
+    plane.remove(&pod);
+    backfill.await_metric(WRITES, &[("verb", "delete"), ("result", "written")], 1.0..);
+    assert_eq!(backfill.metric(WRITES, &[("result", "failed")]), Some(0.0), "it waited for one");
 }
