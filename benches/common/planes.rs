@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 pub const MEMBERS: usize = 3;
 const PLAIN_SERVICES: usize = 28;
-const CONTROLLER: &str = "endpointslice-controller.k8s.io";
+pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
 pub const SELF_REGISTERED: &str = "etcd-self-register.hypershift.openshift.io";
 
 /// One namespace with 30 Services, 33 slices and three etcd Pods.

@@ -22,7 +22,7 @@ pub type Member = (Plane, usize);
 pub struct Fleet {
     pub planes: usize,
     members: Mutex<Vec<[Incarnation; MEMBERS]>>,
-    client: kube::Client,
+    pub client: kube::Client,
     pub runtime: Runtime,
     pub cluster: Cluster,
 }
@@ -48,6 +48,10 @@ impl Fleet {
             fleet.note_pod((Plane(plane), member), pod);
         }
         fleet
+    }
+
+    pub fn empty() -> Self {
+        Self::start(0, None)
     }
 
     fn start(planes: usize, saved: Option<&Path>) -> Self {
@@ -110,7 +114,11 @@ impl Fleet {
     /// As the kubelet does.
     pub async fn report_address(&self, (plane, member): Member) {
         let status = plane.pod_status(member, self.now((plane, member)).generation);
-        let path = object_path(&plane.pod(member)) + "/status";
+        self.patch_status(&plane.pod(member), status).await;
+    }
+
+    pub async fn patch_status(&self, object: &Value, status: Value) {
+        let path = object_path(object) + "/status";
         self.request(Method::PATCH, &path, &json!({ "status": status })).await;
     }
 
@@ -140,7 +148,7 @@ impl Fleet {
         self.members.lock().unwrap()[plane.0].clone()
     }
 
-    async fn post(&self, object: &Value) -> String {
+    pub async fn post(&self, object: &Value) -> String {
         self.request(Method::POST, &collection_path(object), object).await
     }
 

@@ -19,6 +19,7 @@ mod capacity;
 mod freshness;
 mod incident;
 mod latency;
+mod new_planes;
 mod scale;
 
 // What comes out.
@@ -45,6 +46,8 @@ enum Part {
     Latency,
     Incident,
     Scale,
+    /// New planes beside a throttled controller
+    Backfill,
 }
 
 #[derive(Parser)]
@@ -55,7 +58,7 @@ struct Options {
     planes: Vec<u16>,
 
     /// What to measure
-    #[arg(long, value_delimiter = ',', default_value = "capacity,latency,incident,scale")]
+    #[arg(long, value_delimiter = ',', default_value = "capacity,latency,incident,scale,backfill")]
     parts: Vec<Part>,
 
     /// Race only these
@@ -77,6 +80,10 @@ struct Options {
     /// Run the incident's model this many times faster. Caches don't follow, so it is only for tests
     #[arg(long, default_value_t = 1.0)]
     incident_speed: f64,
+
+    /// How many planes `backfill` starts at once
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..=3000))]
+    new_planes: u16,
 
     /// The folder for the JSON, the tables and the charts
     #[arg(long, default_value = "target/bench")]
@@ -125,6 +132,10 @@ fn main() {
     if has(Part::Scale) {
         let sizes = [last.div_ceil(10), last, last * 10];
         results.scale = sizes.map(|planes| scale::in_a_new_process(planes.into())).into();
+        save(&results, &options);
+    }
+    if has(Part::Backfill) {
+        results.new_planes = Some(new_planes::measure(options.new_planes.into()));
         save(&results, &options);
     }
     println!("{}", report::markdown(&results));

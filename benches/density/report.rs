@@ -56,6 +56,7 @@ pub fn markdown(results: &Results) -> String {
             targets(table).into_iter(),
         ));
     }
+    parts.extend(results.new_planes.as_ref().map(new_planes));
     let incident = results.incident.iter().map(|(kind, times)| {
         let at = |share: f64| {
             times[(times.len() as f64 * share) as usize].map_or(format!("over {HORIZON}"), number)
@@ -79,6 +80,26 @@ pub fn markdown(results: &Results) -> String {
         scale,
     ));
     parts.join("\n")
+}
+
+fn new_planes(outcome: &crate::new_planes::Outcome) -> String {
+    let rows = [
+        ("the controller alone", &outcome.without, outcome.controller_writes),
+        (
+            "with backfill",
+            &outcome.with_backfill,
+            outcome.controller_writes + outcome.backfill_writes,
+        ),
+    ];
+    let rows = rows.into_iter().map(|(name, seconds, writes)| {
+        let quantiles = [0.5, 0.9, 0.99, 1.0].map(|share| number(seconds.quantile(share)));
+        line(name, quantiles.into_iter().chain([writes.to_string()]))
+    });
+    let title = format!(
+        "Seconds until a new Service has its endpoints; creating the planes took {} s",
+        number(outcome.seconds_to_create)
+    );
+    section(&title, &["p50", "p90", "p99", "most", "writes of slices"], rows)
 }
 
 pub fn incident_label(kind: Kind) -> &'static str {

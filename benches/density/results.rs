@@ -15,6 +15,7 @@ pub struct Results {
     /// For each server, the seconds until each name was right, sorted; `None` for never.
     pub incident: BTreeMap<Kind, Vec<Option<f64>>>,
     pub scale: Vec<crate::scale::Row>,
+    pub new_planes: Option<crate::new_planes::Outcome>,
 }
 
 pub type Table = BTreeMap<Kind, Row>;
