@@ -87,7 +87,7 @@ fn every_slicedns_command_in_the_manual_works() {
             let subcommand = args.split(' ').next().unwrap();
             let is_offline = match subcommand {
                 "wiring" | "completions" | "example" => true,
-                "explain" | "serve" | "diff" | "register" | "backfill" => {
+                "explain" | "serve" | "diff" | "register" | "backfill" | "status" | "verify" => {
                     subcommand == "explain" && args.contains("config/")
                 }
                 _ => continue,

@@ -7,6 +7,8 @@ mod output;
 mod register;
 mod serve;
 mod signals;
+mod status;
+mod verify;
 mod wiring;
 
 use std::process::ExitCode;
@@ -25,7 +27,7 @@ const EXAMPLE_CLUSTER: &str = include_str!("../../../config/example-cluster.yaml
 const EXIT_FAILURE: u8 = 1;
 const EXIT_USAGE: u8 = 2;
 /// As diff(1) has it, since 1 means that there are differences.
-const EXIT_NOT_COMPARED: u8 = 2;
+const EXIT_NO_VERDICT: u8 = 2;
 
 /// DNS for Kubernetes Services, in which self-registered EndpointSlices beat stale ones
 #[derive(Parser)]
@@ -72,7 +74,22 @@ Examples:
   slicedns wiring coredns --server 172.30.0.53 --suffix --namespace clusters-demo
   slicedns wiring openshift --server 172.30.0.53 --standby 172.30.0.54")]
     Wiring(wiring::WiringArgs),
-    /// Show why a name or an address gives its answer
+    /// Show the watches' health, and the control planes that need attention
+    #[command(
+        after_help = "Example:\n  kubectl -n slicedns exec deploy/slicedns -- /slicedns status"
+    )]
+    Status(status::StatusArgs),
+    /// Prove that a cluster's DNS reaches slicedns
+    #[command(after_help = "\
+Exit codes:
+  0  it reaches slicedns
+  1  it bypasses slicedns
+  2  it could not be asked
+
+Example:
+  kubectl -n slicedns exec deploy/slicedns -- /slicedns verify --against 172.30.0.10")]
+    Verify(verify::VerifyArgs),
+    /// Show why a name or an address gives its answer, or all of a namespace's members
     #[command(after_help = "\
 Examples:
   kubectl -n slicedns exec deploy/slicedns -- /slicedns explain etcd-0.etcd-discovery.clusters-demo
@@ -129,12 +146,9 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Backfill(args) => block_on(backfill::run(args)),
         Command::Wiring(args) => wiring::run(&args.printout().map_err(usage)?),
         Command::Explain(args) => block_on(explain::run(args)),
-        Command::Diff(args) => {
-            match block_on(diff::run(args)).map_err(|e| (EXIT_NOT_COMPARED, e))? {
-                None => Ok(()),
-                Some(failure) => Err(anyhow!(failure)),
-            }
-        }
+        Command::Status(args) => block_on(status::run(args)),
+        Command::Verify(args) => return exit_by_verdict(block_on(verify::run(args))),
+        Command::Diff(args) => return exit_by_verdict(block_on(diff::run(args))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "slicedns", &mut script);
@@ -143,6 +157,15 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Example => print(EXAMPLE_CLUSTER),
     };
     result.map_err(|error| (EXIT_FAILURE, error))
+}
+
+/// For a command that checks something, and returns why that failed if it did.
+fn exit_by_verdict(verdict: Result<Option<String>>) -> Result<(), Exit> {
+    match verdict {
+        Ok(None) => Ok(()),
+        Ok(Some(failure)) => Err((EXIT_FAILURE, anyhow!(failure))),
+        Err(error) => Err((EXIT_NO_VERDICT, error)),
+    }
 }
 
 fn parse() -> Result<Command> {
