@@ -52,6 +52,14 @@ allow: []
 # this order, instead of refusing them. The port is 53 unless given.
 fallback: []
 
+# Keep checking that this cluster DNS reaches slicedns, for slicedns_canary_reached.
+# The port is 53 unless given. Unset: no check, and no such series.
+canary:
+
+# SERVICE.NAMESPACE for the canary to ask below, if the wiring routes only some names.
+# Unset: a served Service, in a made-up namespace.
+canary-name:
+
 # UDP threads for each address, and TCP threads in all.
 # Unset: the CPUs that cgroup and affinity allow.
 workers:

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 
-use crate::dns::wire::MAX_UDP_REPLY;
+use crate::dns::wire::{MAX_UDP_REPLY, Transport};
 use crate::model::object::sorted_set;
 
 /// Longer than the 2 s after which CoreDNS gives up on an upstream and tries the next.
@@ -63,13 +63,29 @@ pub fn query(name: &Name, qtype: RecordType) -> Message {
 
 /// Over UDP, and again over TCP if the reply is truncated.
 pub async fn ask(server: SocketAddr, name: &Name, qtype: RecordType) -> io::Result<Message> {
+    ask_over(Transport::Udp, server, name, qtype, TIMEOUT).await
+}
+
+/// Starts with this transport. A truncated reply over UDP still leads to TCP.
+pub async fn ask_over(
+    transport: Transport,
+    server: SocketAddr,
+    name: &Name,
+    qtype: RecordType,
+    patience: Duration,
+) -> io::Result<Message> {
     let query = query(name, qtype);
     let exchange = async {
+        if transport == Transport::Tcp {
+            return over_tcp(server, &query).await;
+        }
         let reply = over_udp(server, &query).await?;
         if reply.metadata.truncation { over_tcp(server, &query).await } else { Ok(reply) }
     };
-    let silence = |_| io::Error::new(io::ErrorKind::TimedOut, "no reply in 3 s");
-    tokio::time::timeout(TIMEOUT, exchange).await.map_err(silence)?
+    let silence = |_| {
+        io::Error::new(io::ErrorKind::TimedOut, format!("no reply in {} s", patience.as_secs()))
+    };
+    tokio::time::timeout(patience, exchange).await.map_err(silence)?
 }
 
 async fn over_udp(server: SocketAddr, query: &Message) -> io::Result<Message> {

@@ -4,4 +4,5 @@ pub mod backfill;
 pub mod diff;
 mod pod_slice;
 pub mod register;
+pub mod verify;
 pub mod wiring;

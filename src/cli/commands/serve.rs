@@ -21,6 +21,7 @@ use crate::ops::admin::{self, Admin, Inspection};
 use crate::ops::explain::Explainer;
 use crate::ops::health::{BEAT, Health, Phase};
 use crate::ops::metrics::Metrics;
+use crate::tools::verify::Canary;
 use crate::util::logging;
 use crate::util::text::{joined, printable};
 use crate::zone::Zone;
@@ -59,6 +60,10 @@ pub async fn run(args: ServeArgs) -> Result<()> {
 /// Everything that can be wrong with the settings fails before the first log line.
 async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     let (started, scope) = (Instant::now(), args.names.scope());
+    let canary = args
+        .canary
+        .map(|against| Canary::new(against, args.canary_name.as_deref(), &scope))
+        .transpose()?;
     let (origins, source) = open_origins(args).await?;
     let ports = server::reserve(&args.listen)?;
     let admin_port = server::listen(args.admin_listen, "--admin-listen")?;
@@ -103,6 +108,9 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     };
     let server = Server::start(ports, workers, answering, &metrics, health)?;
     health.enter(Phase::Serving);
+    if let Some(canary) = canary {
+        tokio::spawn(canary.keep_checking(metrics));
+    }
     let census = zone.census();
     info!(
         services = census.services,

@@ -71,6 +71,14 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDR", num_args = 1.., value_delimiter = ',', value_parser = values::dns_server)]
     pub fallback: Vec<SocketAddr>,
 
+    /// Keep checking that this cluster DNS reaches slicedns; the port is 53 unless given
+    #[arg(long, value_name = "ADDR", value_parser = values::dns_server)]
+    pub canary: Option<SocketAddr>,
+
+    /// What the canary asks below, if the wiring routes only some names [default: a served Service, in a made-up namespace]
+    #[arg(long, value_name = "SERVICE.NAMESPACE", value_parser = values::service_in_namespace)]
+    pub canary_name: Option<String>,
+
     /// UDP threads for each address [default: the CPUs that cgroup and affinity allow]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub workers: Option<u16>,

@@ -60,6 +60,11 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
         .ok_or("give a namespace: 1 to 63 letters, digits or dashes")
 }
 
+pub fn service_in_namespace(text: &str) -> Result<String, &'static str> {
+    let name = object_name(text).ok().filter(|name| name.split('.').count() == 2);
+    name.ok_or("give a Service and its namespace, such as etcd-discovery.clusters-demo")
+}
+
 pub fn object_name(text: &str) -> Result<String, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let is_part = |part: &str| {

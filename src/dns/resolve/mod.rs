@@ -1,5 +1,6 @@
 //! A question and the zone give an answer. There is no I/O here, and no allocation.
 
+pub mod marker;
 mod reverse;
 mod service;
 mod srv;
@@ -35,6 +36,7 @@ pub enum Outcome<'z> {
     Soa,
     Ns,
     SchemaVersion,
+    Marker,
     NoData,
     NxDomain,
     /// Not ours to say, so a forwarder should try its next upstream.

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use hickory_proto::rr::RecordType;
 
-use super::{Answer, Outcome};
+use super::{Answer, Outcome, marker};
 use crate::model::name::{self, Prefix};
 use crate::model::scope::Scope;
 use crate::zone::Reader;
@@ -48,6 +48,11 @@ pub fn resolve<'z>(
         })
         .min();
     let apex_len = tree.apex_len(name, apex_labels.unwrap_or(0));
+    if spelled.has_excess
+        && let Some(marker) = tree.marker(zone, name, &spelled, qtype)
+    {
+        return Answer::new(marker, apex_len);
+    }
     let is_whole = spelled.bits == tree.address_bits && !spelled.has_excess;
     let pointers = if is_whole { zone.pointers(spelled.address) } else { &[] };
     let outcome = match pointers {
@@ -80,6 +85,22 @@ impl Tree {
             _ => Ipv6Addr::from(value).into(),
         };
         Some(Spelled { address, bits, has_excess })
+    }
+
+    /// The marker below an address that has a PTR, which shows that its reverse zone is routed.
+    #[cold]
+    fn marker(
+        &self,
+        zone: &Reader<'_>,
+        name: &[u8],
+        spelled: &Spelled,
+        qtype: RecordType,
+    ) -> Option<Outcome<'static>> {
+        if spelled.bits < self.address_bits || zone.pointers(spelled.address).is_empty() {
+            return None;
+        }
+        let address_len = self.apex_len(name, self.address_bits / self.label_bits);
+        marker::resolve(&name[..name.len() - address_len], qtype)
     }
 
     /// The length of the tree's suffix with `labels` more labels of `name`.

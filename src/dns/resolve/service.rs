@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use hickory_proto::rr::RecordType;
 
-use super::Outcome;
 use super::srv::SrvSet;
+use super::{Outcome, marker};
 use crate::model::name::{self, Prefix};
 use crate::model::object::{Port, Protocol, ServiceKind};
 use crate::model::scope::Scope;
@@ -20,8 +20,15 @@ pub fn resolve<'z>(
     below: &mut Prefix<'_>,
     qtype: RecordType,
 ) -> Outcome<'z> {
+    let left = below.remaining();
     let view = zone.service(key);
     let outcome = view.map_or(Outcome::NxDomain, |view| within(view, below, qtype));
+    // No Service has the marker's name, so only a miss need be checked for it.
+    if matches!(outcome, Outcome::NxDomain | Outcome::Refused)
+        && let Some(marker) = marker::resolve(left, qtype)
+    {
+        return marker;
+    }
     // A member may have come since the watch fell behind. Other misses stay
     // NXDOMAIN, since some resolvers abandon their search path on SERVFAIL.
     let may_be_new = || !scope.is_whole_zone() || view.is_some_and(|view| view.members.is_some());

@@ -13,7 +13,7 @@ mod tcp;
 mod tcp_buffer;
 mod udp;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -21,6 +21,7 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 use crate::dns::fallback;
+use crate::dns::resolve::marker;
 use crate::ops::health::Health;
 use crate::ops::metrics::Metrics;
 use connections::Connections;
@@ -50,6 +51,8 @@ impl Server {
         metrics: &Metrics,
         health: &Health,
     ) -> Result<Self> {
+        // It reads a file, which no query should wait for.
+        LazyLock::force(&marker::TEXT);
         let answering = Arc::new(answering);
         let spare_files =
             sys::raise_file_limit().saturating_sub(RESERVED_FILES + ports.len() * workers);

@@ -7,7 +7,7 @@ use hickory_proto::rr::RecordType;
 
 use super::parse::{FLAG_RESPONSE, Header, OPCODE_MASK, Query};
 use super::{CLASS_IN, HEADER_LEN, MAX_UDP_REPLY, Responder, Summary, TYPE_OPT};
-use crate::dns::resolve::{Answer, Outcome, SrvSet};
+use crate::dns::resolve::{Answer, Outcome, SrvSet, marker};
 use crate::model::name::push_label;
 use crate::model::object::Key;
 use crate::zone::Pointer;
@@ -114,6 +114,11 @@ impl<'a> Reply<'a> {
             Outcome::Ns => self.answer_record(RecordType::NS, |out| push_name_server(out, zone)),
             Outcome::SchemaVersion => {
                 self.answer_record(RecordType::TXT, |out| push_label(out, b"1.1.0"))
+            }
+            Outcome::Marker => {
+                self.record(Section::Answer, None, self.owner, RecordType::TXT, 0, |out| {
+                    push_label(out, marker::TEXT.as_bytes());
+                })
             }
             // Resolvers keep a denial for the lesser of the TTL and the minimum (RFC 2308 §5).
             Outcome::NoData | Outcome::NxDomain => {

@@ -33,6 +33,7 @@ pub struct Metrics {
     udp_sockets: Mutex<Vec<Arc<UdpSocket>>>,
     tcp_connections: OnceLock<Arc<Connections>>,
     fallback: OnceLock<Arc<Fallback>>,
+    canary_reached: Mutex<Option<bool>>,
 }
 
 impl Metrics {
@@ -45,6 +46,7 @@ impl Metrics {
             udp_sockets: Mutex::default(),
             tcp_connections: OnceLock::new(),
             fallback: OnceLock::new(),
+            canary_reached: Mutex::default(),
         })
     }
 
@@ -60,6 +62,11 @@ impl Metrics {
 
     pub fn add_fallback(&self, fallback: Arc<Fallback>) {
         self.fallback.get_or_init(|| fallback);
+    }
+
+    /// Returns the result before this one.
+    pub fn set_canary(&self, reached: bool) -> Option<bool> {
+        self.canary_reached.lock().unwrap_or_else(PoisonError::into_inner).replace(reached)
     }
 
     fn add_worker(&self, transport: Transport) -> Arc<QueryCounters> {
@@ -108,6 +115,16 @@ impl Metrics {
             "slicedns_fallback_usable",
             "Fallback servers that answer, and don't loop.",
             [([], fallback.map_or(0, |fallback| fallback.usable()) as f64)],
+        )
+    }
+
+    /// There is no series until a check has ended, since 0 would read as a bypass.
+    fn write_canary(&self, page: &mut Page<'_>) -> fmt::Result {
+        let reached = *self.canary_reached.lock().unwrap_or_else(PoisonError::into_inner);
+        page.gauge(
+            "slicedns_canary_reached",
+            "1 if the cluster's DNS reached slicedns at the last check.",
+            reached.map(|reached| ([], f64::from(u8::from(reached)))),
         )
     }
 
@@ -170,6 +187,7 @@ impl Subject for Metrics {
     fn write(&self, page: &mut Page<'_>) -> fmt::Result {
         self.write_server(page)?;
         self.write_fallback(page)?;
+        self.write_canary(page)?;
         self.write_zone(page)?;
         feeds::write(page, &self.feeds)
     }

@@ -11,6 +11,7 @@ mod register;
 mod service_filter;
 mod stand_in;
 mod stub_zone;
+mod verify;
 mod wiring;
 mod wiring_corefile;
 mod witness;

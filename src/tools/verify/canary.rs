@@ -1,0 +1,63 @@
+//! `serve --canary`: keeps asking the cluster's DNS for the marker.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::probe::{self, MADE_UP_NAMESPACE};
+use crate::dns::wire::Transport;
+use crate::model::scope::Scope;
+use crate::ops::metrics::Metrics;
+
+const PAUSE: Duration = Duration::from_secs(5);
+/// The Service that every printed wiring routes, unless it was given others.
+const USUAL_SERVICE: &str = "etcd-discovery";
+
+pub struct Canary {
+    against: SocketAddr,
+    /// The Service's name, in full.
+    parent: String,
+}
+
+impl Canary {
+    /// `name` is `SERVICE.NAMESPACE`.
+    pub fn new(against: SocketAddr, name: Option<&str>, scope: &Scope) -> anyhow::Result<Self> {
+        let service = match scope.services.first() {
+            Some(first) if !scope.serves(USUAL_SERVICE.as_bytes()) => probe::sample(first),
+            _ => USUAL_SERVICE.into(),
+        };
+        let name = name.map_or_else(|| format!("{service}.{MADE_UP_NAMESPACE}"), String::from);
+        anyhow::ensure!(
+            name.split('.').next().is_some_and(|service| scope.serves(service.as_bytes())),
+            "--canary-name {name} is outside --service; name a Service that is served"
+        );
+        Ok(Self { against, parent: format!("{name}.svc.{}", scope.zone) })
+    }
+
+    /// It touches only the metric and the log, so that no failure of the cluster's DNS can take
+    /// a replica out of service.
+    pub async fn keep_checking(self, metrics: Arc<Metrics>) {
+        let Self { against, parent } = &self;
+        loop {
+            let result = self.check().await;
+            let was_reached = metrics.set_canary(result.is_ok());
+            match result {
+                _ if was_reached == Some(result.is_ok()) => {}
+                Ok(()) => info!("the DNS at {against} reaches slicedns for {parent}"),
+                Err(why) => warn!("the DNS at {against} doesn't reach slicedns for {parent} {why}"),
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    async fn check(&self) -> Result<(), String> {
+        for transport in [Transport::Udp, Transport::Tcp] {
+            probe::replica(self.against, &self.parent, transport).await.map_err(|miss| {
+                format!("over {} ({}); likely {}", transport.label(), miss.seen, miss.cause)
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! What `verify` found, as `--output json` gives it and as a table.
+
+use std::fmt::Write;
+use std::net::SocketAddr;
+
+use serde::Serialize;
+
+use crate::util::report::Report;
+
+#[derive(Serialize)]
+pub struct Findings {
+    against: SocketAddr,
+    reached: bool,
+    checks: Vec<Check>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Check {
+    pub part: &'static str,
+    pub name: String,
+    pub transport: &'static str,
+    pub result: Grade,
+    pub seen: String,
+    pub cause: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grade {
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl Check {
+    pub fn is_ok(&self) -> bool {
+        self.result == Grade::Ok
+    }
+
+    /// For a caller that knows better what a miss means.
+    pub fn if_missed(&mut self, result: Grade, cause: &'static str) {
+        if !self.is_ok() {
+            self.result = result;
+            self.cause = Some(cause);
+        }
+    }
+}
+
+impl Findings {
+    pub(super) fn new(against: SocketAddr, checks: Vec<Check>) -> Self {
+        Self { against, reached: checks.iter().all(|check| check.result != Grade::Failed), checks }
+    }
+
+    /// The first part that failed, and why.
+    pub fn failure(&self) -> Option<String> {
+        let Check { name, transport, cause, .. } =
+            self.checks.iter().find(|check| check.result == Grade::Failed)?;
+        Some(format!(
+            "{} bypasses slicedns for {name} over {transport}; likely {}",
+            self.against,
+            cause.unwrap_or_default()
+        ))
+    }
+
+    pub fn render(&self, report: &mut Report) {
+        let text = &mut report.text;
+        let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
+        let _ = writeln!(text, "RESULT   PART     OVER  {:width$}  SEEN", "NAME");
+        let mut causes = Vec::new();
+        for Check { part, name, transport, result, seen, cause } in &self.checks {
+            let result = format!("{result:?}").to_lowercase();
+            let _ = writeln!(text, "{result:7}  {part:7}  {transport:4}  {name:width$}  {seen}");
+            let line = cause.map(|cause| format!("{result}: {cause}."));
+            causes.extend(line.filter(|line| !causes.contains(line)));
+        }
+        let verdict = if self.reached { "reaches" } else { "bypasses" };
+        causes.push(format!("{} {verdict} slicedns.", self.against));
+        let _ = writeln!(text, "\n{}", causes.join("\n"));
+    }
+}

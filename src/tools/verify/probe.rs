@@ -1,0 +1,94 @@
+//! One question for the marker, and what its reply says of the way to slicedns.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use hickory_proto::rr::{Name, RecordType};
+
+use crate::dns::client::{self, Reply};
+use crate::dns::resolve::marker;
+use crate::dns::wire::Transport;
+use crate::model::scope::ServicePattern;
+use crate::util::text::printable;
+
+/// Longer than the 5 s for which CoreDNS tries its upstreams.
+const PATIENCE: Duration = Duration::from_secs(6);
+/// CoreDNS waits for 2 s before it gives up on a silent upstream, or 1 s for a connection.
+const SLOW: Duration = Duration::from_millis(900);
+
+/// For a check that needs no real namespace.
+pub const MADE_UP_NAMESPACE: &str = "slicedns-check";
+
+/// A Service name that the pattern matches.
+pub fn sample(pattern: &ServicePattern) -> String {
+    match pattern {
+        ServicePattern::Exact(name) => name.clone(),
+        ServicePattern::Prefix(start) => start.chars().chain("check".chars()).take(63).collect(),
+    }
+}
+
+pub async fn ask(
+    server: SocketAddr,
+    name: &str,
+    qtype: RecordType,
+    transport: Transport,
+) -> io::Result<Reply> {
+    let name = Name::from_ascii(format!("{name}.")).map_err(io::Error::other)?;
+    Ok(Reply::of(&client::ask_over(transport, server, &name, qtype, PATIENCE).await?))
+}
+
+/// Why a marker didn't come back.
+pub struct Miss {
+    pub seen: String,
+    pub cause: &'static str,
+}
+
+/// The replica that answers for the marker below `parent`. It asks twice before it gives up,
+/// since a packet can be lost, and a forwarder can fall back once while a replica stops.
+pub async fn replica(
+    server: SocketAddr,
+    parent: &str,
+    transport: Transport,
+) -> Result<String, Miss> {
+    match attempt(server, parent, transport).await {
+        Ok(replica) => Ok(replica),
+        // The first miss tells more: by the second, a forwarder may have stopped waiting.
+        Err(miss) => attempt(server, parent, transport).await.map_err(|_| miss),
+    }
+}
+
+async fn attempt(server: SocketAddr, parent: &str, transport: Transport) -> Result<String, Miss> {
+    // No cache holds this name. The printed view routes at most two labels before a Service's.
+    let name = format!("{:016x}.{}.{parent}", fastrand::u64(..), marker::LABEL);
+    let started = Instant::now();
+    let reply = ask(server, &name, RecordType::TXT, transport).await.map_err(|error| Miss {
+        seen: error.to_string(),
+        cause: "the cluster's DNS is down, or is waiting for slicedns: a NetworkPolicy drops the queries, or slicedns hangs",
+    })?;
+    let replica = reply.records.iter().find_map(|text| text.strip_prefix(marker::TEXT_PREFIX));
+    replica.map(printable).ok_or_else(|| Miss {
+        seen: printable(&reply.to_string()),
+        cause: likely_cause(server, &reply, started.elapsed()),
+    })
+}
+
+fn likely_cause(server: SocketAddr, reply: &Reply, took: Duration) -> &'static str {
+    match reply.status.as_str() {
+        _ if took >= SLOW => {
+            "the cluster's DNS waited for slicedns and gave up: a NetworkPolicy drops the queries, slicedns hangs, or its address has changed"
+        }
+        "REFUSED" => {
+            "the query was refused: check slicedns's --allow and --service, and any acl in the Corefile"
+        }
+        "SERVFAIL" => {
+            "the cluster's DNS has no upstream that answers: slicedns is down, or its address has changed"
+        }
+        _ if matches!(server.ip(), IpAddr::V4(ip) if ip.is_loopback()) => {
+            "the query came from 127.0.0.1, as through a port-forward, and the view leaves that client to stock CoreDNS: ask from a Pod. Otherwise the Corefile was overwritten, or slicedns's address has changed"
+        }
+        _ => {
+            "another server answered at once: the Corefile was overwritten or doesn't route this name, slicedns's address has changed, or slicedns was marked down (a NetworkPolicy, a hang) or refuses the forwarder (--allow)"
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! `verify` and the canary, through a real CoreDNS that runs the printed wiring.
+
+use std::net::{Ipv6Addr, SocketAddr, UdpSocket};
+
+use serde_json::Value;
+
+use crate::serve_example;
+use crate::support::coredns::CoreDns;
+use crate::support::ports;
+use crate::support::process::run;
+use crate::support::slicedns::{self, Slicedns};
+
+const SERVED: &str = "--service=etcd-discovery,etcd-discovery-*";
+const SUFFIX: [&str; 2] = ["--suffix", "--namespace=clusters-demo"];
+const CANARY: &str = "slicedns_canary_reached";
+const MEMBER: &str = "etcd-0.etcd-discovery.clusters-demo.svc.cluster.local";
+
+/// Stands in for the `kubernetes` plugin, of which only the denials matter here.
+const DENIAL: &str = "template ANY ANY {
+    rcode NXDOMAIN
+    authority \"cluster.local. 30 IN SOA ns.dns.cluster.local. hostmaster.cluster.local. 1 7200 1800 86400 30\"
+}";
+
+fn block(zones: &str, port: u16, plugins: &str) -> String {
+    format!("{zones}:{port} {{\nbind 127.0.0.1 ::1\n{plugins}\n}}\n")
+}
+
+/// A view leaves a client at 127.0.0.1 to the stock block.
+fn over_ipv6(addr: SocketAddr) -> SocketAddr {
+    (Ipv6Addr::LOCALHOST, addr.port()).into()
+}
+
+fn wired(addr: SocketAddr, server: SocketAddr, form: &[&str]) -> CoreDns {
+    let fallback_port = ports::free().port();
+    let printed = run(slicedns::command()
+        .args([
+            "wiring",
+            "coredns",
+            &format!("--server={server}"),
+            &format!("--port={}", addr.port()),
+        ])
+        .arg(format!("--fallback-port={fallback_port}"))
+        .args(form));
+    assert!(printed.status.success(), "{}", printed.stderr);
+    let ours = printed.stdout.split(&format!("\n.:{fallback_port} ")).next().unwrap();
+    let ours = ours.replace("    errors\n", "    bind 127.0.0.1 ::1\n");
+    let stock = block(".", addr.port(), DENIAL) + &block(".", fallback_port, DENIAL);
+    CoreDns::start(addr, &format!("{ours}\n{stock}"))
+}
+
+/// Shaped like OpenShift's blocks, but with a cache that keeps everything for minutes.
+fn cached(addr: SocketAddr, server: SocketAddr) -> [CoreDns; 2] {
+    let standby = ports::free();
+    let plugins = format!(
+        "cache {{\nsuccess 999 900 300\ndenial 999 900 300\n}}\nforward . {server} {standby} {{\npolicy sequential\nmax_fails 1\n}}"
+    );
+    [
+        CoreDns::start(standby, &block(".", standby.port(), DENIAL)),
+        CoreDns::start(addr, &block(".", addr.port(), &plugins)),
+    ]
+}
+
+struct Verdict {
+    code: i32,
+    json: Value,
+    stderr: String,
+}
+
+fn verify(server: &Slicedns, against: SocketAddr, flags: &[&str]) -> Verdict {
+    let end = run(slicedns::command()
+        .args(["verify", "--output=json", &format!("--against={against}")])
+        .arg(format!("--admin={}", server.admin))
+        .args(flags));
+    let json = serde_json::from_str(&end.stdout).unwrap_or_default();
+    Verdict { code: end.status.code().unwrap(), json, stderr: end.stderr }
+}
+
+impl Verdict {
+    /// `misses` has the part of each check that isn't ok, and `cause` is among their causes.
+    #[track_caller]
+    fn expect(&self, code: i32, misses: &str, cause: &str) {
+        let all = format!("{:#}\n{}", self.json, self.stderr);
+        assert_eq!(self.code, code, "{all}");
+        let checks = self.json["checks"].as_array().into_iter().flatten();
+        let parts: Vec<_> = checks
+            .filter(|check| check["result"] != "ok")
+            .map(|check| check["part"].as_str().unwrap())
+            .collect();
+        assert_eq!(parts.join(" "), misses, "{all}");
+        assert!(all.contains(cause), "{all}");
+    }
+}
+
+#[test]
+fn the_marker_names_the_replica_for_served_names_only() {
+    let mut serve = slicedns::serve();
+    serve.arg("--from-file").arg(crate::support::shipped(crate::EXAMPLE));
+    let server = Slicedns::start(serve.arg(SERVED).env("POD_NAME", "one"));
+    for name in [
+        "_slicedns.etcd-discovery.clusters-demo.svc.cluster.local",
+        "x._slicedns.etcd-discovery-a.absent.svc.cluster.local",
+        "x._slicedns.17.4.128.10.in-addr.arpa",
+    ] {
+        let reply = server.udp().ask(&format!("{name} TXT"));
+        assert_eq!(reply.message.answers[0].ttl, 0);
+        assert_eq!(reply.message.answers[0].data.to_string(), "replica=one");
+        assert!(server.udp().ask(&format!("{name} A")).message.answers.is_empty());
+    }
+    server.udp().expect("y.x._slicedns.etcd-discovery.a.svc.cluster.local TXT", "NXDOMAIN");
+    server.udp().expect("_slicedns.other.a.svc.cluster.local TXT", "REFUSED");
+    server.udp().expect("_slicedns.18.4.128.10.in-addr.arpa TXT", "REFUSED");
+    assert_eq!(server.metric(CANARY, &[]), None);
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn verify_tells_what_a_wiring_by_suffix_routes() {
+    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    verify(&server, addr, &[]).expect(2, "", "can't ask");
+
+    let coredns = wired(addr, server.addr, &[&SUFFIX[..], &["--pod-cidr=10.128.0.0/14"]].concat());
+    verify(&server, addr, &[]).expect(0, "marker marker", "limited to some namespaces");
+    let exact = ["--namespace=clusters-demo", "--service=etcd-discovery", "--require-reverse"];
+    verify(&server, addr, &exact).expect(0, "", MEMBER);
+    verify(&server, addr, &["--namespace=clusters-demo,new"]).expect(
+        1,
+        "marker marker",
+        "routes other names",
+    );
+    verify(&server, addr, &["--service=db"]).expect(2, "", "doesn't serve db");
+    drop(coredns);
+
+    let _coredns = wired(addr, server.addr, &SUFFIX);
+    verify(&server, addr, &exact[..2]).expect(0, "reverse reverse ptr ptr", "aren't wired");
+    verify(&server, addr, &exact).expect(1, "reverse reverse ptr ptr", "aren't wired");
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn verify_names_the_likely_cause_of_a_bypass() {
+    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    let overwritten = CoreDns::start(addr, &block(".", addr.port(), DENIAL));
+    verify(&server, over_ipv6(addr), &[]).expect(1, "marker marker", "Corefile was overwritten");
+    verify(&server, addr, &[]).expect(1, "marker marker", "came from 127.0.0.1");
+    drop(overwritten);
+
+    let silent_addr = ports::free();
+    let _silent = UdpSocket::bind(silent_addr).unwrap();
+    let _coredns = wired(addr, silent_addr, &SUFFIX);
+    verify(&server, addr, &[]).expect(1, "marker marker", "NetworkPolicy drops");
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn a_cache_neither_fakes_a_bypass_nor_hides_one() {
+    let (addr, routed) = (ports::free(), ports::free());
+    let coredns = cached(addr, routed);
+    let watcher = serve_example(&[SERVED, &format!("--canary={addr}")]);
+    watcher.await_metric(CANARY, &[], 0.0..=0.0);
+    verify(&watcher, addr, &[]).expect(1, "marker marker", "bypasses slicedns");
+    coredns[1].udp().expect(&format!("{MEMBER} A"), "NXDOMAIN");
+    assert_eq!(watcher.get("/readyz").status, 200);
+
+    let mut serve = slicedns::serve();
+    serve.arg("--from-file").arg(crate::support::shipped(crate::EXAMPLE));
+    let replica = Slicedns::start_at(routed, serve.arg(SERVED));
+    watcher.await_metric(CANARY, &[], 1.0..=1.0);
+    verify(&watcher, addr, &[]).expect(0, "member member", "a cache holds");
+
+    drop(replica);
+    verify(&watcher, addr, &[]).expect(1, "marker marker", "bypasses slicedns");
+    watcher.await_metric(CANARY, &[], 0.0..=0.0);
+}
+
+#[test]
+#[ignore = "needs CoreDNS 1.11.3 or later: run scripts/test"]
+fn the_view_form_is_verified_with_or_without_reverse_zones() {
+    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    let version = CoreDns::version();
+    let form = ["--pod-cidr=10.128.0.0/14", "--coredns-version", &version];
+    let coredns = wired(addr, server.addr, &form);
+    let misses = if version == "1.11.3" { "reverse reverse ptr ptr" } else { "" };
+    verify(&server, over_ipv6(addr), &[]).expect(0, misses, MEMBER);
+    verify(&server, addr, &[]).expect(1, "marker marker", "came from 127.0.0.1");
+    drop(coredns);
+
+    let _coredns = wired(addr, server.addr, &[&form[..], &["--namespace=other"]].concat());
+    verify(&server, over_ipv6(addr), &[]).expect(1, "marker marker", "doesn't route this name");
+    verify(&server, over_ipv6(addr), &["--namespace=other"]).expect(0, "", "answered by");
+    let canary = format!("--canary={}", over_ipv6(addr));
+    serve_example(&[&canary, "--canary-name=etcd-discovery.other"]).await_metric(
+        CANARY,
+        &[],
+        1.0..=1.0,
+    );
+}
