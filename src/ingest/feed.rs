@@ -129,6 +129,12 @@ impl<T> Feed<T> {
     }
 }
 
+/// Until when we are known to have all that the controller wrote, and the Services it wrote for.
+pub fn slices_current_at(feeds: &[Arc<FeedStatus>]) -> Instant {
+    let feeds = feeds.iter().filter(|feed| feed.kind != Some(Kind::Pod));
+    feeds.map(|feed| feed.progress().current_at).min().unwrap_or_else(Instant::now)
+}
+
 /// What the first sync is waiting for, in words.
 pub fn awaited(feeds: &[Arc<FeedStatus>]) -> String {
     let unlisted = feeds.iter().filter_map(|feed| match feed.progress() {

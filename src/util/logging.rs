@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use foldhash::HashMap;
 use tracing::callsite::Identifier;
 use tracing::level_filters::LevelFilter;
-use tracing::{Event, Subscriber};
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
@@ -23,6 +23,7 @@ pub const QUERY_LOG: &str = "slicedns::queries";
 /// Each place in the code may log this many lines in a window.
 const LINES_PER_WINDOW: u32 = 20;
 const QUERIES_PER_WINDOW: u32 = 1000;
+const DEBUG_LINES_PER_WINDOW: u32 = 200;
 const WINDOW: Duration = Duration::from_secs(10);
 const QUEUED_LINES: usize = 1024;
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
@@ -60,13 +61,13 @@ pub fn init(format: LogFormat, level: LogLevel) {
             }
         }
     });
-    // Our libraries report each failure that we report, without the context.
+    // Our libraries report each failure that we report, without the context. And only of our
+    // own lines do we know that they hold no credentials.
     let targets = match level {
         LogLevel::Error => Targets::new().with_target("slicedns", LevelFilter::ERROR),
         LogLevel::Warn => Targets::new().with_target("slicedns", LevelFilter::WARN),
         LogLevel::Info => Targets::new().with_target("slicedns", LevelFilter::INFO),
-        LogLevel::Debug => Targets::new()
-            .with_targets(["slicedns", "kube_client"].map(|t| (t, LevelFilter::DEBUG))),
+        LogLevel::Debug => Targets::new().with_target("slicedns", LevelFilter::DEBUG),
     };
     let lines = tracing_subscriber::fmt::layer().with_writer(|| Queue).with_target(false);
     let lines = match format {
@@ -131,6 +132,8 @@ impl<S: Subscriber> Layer<S> for RateLimit {
         *lines = lines.saturating_add(1);
         let limit = if event.metadata().target() == QUERY_LOG {
             QUERIES_PER_WINDOW
+        } else if *event.metadata().level() == Level::DEBUG {
+            DEBUG_LINES_PER_WINDOW
         } else {
             LINES_PER_WINDOW
         };

@@ -26,6 +26,17 @@ pub fn joined(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
+/// In its one largest fitting unit, as in `90s` or `5m`.
+pub fn age(seconds: u64) -> String {
+    let units = [(86_400, "d"), (3600, "h"), (60, "m")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
+    format!("{}{unit}", seconds / size)
+}
+
+pub fn or_none(value: Option<impl ToString>) -> String {
+    value.map_or("none".into(), |value| value.to_string())
+}
+
 /// Reads UTF-8 or UTF-16, with or without a byte order mark.
 pub fn read(path: &Path, max_mib: u64) -> Result<String> {
     read_noting_mark(path, max_mib).map(|(text, _)| text)

@@ -33,6 +33,26 @@ impl Zone {
         sorted_set(found.map(|sources| sources.key().clone()))
     }
 
+    pub fn services_in(&self, namespace: &str) -> Vec<Key> {
+        sorted_set(self.views.pin().keys().filter(|key| key.namespace() == namespace).cloned())
+    }
+
+    /// How many namespaces have a Service that we serve.
+    pub fn namespace_count(&self) -> usize {
+        self.namespaces.len()
+    }
+
+    /// The headless Services that are known to have no ready member, in no order.
+    pub fn services_with_no_ready_member(&self) -> Vec<Key> {
+        let views = self.views.pin();
+        let empty = views.iter().filter(|(_, view)| {
+            view.members
+                .as_ref()
+                .is_some_and(|members| members.hosts.is_empty() && !members.incomplete)
+        });
+        empty.map(|(key, _)| key.clone()).collect()
+    }
+
     /// The next Services in a fixed order.
     pub fn services_after(&self, last: Option<&Key>, count: usize) -> Vec<Key> {
         let views = self.views.pin();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
@@ -46,55 +47,103 @@ fn is_subset(some: &[IpAddr], sorted: &[IpAddr]) -> bool {
     some.iter().all(|address| sorted.binary_search(address).is_ok())
 }
 
-type Member = (CompactString, bool);
+/// A member that the controller has wrong or lacks.
+#[derive(PartialEq)]
+pub struct LateMember {
+    pub host: CompactString,
+    is_ipv6: bool,
+    /// When it was first seen to be wrong or lacking.
+    pub since: Instant,
+    /// An address that the controller calls ready: one that we don't serve, if there is one.
+    pub stated: Option<IpAddr>,
+    /// An address that we serve: one that the controller lacks, if there is one.
+    pub served: Option<IpAddr>,
+}
+
+impl LateMember {
+    fn new(claims: &[Claim<'_>], since: Instant) -> Self {
+        let stated = addresses(claims, is_stated);
+        let served = addresses(claims, |claim| claim.is_served());
+        let pick = |from: &[IpAddr], others: &[IpAddr]| {
+            from.iter()
+                .find(|address| others.binary_search(address).is_err())
+                .or(from.first())
+                .copied()
+        };
+        Self {
+            host: claims[0].host.clone(),
+            is_ipv6: claims[0].address.is_ipv6(),
+            since,
+            stated: pick(&stated, &served),
+            served: pick(&served, &stated),
+        }
+    }
+
+    fn member(&self) -> (&str, bool) {
+        (&self.host, self.is_ipv6)
+    }
+}
+
+/// One Service's late members: sorted, never empty, and shared so that a copy is cheap.
+pub type LateMembers = Arc<[LateMember]>;
 
 #[derive(Default)]
 pub struct Lag {
-    /// When each member was first seen to be wrong or lacking.
-    since: HashMap<Key, HashMap<Member, Instant>>,
-    /// How many members have each of those times.
+    services: HashMap<Key, LateMembers>,
+    /// How many members have each `since`.
     times: BTreeMap<Instant, usize>,
     pub members: usize,
 }
 
 impl Lag {
     /// Replaces one Service's share. `claims` are settled, and sorted by member.
-    pub fn update(
+    pub(super) fn update(
         &mut self,
         service: &Key,
         selection: &Selection,
         claims: &[Claim<'_>],
         now: Instant,
     ) {
-        let before = self.forget(service);
+        let before = self.forget(service).unwrap_or_default();
         // The controller has no business with other Services and families.
         let lagging = claims.chunk_by(|a, b| a.member() == b.member()).filter(|member| {
             !selection.selector.is_empty()
                 && selection.has_family_of(member[0].address)
                 && is_late(member)
         });
+        let mut members = Vec::new();
         for claims in lagging {
-            let member = (claims[0].host.clone(), claims[0].address.is_ipv6());
-            let since = before.get(&member).copied().unwrap_or(now);
-            self.since.entry(service.clone()).or_default().insert(member, since);
+            let known = before.binary_search_by(|late| late.member().cmp(&claims[0].member()));
+            let since = known.map_or(now, |index| before[index].since);
+            members.push(LateMember::new(claims, since));
             *self.times.entry(since).or_default() += 1;
-            self.members += 1;
+        }
+        self.members += members.len();
+        if !members.is_empty() {
+            // The log may hold the old list too, and an equal one would double the memory.
+            let members = if *members == *before { before } else { members.into() };
+            self.services.insert(service.clone(), members);
         }
     }
 
-    pub fn forget(&mut self, service: &Key) -> HashMap<Member, Instant> {
-        let members = self.since.remove(service).unwrap_or_default();
-        for since in members.values() {
+    pub(super) fn forget(&mut self, service: &Key) -> Option<LateMembers> {
+        let members = self.services.remove(service)?;
+        for LateMember { since, .. } in members.iter() {
             match self.times.get_mut(since) {
                 Some(count @ 2..) => *count -= 1,
                 _ => drop(self.times.remove(since)),
             }
         }
         self.members -= members.len();
-        members
+        Some(members)
     }
 
     pub fn oldest(&self) -> Option<Instant> {
         self.times.keys().next().copied()
+    }
+
+    /// In no order.
+    pub fn services(&self) -> impl Iterator<Item = (&Key, &LateMembers)> {
+        self.services.iter()
     }
 }

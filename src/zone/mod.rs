@@ -38,6 +38,7 @@ use evidence::Evidence;
 pub use census::Census;
 pub use claims::{Rules, settled};
 pub use index::Sources;
+pub use lag::{Lag, LateMember, LateMembers};
 pub use reverse::Pointer;
 pub use view::{Host, Members, View};
 pub use writer::Writer;
@@ -56,6 +57,7 @@ pub struct Zone {
     /// The live Pods at each address. There are several while one hands it to the next.
     holders: DashMap<IpAddr, Vec<Arc<Pod>>, RandomState>,
     census: Mutex<Census>,
+    lag: Mutex<Lag>,
 }
 
 impl Zone {
@@ -71,6 +73,11 @@ impl Zone {
     /// Don't hold an entry of `sources` or `holders` while waiting for this.
     pub fn evidence(&self) -> MutexGuard<'_, Evidence> {
         self.evidence.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The writer waits while this is held, so take what you need and let go.
+    pub fn lag(&self) -> MutexGuard<'_, Lag> {
+        self.lag.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Says that a watch is so far behind that a missing name may exist by now.

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
-use tracing::warn;
+use tracing::{debug, warn};
 
 use super::census::MemberCounts;
 use super::claims::{self, Rules, Settled};
 use super::index::Sources;
-use super::lag::Lag;
 use super::reverse::{Claimants, Pointer};
 use super::{Members, View, Zone};
 use crate::model::object::{Key, Service, ServiceKind};
@@ -22,7 +21,6 @@ pub struct Publisher {
     zone: Arc<Zone>,
     rules: Rules,
     pub members: MemberCounts,
-    pub lag: Lag,
     oversized: HashSet<Key>,
 }
 
@@ -31,13 +29,7 @@ type NewPointers = HashMap<IpAddr, Vec<Pointer>>;
 
 impl Publisher {
     pub fn new(zone: Arc<Zone>, rules: Rules) -> Self {
-        Self {
-            zone,
-            rules,
-            members: MemberCounts::default(),
-            lag: Lag::default(),
-            oversized: HashSet::default(),
-        }
+        Self { zone, rules, members: MemberCounts::default(), oversized: HashSet::default() }
     }
 
     /// Each address is settled once, however many of `services` claim it. `moved` are
@@ -48,7 +40,7 @@ impl Publisher {
             let sources = self.zone.sources_of(key);
             let view = self.build(key, &sources, &mut pointers, now);
             if view.as_ref().is_none_or(|view| view.members.is_none()) {
-                self.lag.forget(key);
+                self.zone.lag().forget(key);
             }
             self.swap(key, view, &mut pointers);
         }
@@ -97,7 +89,7 @@ impl Publisher {
                     evidence.dispute(pod);
                 }
                 drop(evidence);
-                self.lag.update(key, selection, &claims, now);
+                self.zone.lag().update(key, selection, &claims, now);
                 for claim in claims.iter().filter(|claim| claim.is_served()) {
                     pointers.entry(claim.address).or_default().push(Pointer::to_member(key, claim));
                 }
@@ -123,8 +115,15 @@ impl Publisher {
         match new {
             // A replaced view is freed only later, so a relist would otherwise hold each twice.
             Some(view) if old == Some(&view) => {}
-            Some(view) => drop(views.insert(view.service.key.clone(), view)),
-            None => drop(views.remove(key)),
+            Some(view) => {
+                debug!(addresses = view.addresses().len(), "publishing Service {key}");
+                views.insert(view.service.key.clone(), view);
+            }
+            None if old.is_none() => {}
+            None => {
+                debug!("withdrawing Service {key}");
+                views.remove(key);
+            }
         }
         self.members.replace(counts(old), new_counts);
         for &address in old.map_or(&[][..], View::addresses) {

@@ -123,11 +123,12 @@ impl Writer {
             }
         }
         let waiting_reads = self.zone.evidence().waiting_reads();
+        let lag = self.zone.lag();
         *self.zone.census.lock().unwrap_or_else(PoisonError::into_inner) = Census {
             waiting_reads,
             members: self.publisher.members,
-            lagging: self.publisher.lag.members,
-            lagging_since: self.publisher.lag.oldest(),
+            lagging: lag.members,
+            lagging_since: lag.oldest(),
             unusable: self.store.census.unusable + self.publisher.oversized(),
             ..self.store.census
         };

@@ -120,7 +120,7 @@ fn a_pod_shows_as_the_winner_over_what_it_disproves_and_over_another_namespace()
 fn bad_usage_and_an_absent_server_end_with_one_line() {
     let nobody = format!("--admin={}", ports::free());
     for (args, code, cause) in [
-        (&["etcd-0", &nobody][..], 2, "has no namespace"),
+        (&["*", &nobody][..], 2, "give a namespace"),
         (&["10.0.0.500", &nobody], 2, "not an address"),
         (&["a..b", &nobody], 2, "not a DNS name"),
         (&["a.b", "--zone=x", &nobody], 2, "cannot be used with"),
@@ -173,9 +173,13 @@ fn colour_is_for_a_terminal_without_no_color_and_outside_text_stays_text() {
 #[cfg(target_os = "linux")] // Elsewhere 127.0.0.2 is not a local address.
 fn a_client_outside_admin_allow_gets_probes_and_metrics_but_no_names() {
     let server = serve_example(&["--admin-allow", "127.0.0.2"]);
-    for (path, status) in
-        [("/names", 403), ("/explain?name=a.b", 403), ("/readyz", 200), ("/metrics", 200)]
-    {
+    for (path, status) in [
+        ("/names", 403),
+        ("/status", 403),
+        ("/explain?name=a.b", 403),
+        ("/readyz", 200),
+        ("/metrics", 200),
+    ] {
         assert_eq!(server.get(path).status, status, "{path}");
     }
     let mut stream = Dns::tcp(server.admin).sending_from([127, 0, 0, 2]).connect().unwrap().0;

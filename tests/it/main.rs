@@ -23,6 +23,7 @@ mod register;
 mod saved_text;
 mod settings;
 mod soak;
+mod status;
 #[cfg(all(target_os = "linux", target_env = "gnu"))] // For ptrace.
 mod stuck_threads;
 mod transport;

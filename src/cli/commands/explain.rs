@@ -19,8 +19,8 @@ use crate::zone::{Writer, Zone};
 
 #[derive(Args, Debug)]
 pub struct ExplainArgs {
-    /// Such as etcd-0.etcd-discovery.NAMESPACE, with or without .svc and the zone
-    #[arg(value_name = "NAME|ADDRESS", value_parser = explain::name_or_address)]
+    /// Such as etcd-0.etcd-discovery.NAMESPACE, with or without .svc and the zone; or a whole namespace
+    #[arg(value_name = "NAME|NAMESPACE|ADDRESS", value_parser = explain::name_or_address)]
     subject: String,
 
     /// The admin port of a running server

@@ -11,7 +11,8 @@ use http_body_util::{BodyExt, Limited};
 use kube::Client;
 use kube::client::Body;
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
+use tracing::debug;
 
 use crate::ingest::feed::Fault;
 use crate::util::text::printable;
@@ -130,10 +131,15 @@ pub async fn open(
 ) -> Result<Stream, Failure> {
     let agent = HeaderValue::from_static(concat!("slicedns/", env!("CARGO_PKG_VERSION")));
     request.headers_mut().insert(USER_AGENT, agent);
+    // Never the headers or a body, which may hold secrets.
+    let target = format!("{} {}", request.method(), request.uri());
+    let asked = Instant::now();
+    debug!("asking the API server: {target}");
     let exchange = async {
         let response =
             client.send(request.map(Body::from)).await.map_err(|e| Failure::unreachable(&e))?;
         let (head, body) = response.into_parts();
+        debug!(status = head.status.as_u16(), waited = ?asked.elapsed(), "response to {target}");
         if head.status.is_success() {
             return Ok(Stream(body));
         }

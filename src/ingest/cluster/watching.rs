@@ -17,6 +17,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, select_all};
 use tokio::time::{Instant, sleep_until};
+use tracing::debug;
 
 use super::api::Failure;
 use super::backoff::Backoff;
@@ -265,7 +266,16 @@ impl<'a, T: Item> Watching<'a, T> {
 
     fn ended(&mut self, index: usize) {
         let request = self.requests.remove(index);
-        if let Some(at) = request.proves_current_at() {
+        let proof = request.proves_current_at();
+        debug!(
+            role = ?request.role,
+            events = request.cursor.events,
+            version = request.cursor.version,
+            proves_current = proof.is_some(),
+            "a watch on {} ended",
+            self.link.watch.name
+        );
+        if let Some(at) = proof {
             self.link.feed.status.advance(at);
             self.went_silent = false;
         }

@@ -7,10 +7,10 @@ use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
-use tracing::warn;
+use tracing::{debug, warn};
 
 use crate::ingest::cluster::{Backoff, Failure, LookupClient};
-use crate::model::event::{Finding, Lookup};
+use crate::model::event::{Finding, FoundPod, Lookup};
 use crate::zone::Writer;
 
 /// Twenty a second, after a burst of fifty.
@@ -67,7 +67,10 @@ impl Lookups {
             return std::future::pending().await;
         };
         match &result {
-            Ok(_) => self.backoff = Backoff::default(),
+            Ok(finding) => {
+                debug!("looked up {}: {}", lookup.subject, in_words(finding));
+                self.backoff = Backoff::default();
+            }
             Err(failure) => self.pause(&lookup, failure),
         }
         (lookup, result.ok())
@@ -81,5 +84,15 @@ impl Lookups {
             warn!("can't look up {}: {failure}; the slices' word stands meanwhile", lookup.subject);
         }
         self.paused_until = self.paused_until.max(now + failure.retry_after);
+    }
+}
+
+fn in_words(finding: &Finding) -> &'static str {
+    match finding {
+        Finding::Pod { found: FoundPod::Absent, .. } => "it doesn't exist",
+        Finding::Pod { found: FoundPod::Watched(_), .. } => "it exists, and is watched",
+        Finding::Pod { found: FoundPod::Unwatched(_), .. } => "it exists, but is not watched",
+        Finding::Slices { any: true } => "one lacks the headless label",
+        Finding::Slices { any: false } => "none lacks the headless label",
     }
 }

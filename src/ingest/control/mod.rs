@@ -1,5 +1,7 @@
 //! The control thread: the feeds and the zone's writer, away from the query path.
 
+mod correction_log;
+mod event_log;
 mod lookups;
 mod rejoin;
 
@@ -14,13 +16,14 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::Instant;
 
 use crate::ingest::cluster::{self, Connector, LookupClient, Watch};
-use crate::ingest::feed::{BEHIND_AFTER, Feed, FeedStatus};
+use crate::ingest::feed::{self, BEHIND_AFTER, Feed, FeedStatus};
 use crate::ingest::files::Files;
 use crate::model::event::Batch;
 use crate::model::object::Kind;
 use crate::ops::health::{BEAT, Pulse};
 use crate::ops::metrics::Histogram;
 use crate::zone::{Writer, Zone};
+use correction_log::CorrectionLog;
 use lookups::Lookups;
 use rejoin::Rejoin;
 
@@ -122,6 +125,7 @@ impl Control {
         let mut synced = Some(synced);
         let mut listed_at = None;
         let mut rejoin = Rejoin::default();
+        let mut corrections = CorrectionLog::default();
         let mut is_waiting = false;
         loop {
             self.pulse.beat();
@@ -143,6 +147,10 @@ impl Control {
             let is_behind =
                 |feed: &Arc<FeedStatus>| now - feed.progress().current_at >= BEHIND_AFTER;
             self.zone.set_behind(self.feeds.iter().any(is_behind));
+            // As for the lag metrics: while we are behind, the controller can't be judged.
+            if self.writer.is_serving() && !is_waiting && !self.zone.read().is_behind() {
+                corrections.review(&self.zone, feed::slices_current_at(&self.feeds), now);
+            }
 
             if synced.is_some() && self.writer.is_serving() {
                 let is_looking_up = (lookups.as_ref())
@@ -180,6 +188,7 @@ impl Control {
         let mut has_new_slices = false;
         for batch in first.into_iter().chain(std::iter::from_fn(|| batches.try_recv().ok())) {
             has_new_slices |= self.feeds[batch.feed].kind == Some(Kind::EndpointSlice);
+            event_log::log(&self.feeds[batch.feed].name, &batch.events);
             self.writer.apply(batch);
         }
         has_new_slices

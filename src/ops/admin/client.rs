@@ -11,24 +11,29 @@ use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
 
 use crate::ops::explain::{Explanation, NamesPage};
+use crate::ops::status::Status;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_BODY_BYTES: usize = 64 << 20;
 
 pub async fn explain(admin: SocketAddr, name: &str) -> Result<Explanation> {
-    get(admin, "/explain", ("name", name)).await
+    get(admin, "/explain", &[("name", name)]).await
+}
+
+pub async fn status(admin: SocketAddr) -> Result<Status> {
+    get(admin, "/status", &[]).await
 }
 
 pub async fn names(admin: SocketAddr, after: Option<&str>) -> Result<NamesPage> {
-    get(admin, "/names", ("after", after.unwrap_or_default())).await
+    get(admin, "/names", &[("after", after.unwrap_or_default())]).await
 }
 
 async fn get<T: DeserializeOwned>(
     admin: SocketAddr,
     path: &str,
-    (key, value): (&str, &str),
+    parameters: &[(&str, &str)],
 ) -> Result<T> {
-    let query = form_urlencoded::Serializer::new(String::new()).append_pair(key, value).finish();
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
     let exchange = async {
         let stream = TokioIo::new(TcpStream::connect(admin).await?);
         let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;

@@ -1,4 +1,4 @@
-//! The routes behind `explain` and `diff`. They list every tenant's names, so few may ask.
+//! The routes behind `status`, `explain` and `diff`. They list every tenant's names, so few may ask.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 
 use super::{respond, text};
 use crate::ops::explain::Explainer;
+use crate::ops::status;
 use crate::util::text::printable;
 
 pub struct Inspection {
@@ -35,6 +36,9 @@ impl Inspection {
             let parameter =
                 |name: &str| query.clone().find(|(key, _)| key == name).map(|(_, value)| value);
             let json = match uri.path() {
+                "/status" => {
+                    serde_json::to_string(&status::gather(explainer.zone(), explainer.feeds()))
+                }
                 "/names" => serde_json::to_string(&explainer.names(parameter("after").as_deref())),
                 _ => serde_json::to_string(
                     &explainer.explain(&parameter("name").ok_or("add ?name=NAME")?)?,

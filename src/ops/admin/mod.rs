@@ -34,7 +34,7 @@ impl Routes for Admin {
                 Phase::Serving => stuck(),
                 Phase::Stopping => Some("shutting down".into()),
             }),
-            "/explain" | "/names" => match self.health.phase() {
+            "/status" | "/explain" | "/names" => match self.health.phase() {
                 _ if !self.inspection.allows(client) => text(
                     StatusCode::FORBIDDEN,
                     "this client is outside --admin-allow; use kubectl exec or port-forward",
@@ -43,9 +43,10 @@ impl Routes for Admin {
                 _ => self.inspection.route(uri).await,
             },
             "/metrics" => port::metrics(scrape(self.metrics.clone())),
-            _ => {
-                text(StatusCode::NOT_FOUND, "try /healthz, /readyz, /metrics or /explain?name=NAME")
-            }
+            _ => text(
+                StatusCode::NOT_FOUND,
+                "try /healthz, /readyz, /metrics, /status or /explain?name=NAME",
+            ),
         }
     }
 }

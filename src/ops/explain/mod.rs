@@ -3,6 +3,7 @@
 
 mod model;
 mod names;
+mod namespace;
 mod rows;
 mod subject;
 mod table;
@@ -21,10 +22,10 @@ use crate::model::object::{Key, ServiceKind};
 use crate::zone::{Rules, Zone};
 use subject::Subject;
 
-pub use model::{Answer, Explanation, Outcome, Row, Watch};
+pub use model::{Answer, Explanation, Outcome, Row, ServiceRow, Watch};
 pub use names::{NamesPage, Question};
 pub use subject::name_or_address;
-pub use table::render;
+pub use table::{render, render_watches};
 
 /// A member has a few. Only the name of a very large Service has more.
 const MAX_ROWS: usize = 2000;
@@ -42,18 +43,28 @@ impl Explainer {
         Self { responder, rules: names.rules(), feeds }
     }
 
-    /// Fails, with advice, if `typed` is neither a name nor an address.
+    /// Fails, with advice, if `typed` is not a name, a namespace or an address.
     pub fn explain(&self, typed: &str) -> Result<Explanation, String> {
         let (name, subject) = subject::parse(typed, &self.responder.scope.zone)?;
         let types: &[RecordType] = match subject {
             Subject::Address(_) => &[RecordType::PTR],
+            Subject::Namespace(_) => &[],
             _ if name.to_ascii().starts_with('_') => &[RecordType::SRV],
             _ => &[RecordType::A, RecordType::AAAA],
         };
         let mut answers: Vec<_> = types.iter().map(|qtype| self.answer(&name, *qtype)).collect();
         let has_records = answers.iter().any(|answer| !answer.reply.records.is_empty());
         let (mut sources, mut notes) = (Vec::new(), Vec::new());
+        let mut services = Vec::new();
+        let mut omitted = 0;
         match &subject {
+            Subject::Namespace(namespace) => {
+                let contents = self.contents_of(namespace);
+                services = contents.services;
+                sources = contents.sources;
+                notes = contents.notes;
+                omitted = contents.omitted;
+            }
             Subject::Address(address) => {
                 sources = self.rows_at(*address);
                 notes.extend(self.address_notes(*address, &sources));
@@ -79,14 +90,18 @@ impl Explainer {
                 "A watch is over 60 s behind, so a member that may be new gets SERVFAIL.".into(),
             );
         }
-        let omitted = sources.len().saturating_sub(MAX_ROWS);
+        omitted += sources.len().saturating_sub(MAX_ROWS);
         sources.truncate(MAX_ROWS);
         let name = name.to_ascii().trim_end_matches('.').into();
         let watches = self.feeds.iter().map(|feed| Watch::of(feed)).collect();
-        Ok(Explanation { name, answers, notes, sources, omitted, watches })
+        Ok(Explanation { name, answers, notes, services, sources, omitted, watches })
     }
 
-    fn zone(&self) -> &Zone {
+    pub fn feeds(&self) -> &[Arc<FeedStatus>] {
+        &self.feeds
+    }
+
+    pub fn zone(&self) -> &Zone {
         &self.responder.zone
     }
 

@@ -13,6 +13,9 @@ pub struct Explanation {
     pub name: String,
     pub answers: Vec<Answer>,
     pub notes: Vec<String>,
+    /// Only for a namespace. An older server doesn't give it.
+    #[serde(default)]
+    pub services: Vec<ServiceRow>,
     pub sources: Vec<Row>,
     /// Sources past the limit.
     pub omitted: usize,
@@ -25,6 +28,17 @@ pub struct Answer {
     pub r#type: String,
     #[serde(flatten)]
     pub reply: Reply,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct ServiceRow {
+    /// Without its namespace.
+    pub name: String,
+    pub kind: String,
+    /// How many addresses its own name has.
+    pub address_count: usize,
+    /// The first few of those, or an alias's target.
+    pub records: Vec<String>,
 }
 
 /// One object's claim that a member has an address.
@@ -76,7 +90,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub(super) fn of(feed: &FeedStatus) -> Self {
+    /// A sound watch proves every 11 s that it is current.
+    pub fn is_late(&self) -> bool {
+        self.failure.is_some() || self.staleness_seconds > 15.0
+    }
+
+    pub fn of(feed: &FeedStatus) -> Self {
         let progress = feed.progress();
         let staleness_seconds = progress.current_at.elapsed().as_millis() as f64 / 1e3;
         Self { name: feed.name.clone(), staleness_seconds, failure: progress.failure }

@@ -4,15 +4,17 @@ use std::net::IpAddr;
 
 use hickory_proto::rr::Name;
 
-use crate::model::name::DomainName;
+use crate::model::name::{self, DomainName};
 use crate::model::object::Key;
 
-const SHAPE: &str = "give an address, or a name such as etcd-0.etcd-discovery.NAMESPACE";
+const SHAPE: &str =
+    "give a namespace, an address, or a name such as etcd-0.etcd-discovery.NAMESPACE";
 
 pub enum Subject {
     Address(IpAddr),
     /// With what stands left of the Service's name.
     Service(Key, Option<String>),
+    Namespace(String),
     Other,
 }
 
@@ -50,8 +52,9 @@ pub fn parse(typed: &str, zone: &DomainName) -> Result<(Name, Subject), String> 
         Some([namespace, service, below @ ..]) => {
             Subject::Service(Key::new(namespace, service), below.first().map(ToString::to_string))
         }
+        Some([namespace]) if name::is_label(namespace) => Subject::Namespace(namespace.to_string()),
         Some(_) if relative == Some(name) => {
-            return Err(format!("'{typed}' has no namespace; {SHAPE}"));
+            return Err(format!("'{typed}' is not a namespace; {SHAPE}"));
         }
         _ => Subject::Other,
     };

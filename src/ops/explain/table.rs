@@ -1,7 +1,8 @@
 //! An explanation for a terminal.
 
-use super::{Explanation, Outcome, Row};
+use super::{Explanation, Outcome, Row, ServiceRow, Watch};
 use crate::util::report::{Report, Tone};
+use crate::util::text::{age, joined};
 
 pub fn render(explanation: &Explanation, report: &mut Report) {
     report.line(Tone::Heading, &explanation.name);
@@ -11,13 +12,18 @@ pub fn render(explanation: &Explanation, report: &mut Report) {
             .iter()
             .map(|a| (Tone::Plain, vec![a.r#type.clone(), a.reply.to_string()])),
     );
+    if !explanation.services.is_empty() {
+        let rows = explanation.services.iter().map(service_cells);
+        report.gap();
+        report.table_under(&["SERVICE", "KIND", "ANSWER"], rows);
+    }
     if !explanation.notes.is_empty() {
         report.gap();
         explanation.notes.iter().for_each(|note| report.line(Tone::Warning, note));
     }
     if !explanation.sources.is_empty() {
         let head = ["MEMBER", "ADDRESS", "READY", "OBJECT", "MANAGER", "AGE", "VERDICT"];
-        let rows = explanation.sources.iter().map(|row| cells(row, &explanation.name));
+        let rows = explanation.sources.iter().map(|row| cells(row, explanation));
         report.gap();
         report.table_under(&head, rows);
     }
@@ -25,26 +31,54 @@ pub fn render(explanation: &Explanation, report: &mut Report) {
         report.line(Tone::Plain, &format!("and {} more; ask for one member", explanation.omitted));
     }
     if !explanation.watches.is_empty() {
-        let rows = explanation.watches.iter().map(|watch| {
-            let tone = if watch.failure.is_some() { Tone::Bad } else { Tone::Plain };
-            let state = watch.failure.clone().unwrap_or("ok".into());
-            (tone, vec![watch.name.clone(), format!("{:.1} s ago", watch.staleness_seconds), state])
-        });
         report.gap();
-        report.table_under(&["WATCH", "LAST CURRENT", "STATE"], rows);
+        render_watches(&explanation.watches, report);
     }
 }
 
-fn cells(row: &Row, asked: &str) -> (Tone, Vec<String>) {
+pub fn render_watches(watches: &[Watch], report: &mut Report) {
+    let rows = watches.iter().map(|watch| {
+        let (tone, state) = match &watch.failure {
+            Some(failure) => (Tone::Bad, failure.as_str()),
+            None if watch.is_late() => (Tone::Warning, "late"),
+            None => (Tone::Plain, "ok"),
+        };
+        (
+            tone,
+            vec![watch.name.clone(), format!("{:.1} s ago", watch.staleness_seconds), state.into()],
+        )
+    });
+    report.table_under(&["WATCH", "LAST CURRENT", "STATE"], rows);
+}
+
+fn service_cells(service: &ServiceRow) -> (Tone, Vec<String>) {
+    let mut answer = joined(&service.records);
+    if service.address_count > service.records.len() {
+        answer += &format!(" and {} more", service.address_count - service.records.len());
+    }
+    let (tone, answer) =
+        if answer.is_empty() { (Tone::Bad, "none".into()) } else { (Tone::Plain, answer) };
+    (tone, vec![service.name.clone(), service.kind.clone(), answer])
+}
+
+fn cells(row: &Row, explanation: &Explanation) -> (Tone, Vec<String>) {
+    let asked = &explanation.name;
+    let is_namespace = !explanation.services.is_empty();
     // The rest of the name is in the heading, unless that is an address.
-    let end = if asked.ends_with(".arpa") { row.name.rfind(".svc.") } else { row.name.find('.') };
+    let end = if asked.ends_with(".arpa") {
+        row.name.rfind(".svc.")
+    } else if is_namespace {
+        row.name.len().checked_sub(asked.len() + 1)
+    } else {
+        row.name.find('.')
+    };
     let tone = match row.verdict {
         Outcome::Won if row.ready => Tone::Good,
         Outcome::Lost | Outcome::Disproved => Tone::Bad,
         _ => Tone::Warning,
     };
     let cells = vec![
-        row.name[..end.unwrap_or(row.name.len())].into(),
+        end.and_then(|end| row.name.get(..end)).unwrap_or(&row.name).into(),
         row.address.to_string(),
         if row.ready { "yes" } else { "no" }.into(),
         format!("{}/{}", if row.kind == "Pod" { "pod" } else { "slice" }, row.object),
@@ -53,10 +87,4 @@ fn cells(row: &Row, asked: &str) -> (Tone, Vec<String>) {
         format!("{:?}", row.verdict).to_lowercase() + ": " + &row.reason,
     ];
     (tone, cells)
-}
-
-fn age(seconds: u64) -> String {
-    let units = [(86_400, "d"), (3600, "h"), (60, "m")];
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
-    format!("{}{unit}", seconds / size)
 }

@@ -7,3 +7,4 @@ mod headless_label;
 mod late_controller;
 mod late_pods;
 mod scene;
+mod status;

@@ -1,0 +1,76 @@
+//! All that we serve in one namespace.
+
+use super::{Explainer, MAX_ROWS, Row, ServiceRow};
+use crate::model::object::{Key, ServiceKind};
+use crate::util::text::joined;
+
+const MAX_RECORDS: usize = 5;
+
+#[derive(Default)]
+pub struct Contents {
+    pub services: Vec<ServiceRow>,
+    pub sources: Vec<Row>,
+    pub notes: Vec<String>,
+    /// Sources past the limit.
+    pub omitted: usize,
+}
+
+impl Explainer {
+    pub(super) fn contents_of(&self, namespace: &str) -> Contents {
+        let keys = self.zone().services_in(namespace);
+        let mut contents = Contents::default();
+        if keys.is_empty() {
+            contents.notes.push(self.empty_namespace_note(namespace));
+        }
+        if keys.len() > MAX_ROWS {
+            contents
+                .notes
+                .push(format!("These are the first {MAX_ROWS} of {} Services.", keys.len()));
+        }
+        for key in keys.iter().take(MAX_ROWS) {
+            let Some(service) = self.service_row(key) else { continue };
+            let mut rows = self.rows_of(key, |_| true);
+            if service.records.is_empty() {
+                let note = self.service_note(key, None, &rows, false);
+                contents.notes.extend(note.map(|note| format!("{}: {note}", key.name())));
+            }
+            contents.services.push(service);
+            let room = MAX_ROWS - contents.sources.len();
+            contents.omitted += rows.len().saturating_sub(room);
+            rows.truncate(room);
+            contents.sources.extend(rows);
+        }
+        contents
+    }
+
+    fn service_row(&self, key: &Key) -> Option<ServiceRow> {
+        let reader = self.zone().read();
+        let view = reader.service(key.wire())?;
+        let addresses = view.addresses();
+        let first_few = addresses.iter().take(MAX_RECORDS).map(ToString::to_string).collect();
+        let (kind, records) = match &view.service.kind {
+            ServiceKind::Headless(_) => ("headless", first_few),
+            ServiceKind::ClusterIp { .. } => ("cluster_ip", first_few),
+            ServiceKind::ExternalName(target) => ("external_name", vec![target.to_string()]),
+            ServiceKind::Unusable => ("unusable", Vec::new()),
+        };
+        Some(ServiceRow {
+            name: key.name().into(),
+            kind: kind.into(),
+            address_count: addresses.len(),
+            records,
+        })
+    }
+
+    fn empty_namespace_note(&self, namespace: &str) -> String {
+        let scope = &self.responder.scope;
+        let in_scope = if scope.is_whole_zone() {
+            String::new()
+        } else {
+            format!(" in scope: --service is {}", joined(&scope.services))
+        };
+        format!(
+            "Namespace {namespace} has no Service{in_scope}. For a member, give HOST.SERVICE.NAMESPACE."
+        )
+    }
+}

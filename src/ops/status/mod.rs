@@ -1,0 +1,141 @@
+//! Which control planes need attention. The verdicts are the writer's own, which the lag
+//! metrics count, so nothing is worked out again here.
+
+mod model;
+mod table;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::ingest::feed::FeedStatus;
+use crate::model::object::{Key, Kind};
+use crate::ops::explain::Watch;
+use crate::zone::{LateMember, LateMembers, Zone};
+
+pub use model::{Member, Plane, Status};
+pub use table::render;
+
+/// Every plane that needs attention is listed, but only so many with their members. That keeps
+/// a fleet-wide incident from costing the server megabytes for each request.
+const DETAILED_PLANES: usize = 100;
+const MEMBERS_PER_PLANE: usize = 10;
+
+/// What is amiss with one Service, which may have one of each.
+enum Trouble {
+    Late(LateMembers),
+    NoReadyMember,
+}
+
+/// The troubles of one namespace.
+type Troubles = [(Key, Trouble)];
+
+pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
+    let troubles = troubles_by_namespace(zone);
+    let judge = Judge::new(zone, feeds);
+    let mut planes = Vec::new();
+    let mut unjudged_members = 0;
+    let mut unjudged_planes = 0;
+    for troubles in troubles.chunk_by(|a, b| a.0.namespace() == b.0.namespace()) {
+        let plane = judge.plane(troubles);
+        unjudged_members += late_members(troubles).count() - plane.wrong - plane.missing;
+        if plane.age_seconds.is_none() && plane.no_ready_member.is_empty() {
+            unjudged_planes += 1;
+        } else {
+            planes.push((plane, troubles));
+        }
+    }
+    planes.sort_by_key(|(plane, _)| {
+        let is_served = plane.no_ready_member.is_empty();
+        let count = plane.wrong + plane.missing;
+        (count == 0, is_served, Reverse(plane.age_seconds), Reverse(count))
+    });
+    for (plane, troubles) in planes.iter_mut().take(DETAILED_PLANES) {
+        plane.members = judge.members(troubles);
+    }
+    Status {
+        watches: feeds.iter().map(|feed| Watch::of(feed)).collect(),
+        unjudged_members,
+        unjudged_planes,
+        healthy_planes: zone.namespace_count().saturating_sub(planes.len() + unjudged_planes),
+        planes: planes.into_iter().map(|(plane, _)| plane).collect(),
+    }
+}
+
+fn troubles_by_namespace(zone: &Zone) -> Vec<(Key, Trouble)> {
+    let mut troubles: Vec<_> = (zone.lag().services())
+        .map(|(service, members)| (service.clone(), Trouble::Late(members.clone())))
+        .collect();
+    let empty = zone.services_with_no_ready_member();
+    troubles.extend(empty.into_iter().map(|service| (service, Trouble::NoReadyMember)));
+    troubles.sort_unstable_by(|(a, _), (b, _)| {
+        a.namespace().cmp(b.namespace()).then_with(|| a.name().cmp(b.name()))
+    });
+    troubles
+}
+
+fn late_members(troubles: &Troubles) -> impl Iterator<Item = (&Key, &LateMember)> {
+    troubles.iter().flat_map(|(service, trouble)| {
+        let members = match trouble {
+            Trouble::Late(members) => &**members,
+            Trouble::NoReadyMember => &[],
+        };
+        members.iter().map(move |member| (service, member))
+    })
+}
+
+/// Holds against the controller only what no late watch of ours can account for.
+struct Judge {
+    now: Instant,
+    /// `None` while a watch is so far behind that the lag metrics count nothing either.
+    sure_until: Option<Instant>,
+}
+
+impl Judge {
+    fn new(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Self {
+        let now = Instant::now();
+        // The zone's verdicts already allow for a late watch on Pods.
+        let late =
+            feeds.iter().filter(|feed| feed.kind != Some(Kind::Pod) && Watch::of(feed).is_late());
+        let current_at = late.map(|feed| feed.progress().current_at).min().unwrap_or(now);
+        Self { now, sure_until: (!zone.read().is_behind()).then_some(current_at) }
+    }
+
+    fn blamed<'a>(&self, troubles: &'a Troubles) -> Vec<(&'a Key, &'a LateMember)> {
+        late_members(troubles).filter(|(_, member)| Some(member.since) <= self.sure_until).collect()
+    }
+
+    fn age(&self, member: &LateMember) -> u64 {
+        (self.now - member.since).as_secs()
+    }
+
+    fn plane(&self, troubles: &Troubles) -> Plane {
+        let blamed = self.blamed(troubles);
+        let wrong = blamed.iter().filter(|(_, member)| member.stated.is_some()).count();
+        let empty =
+            troubles.iter().filter(|(_, trouble)| matches!(trouble, Trouble::NoReadyMember));
+        Plane {
+            namespace: troubles[0].0.namespace().into(),
+            wrong,
+            missing: blamed.len() - wrong,
+            age_seconds: blamed.iter().map(|(_, member)| self.age(member)).max(),
+            no_ready_member: empty.map(|(service, _)| service.name().into()).collect(),
+            members: Vec::new(),
+        }
+    }
+
+    fn members(&self, troubles: &Troubles) -> Vec<Member> {
+        let mut blamed = self.blamed(troubles);
+        blamed.sort_by_key(|(_, member)| member.since);
+        let oldest = blamed.into_iter().take(MEMBERS_PER_PLANE);
+        oldest
+            .map(|(service, member)| Member {
+                name: format!("{}.{}", member.host, service.name()),
+                controller: member.stated,
+                served: member.served,
+                age_seconds: self.age(member),
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,45 @@
+//! A status, as `/status` and `--output json` give it.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ops::explain::Watch;
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Status {
+    pub watches: Vec<Watch>,
+    /// Members that differ from the controller's slices while a watch of ours is late, so that
+    /// the controller may not be to blame.
+    pub unjudged_members: usize,
+    /// Those that have nothing but such members are neither healthy nor listed.
+    pub unjudged_planes: usize,
+    pub healthy_planes: usize,
+    /// Those that need attention, the worst first.
+    pub planes: Vec<Plane>,
+}
+
+/// A namespace with a Service that we serve.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Plane {
+    pub namespace: String,
+    /// Members for which the controller gives an address that it shouldn't.
+    pub wrong: usize,
+    /// Members that it lacks, or doesn't yet call ready.
+    pub missing: usize,
+    /// For how long this process has seen the oldest of either.
+    pub age_seconds: Option<u64>,
+    /// Headless Services, by name.
+    pub no_ready_member: Vec<String>,
+    /// The oldest few of the wrong and the missing, and only for the worst planes.
+    pub members: Vec<Member>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Member {
+    /// `HOST.SERVICE`.
+    pub name: String,
+    pub controller: Option<IpAddr>,
+    pub served: Option<IpAddr>,
+    pub age_seconds: u64,
+}

@@ -1,0 +1,68 @@
+//! A status for a terminal.
+
+use super::{DETAILED_PLANES, Plane, Status};
+use crate::ops::explain::render_watches;
+use crate::util::report::{Report, Tone};
+use crate::util::text::{age, joined, or_none};
+
+pub fn render(status: &Status, report: &mut Report) {
+    render_watches(&status.watches, report);
+    report.gap();
+    let late: Vec<&Plane> = status.planes.iter().filter(|p| p.age_seconds.is_some()).collect();
+    let empty: Vec<&Plane> =
+        status.planes.iter().filter(|p| !p.no_ready_member.is_empty()).collect();
+    let counts = format!(
+        "Planes: {} healthy, {} with a late controller, {} with no ready member",
+        status.healthy_planes,
+        late.len(),
+        empty.len()
+    );
+    let is_well = status.planes.is_empty() && status.unjudged_members == 0;
+    report.line(if is_well { Tone::Good } else { Tone::Heading }, &counts);
+    if status.unjudged_members > 0 {
+        let note = format!(
+            "Members not judged, since a watch of ours is late and the controller may not be: {}",
+            status.unjudged_members
+        );
+        report.line(Tone::Warning, &note);
+    }
+    section(report, &["NAMESPACE", "MEMBER", "CONTROLLER", "SERVED", "FOR"], &late, late_rows);
+    section(report, &["NAMESPACE", "NO READY MEMBER IN"], &empty, |plane| {
+        vec![(Tone::Bad, vec![plane.namespace.clone(), joined(&plane.no_ready_member)])]
+    });
+}
+
+type Rows = Vec<(Tone, Vec<String>)>;
+
+fn section(report: &mut Report, head: &[&str], planes: &[&Plane], rows: fn(&Plane) -> Rows) {
+    if planes.is_empty() {
+        return;
+    }
+    report.gap();
+    report.table_under(head, planes.iter().take(DETAILED_PLANES).flat_map(|plane| rows(plane)));
+    if planes.len() > DETAILED_PLANES {
+        let more = planes.len() - DETAILED_PLANES;
+        report.line(Tone::Plain, &format!("and {more} more planes; --output json lists them all"));
+    }
+}
+
+fn late_rows(plane: &Plane) -> Rows {
+    let mut rows = Rows::new();
+    for member in &plane.members {
+        let cells = vec![
+            plane.namespace.clone(),
+            member.name.clone(),
+            member.controller.map_or("missing".into(), |address| address.to_string()),
+            or_none(member.served),
+            age(member.age_seconds),
+        ];
+        rows.push((Tone::Warning, cells));
+    }
+    let more = (plane.wrong + plane.missing).saturating_sub(rows.len());
+    if more > 0 {
+        let mut cells = vec![plane.namespace.clone(), format!("and {more} more")];
+        cells.resize(5, String::new());
+        rows.push((Tone::Plain, cells));
+    }
+    rows
+}
