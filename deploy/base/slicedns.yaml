@@ -6,18 +6,19 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 spec:
   podSelector:
     matchLabels:
-      app.kubernetes.io/name: slicedns
+      app.kubernetes.io/name: "slicedns"
       app.kubernetes.io/instance: "slicedns"
   policyTypes: [Ingress]
+  # Ports by number, because OVN-Kubernetes reads a named port as every port.
   ingress:
     - ports:
-        - { port: dns, protocol: UDP }
-        - { port: dns-tcp, protocol: TCP }
+        - { port: 1053, protocol: UDP }
+        - { port: 1053, protocol: TCP }
       from:
         - namespaceSelector:
             matchExpressions:
@@ -27,7 +28,7 @@ spec:
               - kube-system
               - openshift-dns
     - ports:
-        - { port: admin, protocol: TCP }
+        - { port: 9153, protocol: TCP }
       from:
         - namespaceSelector:
             matchExpressions:
@@ -74,7 +75,7 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 spec:
   maxUnavailable: 1
@@ -82,7 +83,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: slicedns
+      app.kubernetes.io/name: "slicedns"
       app.kubernetes.io/instance: "slicedns"
 ---
 apiVersion: policy/v1
@@ -108,7 +109,7 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 ---
 apiVersion: v1
@@ -125,7 +126,7 @@ kind: ClusterRole
 metadata:
   name: slicedns
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 rules:
   - apiGroups: [""]
@@ -140,7 +141,7 @@ kind: ClusterRoleBinding
 metadata:
   name: slicedns
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -207,7 +208,7 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 spec:
   # No selector: the Deployment slicedns-selectorless writes the endpoints.
@@ -221,13 +222,13 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 spec:
   replicas: 3
   selector:
     matchLabels:
-      app.kubernetes.io/name: slicedns
+      app.kubernetes.io/name: "slicedns"
       app.kubernetes.io/instance: "slicedns"
   # Time for traffic to find a new replica before the next old one goes.
   minReadySeconds: 5
@@ -238,13 +239,11 @@ spec:
       maxSurge: 1
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: slicedns
-        app.kubernetes.io/instance: "slicedns"
       annotations:
-        # Going back to a Service with a selector drops this, and so replaces the Pods. That
-        # collects the slices that they own, which nothing would keep current any more.
         slicedns/service: selectorless
+      labels:
+        app.kubernetes.io/instance: slicedns
+        app.kubernetes.io/name: slicedns
     spec:
       serviceAccountName: "slicedns"
       priorityClassName: "system-cluster-critical"
@@ -267,7 +266,7 @@ spec:
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              app.kubernetes.io/name: slicedns
+              app.kubernetes.io/name: "slicedns"
               app.kubernetes.io/instance: "slicedns"
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
@@ -275,7 +274,7 @@ spec:
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              app.kubernetes.io/name: slicedns
+              app.kubernetes.io/name: "slicedns"
               app.kubernetes.io/instance: "slicedns"
       # An image from before backfill can't give the Service endpoints. With one, this stops the
       # rollout, and the old replicas keep theirs.
@@ -433,7 +432,7 @@ kind: FlowSchema
 metadata:
   name: slicedns
   labels:
-    app.kubernetes.io/name: slicedns
+    app.kubernetes.io/name: "slicedns"
     app.kubernetes.io/instance: "slicedns"
 spec:
   # The level of CoreDNS in kube-system. Without this, slicedns would queue in workload-low,

@@ -13,6 +13,7 @@
 pub mod cluster;
 pub mod coredns;
 pub mod dns;
+pub mod dns_relay;
 pub mod http_relay;
 pub mod objects;
 pub mod ports;

@@ -11,6 +11,15 @@ image:
 
 replicas: 3
 
+# Objects take the release's name. nameOverride is added to it, and replaces "slicedns" in the Pods'
+# app.kubernetes.io/name. fullnameOverride replaces it. Set them only at the first install.
+nameOverride: ""
+fullnameOverride: ""
+
+# For every Pod of the chart.
+podLabels: {}
+podAnnotations: {}
+
 # The Services to answer for, in any namespace: names, or prefixes ending in *. Empty is all.
 # These are HyperShift's two for etcd, and those of its shards.
 services: [etcd-discovery, etcd-discovery-*, etcd-client, etcd-client-*]
@@ -32,6 +41,10 @@ lameduck: 5
 
 # Stock CoreDNS servers of your own, as IP or IP:PORT, to relay other names to. The standby comes first.
 fallback: []
+
+# The cluster DNS's address, as IP or IP:PORT. Each replica keeps checking that it reaches slicedns,
+# and an alert says when it doesn't. Set it once the wiring is in place.
+canary: ""
 
 # A stock CoreDNS that slicedns relays other names to, and that answers when slicedns can't.
 # See docs/openshift.md.
@@ -69,6 +82,10 @@ service:
   # A small Deployment writes the Service's endpoints, so that they never wait for the
   # EndpointSlice controller. false gives a plain Service with a selector.
   selectorless: true
+  # These two are for the standby's Service too.
+  annotations: {}
+  # SingleStack, PreferDualStack or RequireDualStack. Empty is the cluster's default, SingleStack.
+  ipFamilyPolicy: ""
 
 # Writes the endpoints that the EndpointSlice controller is late with. See docs/backfill.md.
 # Its role can write every EndpointSlice in the cluster: read docs/chart.md first.
@@ -94,6 +111,7 @@ backfill:
 # The namespace must be at the privileged Pod Security level.
 hostNetwork:
   enabled: false
+  # OpenShift's nodes on AWS reach each other only on 9000-9999 and 30000-32767: use 9053 there.
   dnsPort: 1053
   adminPort: 9153
 
@@ -138,6 +156,8 @@ flowSchema:
 # Needs the Prometheus Operator's CRDs.
 podMonitor:
   enabled: false
+  # azmonitoring.coreos.com for Azure's managed Prometheus.
+  apiGroup: monitoring.coreos.com
   # For your Prometheus's podMonitorSelector.
   labels: {}
 

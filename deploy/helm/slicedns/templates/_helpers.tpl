@@ -1,6 +1,22 @@
+{{/* The Pods' app.kubernetes.io/name. The other parts add a suffix to it. */}}
+{{- define "slicedns.name" -}}
+{{ .Values.nameOverride | default "slicedns" }}
+{{- end }}
+
+{{/* The objects' name. The other parts add a suffix to it. */}}
+{{- define "slicedns.fullname" -}}
+{{- if .Values.fullnameOverride }}
+{{- .Values.fullnameOverride }}
+{{- else if contains (.Values.nameOverride | default "") .Release.Name }}
+{{- .Release.Name }}
+{{- else }}
+{{- printf "%s-%s" .Release.Name .Values.nameOverride }}
+{{- end }}
+{{- end }}
+
 {{/* The name and labels of an object in the release's namespace. */}}
 {{- define "slicedns.metadata" -}}
-name: {{ .Release.Name | quote }}
+name: {{ include "slicedns.fullname" . | quote }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "slicedns.labels" . | nindent 2 }}
@@ -8,17 +24,65 @@ labels:
 
 {{/* Also the selector, which can't change once it is installed. */}}
 {{- define "slicedns.labels" -}}
-app.kubernetes.io/name: slicedns
+app.kubernetes.io/name: {{ include "slicedns.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{/* No namespace or release has a colon in its name, so no two releases share this. */}}
 {{- define "slicedns.clusterName" -}}
-{{- if and (eq .Release.Namespace "slicedns") (eq .Release.Name "slicedns") -}}
+{{- if and (eq .Release.Namespace "slicedns") (eq (include "slicedns.fullname" .) "slicedns") -}}
 slicedns
 {{- else -}}
-slicedns:{{ .Release.Namespace }}:{{ .Release.Name }}
+slicedns:{{ .Release.Namespace }}:{{ include "slicedns.fullname" . }}
 {{- end -}}
+{{- end }}
+
+{{/*
+A Pod template's metadata. Takes `root`, and the Pod's own `labels` and `annotations`, which the
+values can add to but not change.
+*/}}
+{{- define "slicedns.podMetadata" -}}
+{{- $metadata := dict }}
+{{- range $field, $value := dict "labels" "podLabels" "annotations" "podAnnotations" }}
+{{- $own := index $ $field | default dict }}
+{{- $added := index $.root.Values $value | default dict }}
+{{- range $key, $_ := $own }}
+{{- if hasKey $added $key }}
+{{- fail (printf "the chart sets %s itself: take it out of %s" $key $value) }}
+{{- end }}
+{{- end }}
+{{- with merge (dict) $own $added }}
+{{- $_ := set $metadata $field . }}
+{{- end }}
+{{- end }}
+{{- toYaml $metadata }}
+{{- end }}
+
+{{/*
+A regular expression for the Pods of the Deployment with this name. They are NAME-HASH-RANDOM, with
+a hash of up to 10 characters, and what comes before RANDOM is cut to 58.
+*/}}
+{{- define "slicedns.podPattern" -}}
+{{- if le (len .) 46 -}}
+{{ . }}-[^-]+-[^-]+
+{{- else -}}
+{{ printf "%s-" . | trunc 58 }}[^-]+(-[^-]+)?
+{{- end }}
+{{- end }}
+
+{{/* The ports that a replica listens on, as JSON. */}}
+{{- define "slicedns.ports" -}}
+{{- $host := .Values.hostNetwork }}
+{{- $dns := ternary $host.dnsPort 1053 $host.enabled | int }}
+{{- $admin := ternary $host.adminPort 9153 $host.enabled | int }}
+{{- if eq $dns $admin }}
+{{- fail "hostNetwork.dnsPort and hostNetwork.adminPort must differ" }}
+{{- end }}
+{{- toJson (dict "dns" $dns "admin" $admin) }}
+{{- end }}
+
+{{- define "slicedns.podMonitorApi" -}}
+{{ .Values.podMonitor.apiGroup | default "monitoring.coreos.com" }}/v1
 {{- end }}
 
 {{/* The fields that every container of the slicedns image has. */}}

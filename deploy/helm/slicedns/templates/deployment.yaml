@@ -1,10 +1,15 @@
 {{- $standby := include "standby.values" . | fromJson }}
 {{- $host := .Values.hostNetwork }}
-{{- $dnsPort := ternary $host.dnsPort 1053 $host.enabled | int }}
-{{- $adminPort := ternary $host.adminPort 9153 $host.enabled | int }}
-{{- if eq $dnsPort $adminPort }}
-{{- fail "hostNetwork.dnsPort and hostNetwork.adminPort must differ" }}
-{{- end -}}
+{{- $ports := include "slicedns.ports" . | fromJson }}
+{{- $annotations := dict }}
+{{- if include "selectorless.enabled" . }}
+{{- /*
+Going back to a Service with a selector drops this, and so replaces the Pods. That collects the
+slices that they own, which nothing would keep current any more.
+*/}}
+{{- $_ := set $annotations "slicedns/service" "selectorless" }}
+{{- end }}
+{{- $labels := include "slicedns.labels" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,16 +34,9 @@ spec:
       {{- end }}
   template:
     metadata:
-      labels:
-        {{- include "slicedns.labels" . | nindent 8 }}
-      {{- if include "selectorless.enabled" . }}
-      annotations:
-        # Going back to a Service with a selector drops this, and so replaces the Pods. That
-        # collects the slices that they own, which nothing would keep current any more.
-        slicedns/service: selectorless
-      {{- end }}
+      {{- include "slicedns.podMetadata" (dict "root" . "labels" $labels "annotations" $annotations) | nindent 6 }}
     spec:
-      serviceAccountName: {{ .Release.Name | quote }}
+      serviceAccountName: {{ include "slicedns.fullname" . | quote }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -101,8 +99,8 @@ spec:
           {{- include "slicedns.containerSettings" . | nindent 10 }}
           args:
             - serve
-            - "--listen=[::]:{{ $dnsPort }}"
-            - "--admin-listen=[::]:{{ $adminPort }}"
+            - "--listen=[::]:{{ $ports.dns }}"
+            - "--admin-listen=[::]:{{ $ports.admin }}"
             - "--zone={{ .Values.zone }}"
             {{- range .Values.services }}
             - "--service={{ . }}"
@@ -118,15 +116,18 @@ spec:
             {{- range .Values.fallback }}
             - "--fallback={{ . }}"
             {{- end }}
+            {{- with .Values.canary }}
+            - "--canary={{ . }}"
+            {{- end }}
             - "--workers={{ int .Values.workers }}"
             - "--lameduck={{ int .Values.lameduck }}s"
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
-            - { name: dns, containerPort: {{ $dnsPort }}, protocol: UDP }
-            - { name: dns-tcp, containerPort: {{ $dnsPort }}, protocol: TCP }
-            - { name: admin, containerPort: {{ $adminPort }}, protocol: TCP }
+            - { name: dns, containerPort: {{ $ports.dns }}, protocol: UDP }
+            - { name: dns-tcp, containerPort: {{ $ports.dns }}, protocol: TCP }
+            - { name: admin, containerPort: {{ $ports.admin }}, protocol: TCP }
           # Not /readyz: a restart doesn't help a replica that is waiting for the API server.
           startupProbe:
             httpGet: { path: /healthz, port: admin }

@@ -24,7 +24,7 @@ spec:
     - subjects:
         - kind: ServiceAccount
           serviceAccount:
-            name: {{ .Release.Name | quote }}
+            name: {{ include "slicedns.fullname" . | quote }}
             namespace: {{ .Release.Namespace | quote }}
       resourceRules:
         - apiGroups: ["", discovery.k8s.io]

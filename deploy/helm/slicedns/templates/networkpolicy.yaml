@@ -1,4 +1,5 @@
-{{- if .Values.networkPolicy.enabled -}}
+{{- if .Values.networkPolicy.enabled }}
+{{- $ports := include "slicedns.ports" . | fromJson -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -8,18 +9,19 @@ spec:
     matchLabels:
       {{- include "slicedns.labels" . | nindent 6 }}
   policyTypes: [Ingress]
+  # Ports by number, because OVN-Kubernetes reads a named port as every port.
   {{- /* A rule with an empty `from` would admit everyone, so it is left out. */}}
   ingress:
     {{- with .Values.networkPolicy.dnsFrom }}
     - ports:
-        - { port: dns, protocol: UDP }
-        - { port: dns-tcp, protocol: TCP }
+        - { port: {{ $ports.dns }}, protocol: UDP }
+        - { port: {{ $ports.dns }}, protocol: TCP }
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}
     {{- with .Values.networkPolicy.adminFrom }}
     - ports:
-        - { port: admin, protocol: TCP }
+        - { port: {{ $ports.admin }}, protocol: TCP }
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}

@@ -1,5 +1,5 @@
 {{- if .Values.podMonitor.enabled -}}
-apiVersion: monitoring.coreos.com/v1
+apiVersion: {{ include "slicedns.podMonitorApi" $ }}
 kind: PodMonitor
 metadata:
   {{- include "slicedns.metadata" . | nindent 2 }}

@@ -1,5 +1,5 @@
 {{- if .Values.alerts.enabled -}}
-{{- $ours := printf "namespace=%q, pod=~\"%s-[^-]+-[^-]+\"" .Release.Namespace .Release.Name -}}
+{{- $ours := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (include "slicedns.fullname" .)) -}}
 {{- $manual := .Values.alerts.runbookUrl -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -60,10 +60,20 @@ spec:
             summary: A replica has no fallback server to relay other names to.
             runbook_url: {{ printf "%s#no-fallback-is-usable" $manual | quote }}
         {{- end }}
+        {{- if .Values.canary }}
+        # For each replica, since one that asks a sound DNS Pod would hide one that doesn't.
+        - alert: SlicednsBypassed
+          expr: max by (namespace, pod) (slicedns_canary_reached{ {{- $ours -}} }) == 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: The cluster's DNS doesn't reach slicedns, so etcd's names get stock answers.
+            runbook_url: {{ printf "%s#the-clusters-dns-bypasses-slicedns" $manual | quote }}
+        {{- end }}
         {{- range include "writers" . | fromJsonArray }}
         {{- $isBackfill := eq .component "backfill" }}
         - alert: {{ ternary "SlicednsBackfillInactive" "SlicednsSelectorlessInactive" $isBackfill }}
-          expr: (max(slicedns_backfill_active{namespace={{ quote .namespace }}, pod=~"{{ .name }}-.+"}) or vector(0)) == 0
+          expr: (max(slicedns_backfill_active{namespace={{ quote .namespace }}, pod=~{{ include "slicedns.podPattern" .name | quote }}}) or vector(0)) == 0
           for: 5m
           labels: { severity: {{ ternary "warning" "critical" $isBackfill }}, namespace: {{ quote .namespace }} }
           annotations:

@@ -29,5 +29,5 @@ roleRef:
   name: {{ include "slicedns.clusterName" . }}
 subjects:
   - kind: ServiceAccount
-    name: {{ .Release.Name | quote }}
+    name: {{ include "slicedns.fullname" . | quote }}
     namespace: {{ .Release.Namespace | quote }}

@@ -17,6 +17,8 @@ tests:
       - { series: 'slicedns_serving{namespace="dns", pod="slicedns-a-sound"}', values: 1x15 }
       - { series: 'slicedns_fallback_usable{namespace="dns", pod="slicedns-a-sick"}', values: 1 1 1 0x12 }
       - { series: 'slicedns_fallback_usable{namespace="dns", pod="slicedns-a-sound"}', values: 1x15 }
+      - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-sick"}', values: 1 1 1 0x12 }
+      - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-sound"}', values: 1x9 0 0 0 1x2 }
       - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-backfill-a-1"}', values: 1 1 1 0x12 }
       - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-backfill-a-2"}', values: 0x15 }
       - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-selectorless-a-1"}', values: 1x15 }
@@ -32,6 +34,7 @@ tests:
           - { value: 1, labels: '{alertname="SlicednsDroppingQueries", severity="warning", namespace="dns", pod="slicedns-a-sick"}' }
           - { value: 1, labels: '{alertname="SlicednsTooFewReplicas", severity="critical", namespace="dns"}' }
           - { value: 1, labels: '{alertname="SlicednsNoUsableFallback", severity="critical", namespace="dns", pod="slicedns-a-sick"}' }
+          - { value: 1, labels: '{alertname="SlicednsBypassed", severity="warning", namespace="dns", pod="slicedns-a-sick"}' }
           - { value: 1, labels: '{alertname="SlicednsBackfillInactive", severity="warning", namespace="dns"}' }
 
   # Two of three replicas are enough.

@@ -2,7 +2,9 @@
 
 mod backfill;
 mod flow_schema;
+mod gitops;
 mod installed;
+mod manual;
 mod monitoring;
 mod openshift;
 mod release;

@@ -11,10 +11,13 @@ use super::{chart, object, output};
 use crate::docs::{anchors, words};
 use crate::support::cluster::Cluster;
 use crate::support::slicedns::{self, Slicedns};
-use crate::support::{programs, shipped, wait};
+use crate::support::{ports, programs, shipped, wait};
+
+const CANARY: &str = r#"canary="192.0.2.10""#;
 
 fn rules() -> Value {
-    let settings = ["alerts.enabled=true", "backfill.enabled=true", r#"fallback=["192.0.2.1"]"#];
+    let settings =
+        ["alerts.enabled=true", "backfill.enabled=true", r#"fallback=["192.0.2.1"]"#, CANARY];
     object(&chart("dns", &settings), "PrometheusRule")["spec"].take()
 }
 
@@ -78,7 +81,8 @@ fn every_metric_in_a_rule_or_a_panel_is_in_a_real_scrape() {
     let mut backfill = slicedns::command();
     backfill.args(["backfill", "--dry-run", "--service=none", "--pod-selector=none"]);
     let backfill = spawn_writer(backfill.arg("--kubeconfig").arg(cluster.reader_kubeconfig()));
-    let scrape = Slicedns::watching(&cluster, &[]).get("/metrics").body
+    let canary = format!("--canary={}", ports::free());
+    let scrape = Slicedns::watching(&cluster, &[&canary]).get("/metrics").body
         + &backfill.await_status(wait::STARTUP, "/metrics", 200);
     let (scraped, rules) = (words(&scrape), rules());
     let alerts = items(&rules["groups"][0]["rules"])
@@ -99,8 +103,8 @@ fn every_metric_in_a_rule_or_a_panel_is_in_a_real_scrape() {
 #[ignore = "needs helm: run scripts/test"]
 fn a_part_that_is_off_has_no_alert() {
     let bare = chart("dns", &["alerts.enabled=true", "service.selectorless=false"]);
-    let full = with_standby("dns", &["alerts.enabled=true", "backfill.enabled=true"]);
-    for alert in ["NoUsableFallback", "BackfillInactive", "SelectorlessInactive"] {
+    let full = with_standby("dns", &["alerts.enabled=true", "backfill.enabled=true", CANARY]);
+    for alert in ["NoUsableFallback", "BackfillInactive", "SelectorlessInactive", "Bypassed"] {
         assert!(full.contains(alert) && !bare.contains(alert), "{alert}");
     }
 }

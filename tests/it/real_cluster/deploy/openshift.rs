@@ -1,6 +1,7 @@
 //! OpenShift's DNS with the printed patch, in front of the chart's slicedns and standby.
 
 use std::fs;
+use std::net::SocketAddr;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use serde_json::{Value, json};
@@ -65,9 +66,10 @@ fn one_entry_serves_every_plane_keeps_other_names_and_fails_open() {
     let before =
         json!({ "servers": [{ "name": "office", "zones": zones, "forwardPlugin": forward }] });
     let after = patched(&before, &replica, &standby);
-    let stock = start_openshift_dns(&cluster, &before, &node_resolver);
+    let stock = start_openshift_dns(ports::free(), &cluster, &before, &node_resolver);
     // One for each transport, or the second query would be answered from the first one's cache.
-    let wired = [(); 2].map(|()| start_openshift_dns(&cluster, &after, &node_resolver));
+    let wired =
+        [(); 2].map(|()| start_openshift_dns(ports::free(), &cluster, &after, &node_resolver));
     let clients = [wired[0].udp(), wired[1].tcp()];
 
     let (member, fresh) = member_of(1, &[2]);
@@ -159,8 +161,12 @@ fn patched(spec: &Value, replica: &Slicedns, standby: &CoreDns) -> Value {
 
 /// Runs what the DNS operator makes of a `spec`: a forwarding block for each entry of `servers`,
 /// and the stock block, all with one cache setting. Probes, metrics and logs are left out.
-fn start_openshift_dns(cluster: &Cluster, spec: &Value, node_resolver: &CoreDns) -> CoreDns {
-    let addr = ports::free();
+pub fn start_openshift_dns(
+    addr: SocketAddr,
+    cluster: &Cluster,
+    spec: &Value,
+    node_resolver: &CoreDns,
+) -> CoreDns {
     let port = addr.port();
     let seconds = |key, default| spec["cache"][key].as_str().unwrap_or(default).replace('s', "");
     let positive = seconds("positiveTTL", "900s");

@@ -48,7 +48,19 @@ fn the_grace_period_outlasts_the_drain() {
 #[ignore = "needs helm and kustomize: run scripts/test"]
 fn an_empty_list_of_peers_admits_nobody() {
     let policy = object(&chart("slicedns", &["networkPolicy.adminFrom=[]"]), "NetworkPolicy");
-    assert!(!policy["spec"]["ingress"].to_string().contains("admin"), "{policy}");
+    assert!(!policy["spec"]["ingress"].to_string().contains("9153"), "{policy}");
+}
+
+#[test]
+#[ignore = "needs helm and kustomize: run scripts/test"]
+fn the_network_policy_has_the_containers_ports_by_number() {
+    let host = r#"hostNetwork={"enabled":true,"dnsPort":9053,"adminPort":9253}"#;
+    for (settings, dns, admin) in [(&[][..], 1053, 9153), (&[host], 9053, 9253)] {
+        let rules = &object(&chart("slicedns", settings), "NetworkPolicy")["spec"]["ingress"];
+        let both = json!([{ "port": dns, "protocol": "UDP" }, { "port": dns, "protocol": "TCP" }]);
+        assert_eq!(rules[0]["ports"], both);
+        assert_eq!(rules[1]["ports"], json!([{ "port": admin, "protocol": "TCP" }]));
+    }
 }
 
 #[test]
@@ -75,6 +87,14 @@ fn a_bad_value_is_refused_by_name() {
         ("backfill.services=[]", "services"),
         (r#"backfill.podSelector="""#, "podSelector"),
         ("backfill.rate=0", "rate"),
+        (r#"canary="kube-dns""#, "canary"),
+        (r#"fullnameOverride="a.b""#, "fullnameOverride"),
+        (r#"nameOverride="DNS""#, "nameOverride"),
+        (r#"podLabels={"app.kubernetes.io/name":"dns"}"#, "podLabels"),
+        (r#"podAnnotations={"scrape":true}"#, "podAnnotations"),
+        (r#"service.ipFamilyPolicy="Dual""#, "ipFamilyPolicy"),
+        (r#"podMonitor.apiGroup="azure""#, "apiGroup"),
+        ("enabled=false", "condition"),
         ("hostNetwork.dnsPort=53", "dnsPort"),
         (r#"hostNetwork={"enabled":true,"dnsPort":9153}"#, "must differ"),
     ] {

@@ -151,6 +151,13 @@ fn the_standby_admits_slicedns_and_the_clusters_dns() {
     assert_eq!(named(&manifest, "NetworkPolicy", STANDBY)["spec"]["ingress"][0]["from"], peers);
 }
 
+fn keep_keys_of(released: &Value, values: &mut Value) {
+    if let Some(values) = values.as_object_mut() {
+        values.retain(|key, _| released.get(key).is_some());
+        values.iter_mut().for_each(|(key, value)| keep_keys_of(&released[key], value));
+    }
+}
+
 /// `helm upgrade --reuse-values` puts the old chart's values in place of the new chart's.
 #[test]
 #[ignore = "needs helm: run scripts/test"]
@@ -160,13 +167,15 @@ fn values_reused_from_a_chart_without_the_newer_keys_render_the_same() {
     let copy = folder.path().join("slicedns");
     let path = copy.join("values.yaml");
     let mut values: Value = serde_saphyr::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-    for key in ["standby", "fallback", "backfill"] {
-        values.as_object_mut().unwrap().remove(key).expect(key);
-    }
-    values["service"].as_object_mut().unwrap().remove("selectorless").unwrap();
+    let released = include_str!("chart-0.1.0/values.yaml");
+    keep_keys_of(&serde_saphyr::from_str(released).unwrap(), &mut values);
     fs::write(&path, values.to_string()).unwrap();
 
-    for settings in [&[][..], &ENABLED, &["backfill.enabled=true", "alerts.enabled=true"]] {
+    for settings in [
+        &[][..],
+        &ENABLED,
+        &["backfill.enabled=true", "alerts.enabled=true", "podMonitor.enabled=true"],
+    ] {
         let mut helm = programs::command("helm");
         helm.args(["template", "slicedns", "--kubeconfig=/dev/null", "--namespace=slicedns"]);
         helm.arg(&copy).args(settings.iter().map(|setting| format!("--set-json={setting}")));

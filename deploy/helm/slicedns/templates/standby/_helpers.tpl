@@ -18,7 +18,7 @@ leaves out what values.yaml gives, so the defaults that aren't empty are repeate
 {{- end }}
 
 {{- define "standby.name" -}}
-{{ .Release.Name }}-standby
+{{ include "slicedns.fullname" . }}-standby
 {{- end }}
 
 {{- define "standby.metadata" -}}
@@ -30,7 +30,7 @@ labels:
 
 {{/* The name differs from slicedns's, so that neither one's selectors take the other's Pods. */}}
 {{- define "standby.labels" -}}
-app.kubernetes.io/name: slicedns-standby
+app.kubernetes.io/name: {{ include "slicedns.name" . }}-standby
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 

@@ -18,11 +18,10 @@ spec:
       maxSurge: 1
   template:
     metadata:
-      labels:
-        {{- include "standby.labels" . | nindent 8 }}
-      annotations:
-        # A new Corefile replaces the Pods. A reload would answer SERVFAIL until it had synced again.
-        checksum/corefile: {{ include "standby.corefile" . | sha256sum | quote }}
+      {{- $labels := include "standby.labels" . | fromYaml }}
+      {{- /* A new Corefile replaces the Pods. A reload would answer SERVFAIL until it had synced again. */}}
+      {{- $annotations := dict "checksum/corefile" (include "standby.corefile" . | sha256sum) }}
+      {{- include "slicedns.podMetadata" (dict "root" . "labels" $labels "annotations" $annotations) | nindent 6 }}
     spec:
       serviceAccountName: {{ include "standby.name" . }}
       {{- with .Values.priorityClassName }}

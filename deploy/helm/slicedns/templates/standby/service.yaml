@@ -8,7 +8,14 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "standby.metadata" . | nindent 2 }}
+  {{- with .Values.service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
+  {{- with .Values.service.ipFamilyPolicy }}
+  ipFamilyPolicy: {{ . }}
+  {{- end }}
   clusterIP: {{ quote $address }}
   selector:
     {{- include "standby.labels" . | nindent 4 }}

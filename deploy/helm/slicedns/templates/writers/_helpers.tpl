@@ -33,6 +33,8 @@ so the defaults that aren't empty are repeated here.
 {{/* The writers that are on, as a JSON list. */}}
 {{- define "writers" -}}
 {{- $writers := list }}
+{{- $name := include "slicedns.name" . }}
+{{- $fullname := include "slicedns.fullname" . }}
 
 {{- $backfill := include "backfill.values" . | fromJson }}
 {{- if $backfill.enabled }}
@@ -54,8 +56,8 @@ so the defaults that aren't empty are repeated here.
 {{- $args := list
   "--selectorless"
   "--namespace=$(POD_NAMESPACE)"
-  (printf "--service=%s" .Release.Name)
-  (printf "--pod-selector=app.kubernetes.io/name=slicedns,app.kubernetes.io/instance=%s" .Release.Name)
+  (printf "--service=%s" $fullname)
+  (printf "--pod-selector=app.kubernetes.io/name=%s,app.kubernetes.io/instance=%s" $name .Release.Name)
 }}
 {{- $writers = append $writers (dict
   "component" "selectorless"
@@ -66,11 +68,11 @@ so the defaults that aren't empty are repeated here.
 {{- end }}
 
 {{- range $writers }}
-{{- $_ := set . "name" (printf "%s-%s" $.Release.Name .component) }}
+{{- $_ := set . "name" (printf "%s-%s" $fullname .component) }}
 {{- $_ := set . "namespace" $.Release.Namespace }}
 {{- /* The name differs from slicedns's, so that none of its selectors takes these Pods. */}}
 {{- $_ := set . "labels" (dict
-  "app.kubernetes.io/name" (printf "slicedns-%s" .component)
+  "app.kubernetes.io/name" (printf "%s-%s" $name .component)
   "app.kubernetes.io/instance" $.Release.Name
 ) }}
 {{- end }}

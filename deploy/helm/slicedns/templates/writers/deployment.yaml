@@ -16,8 +16,7 @@ spec:
       maxSurge: 1
   template:
     metadata:
-      labels:
-        {{- toYaml .labels | nindent 8 }}
+      {{- include "slicedns.podMetadata" (dict "root" $ "labels" .labels) | nindent 6 }}
     spec:
       serviceAccountName: {{ .name }}
       {{- include "writer.podSettings" $ | nindent 6 }}

@@ -1,7 +1,7 @@
 {{- if .Values.podMonitor.enabled }}
 {{- range include "writers" . | fromJsonArray }}
 ---
-apiVersion: monitoring.coreos.com/v1
+apiVersion: {{ include "slicedns.podMonitorApi" $ }}
 kind: PodMonitor
 metadata:
   {{- include "writer.metadata" . | nindent 2 }}

@@ -23,7 +23,7 @@ rules:
   # What the controller leaves behind when the Service loses its selector.
   - apiGroups: [""]
     resources: [endpoints]
-    resourceNames: [{{ $.Release.Name | quote }}]
+    resourceNames: [{{ include "slicedns.fullname" $ | quote }}]
     verbs: [get, delete]
   {{- end }}
 ---

@@ -3,7 +3,7 @@ Runs after the uninstall, when the replicas can no longer write their slices aga
 accounts are gone by then, so the hook brings its own.
 */}}
 {{- define "withdraw.labels" -}}
-app.kubernetes.io/name: slicedns-withdraw
+app.kubernetes.io/name: {{ include "slicedns.name" . }}-withdraw
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
@@ -16,7 +16,7 @@ annotations:
 {{- end }}
 
 {{- $backfill := include "backfill.values" . | fromJson }}
-{{- $name := printf "%s-withdraw" .Release.Name }}
+{{- $name := printf "%s-withdraw" (include "slicedns.fullname" .) }}
 {{- $clusterName := printf "%s:withdraw" (include "slicedns.clusterName" .) }}
 {{- if $backfill.enabled -}}
 apiVersion: v1
@@ -62,8 +62,7 @@ spec:
   backoffLimit: 3
   template:
     metadata:
-      labels:
-        {{- include "withdraw.labels" . | nindent 8 }}
+      {{- include "slicedns.podMetadata" (dict "root" . "labels" (include "withdraw.labels" . | fromYaml)) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
