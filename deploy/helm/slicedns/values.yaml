@@ -45,6 +45,8 @@ fallback: []
 # The cluster DNS's address, as IP or IP:PORT. Each replica keeps checking that it reaches slicedns,
 # and an alert says when it doesn't. Set it once the wiring is in place.
 canary: ""
+# SERVICE.NAMESPACE for it to ask below, if the wiring hands over only some namespaces.
+canaryName: ""
 
 # A stock CoreDNS that slicedns relays other names to, and that answers when slicedns can't.
 # See docs/openshift.md.

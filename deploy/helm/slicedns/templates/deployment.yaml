@@ -118,6 +118,9 @@ spec:
             {{- end }}
             {{- with .Values.canary }}
             - "--canary={{ . }}"
+            {{- with $.Values.canaryName }}
+            - "--canary-name={{ . }}"
+            {{- end }}
             {{- end }}
             - "--workers={{ int .Values.workers }}"
             - "--lameduck={{ int .Values.lameduck }}s"
