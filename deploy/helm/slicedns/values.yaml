@@ -46,6 +46,7 @@ fallback: []
 # and an alert says when it doesn't. Set it once the wiring is in place.
 canary: ""
 # SERVICE.NAMESPACE for it to ask below, if the wiring hands over only some namespaces.
+# It needs canary, and a Service that is in services.
 canaryName: ""
 
 # A stock CoreDNS that slicedns relays other names to, and that answers when slicedns can't.

@@ -24,7 +24,7 @@ pub struct VerifyArgs {
     #[arg(long, value_name = "PATTERN", num_args = 1.., value_delimiter = ',')]
     service: Vec<ServicePattern>,
 
-    /// The namespaces that must be routed, as for wiring [default: the first that has a member]
+    /// The namespaces that must be routed, as for wiring [default: all that have a member]
     #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',', value_parser = values::namespace)]
     namespace: Vec<String>,
 
@@ -40,7 +40,7 @@ pub struct VerifyArgs {
 pub async fn run(args: VerifyArgs) -> Result<Option<String>> {
     let verifier = Verifier {
         against: args.against,
-        plan: Plan::make(args.admin, &args.service, &args.namespace).await?,
+        plan: Plan::make(args.admin, &args.service, &args.namespace, args.require_reverse).await?,
         expects_every_namespace: args.namespace.is_empty(),
         requires_reverse: args.require_reverse,
     };

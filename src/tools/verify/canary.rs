@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::probe::{self, MADE_UP_NAMESPACE};
+use super::probe::{self, MADE_UP_NAMESPACE, MissKind};
 use crate::dns::wire::Transport;
 use crate::model::scope::Scope;
 use crate::ops::metrics::Metrics;
 
 const PAUSE: Duration = Duration::from_secs(5);
+/// Over each transport. Fewer than `verify` asks, since the alert averages over many checks.
+const QUESTIONS: usize = 8;
 /// The Service that every printed wiring routes, unless it was given others.
 const USUAL_SERVICE: &str = "etcd-discovery";
 
@@ -53,11 +55,18 @@ impl Canary {
     }
 
     async fn check(&self) -> Result<(), String> {
+        let mut misses = Vec::new();
         for transport in [Transport::Udp, Transport::Tcp] {
-            probe::replica(self.against, &self.parent, transport).await.map_err(|miss| {
-                format!("over {} ({}); likely {}", transport.label(), miss.seen, miss.cause)
-            })?;
+            let result = probe::replica(self.against, &self.parent, transport, QUESTIONS).await;
+            misses.extend(result.err().map(|miss| (transport.label(), miss)));
         }
-        Ok(())
+        // If only some Pods bypass, all of one transport's questions can go to those by chance.
+        let partial = misses.iter().find(|(_, miss)| miss.kind == MissKind::Partial);
+        match partial.or(misses.first()) {
+            Some((over, miss)) => {
+                Err(format!("over {over} ({}); likely {}", miss.seen, miss.cause))
+            }
+            None => Ok(()),
+        }
     }
 }

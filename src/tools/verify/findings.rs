@@ -11,6 +11,8 @@ use crate::util::report::Report;
 pub struct Findings {
     against: SocketAddr,
     reached: bool,
+    /// Real namespaces that the wiring leaves out, while it routes others.
+    unrouted: Vec<String>,
     checks: Vec<Check>,
 }
 
@@ -22,6 +24,9 @@ pub struct Check {
     pub result: Grade,
     pub seen: String,
     pub cause: Option<&'static str>,
+    /// Some of its questions reached slicedns, and some didn't.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -33,30 +38,55 @@ pub enum Grade {
 }
 
 impl Check {
+    /// A warning that this part was left out.
+    pub fn skipped(part: &'static str, seen: String, cause: &'static str) -> Self {
+        Self {
+            part,
+            name: "-".into(),
+            transport: "-",
+            result: Grade::Warning,
+            seen,
+            cause: Some(cause),
+            is_partial: false,
+        }
+    }
+
     pub fn is_ok(&self) -> bool {
         self.result == Grade::Ok
     }
 
-    /// For a caller that knows better what a miss means.
+    /// Whether at least one DNS Pod routes the name.
+    pub fn is_routed(&self) -> bool {
+        self.is_ok() || self.is_partial
+    }
+
+    /// For a caller that knows better what a miss means. A partial one keeps its own cause.
     pub fn if_missed(&mut self, result: Grade, cause: &'static str) {
+        if !self.is_routed() {
+            self.cause = Some(cause);
+        }
         if !self.is_ok() {
             self.result = result;
-            self.cause = Some(cause);
         }
     }
 }
 
 impl Findings {
-    pub(super) fn new(against: SocketAddr, checks: Vec<Check>) -> Self {
-        Self { against, reached: checks.iter().all(|check| check.result != Grade::Failed), checks }
+    pub(super) fn new(against: SocketAddr, checks: Vec<Check>, unrouted: Vec<String>) -> Self {
+        let reached = checks.iter().all(|check| check.result != Grade::Failed);
+        Self { against, reached, unrouted, checks }
     }
 
-    /// The first part that failed, and why.
+    /// The unrouted namespaces, or else the first part that failed, and why.
     pub fn failure(&self) -> Option<String> {
         let Check { name, transport, cause, .. } =
             self.checks.iter().find(|check| check.result == Grade::Failed)?;
+        let what = match self.unrouted.as_slice() {
+            [] => format!("for {name} over {transport}"),
+            namespaces => format!("in {}", namespaces.join(", ")),
+        };
         Some(format!(
-            "{} bypasses slicedns for {name} over {transport}; likely {}",
+            "{} bypasses slicedns {what}; likely {}",
             self.against,
             cause.unwrap_or_default()
         ))
@@ -67,7 +97,7 @@ impl Findings {
         let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
         let _ = writeln!(text, "RESULT   PART     OVER  {:width$}  SEEN", "NAME");
         let mut causes = Vec::new();
-        for Check { part, name, transport, result, seen, cause } in &self.checks {
+        for Check { part, name, transport, result, seen, cause, .. } in &self.checks {
             let result = format!("{result:?}").to_lowercase();
             let _ = writeln!(text, "{result:7}  {part:7}  {transport:4}  {name:width$}  {seen}");
             let line = cause.map(|cause| format!("{result}: {cause}."));

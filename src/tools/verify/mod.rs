@@ -19,17 +19,24 @@ use crate::dns::wire::Transport;
 use crate::util::text::printable;
 use findings::{Check, Grade};
 use plan::Member;
-use probe::MADE_UP_NAMESPACE;
+use probe::{MADE_UP_NAMESPACE, MissKind};
 
 pub use canary::Canary;
 pub use findings::Findings;
 pub use plan::Plan;
 
 const TRANSPORTS: [Transport; 2] = [Transport::Udp, Transport::Tcp];
+/// For each marker and transport, so that they spread over the cluster's DNS Pods.
+const QUESTIONS: usize = 16;
+/// How many more namespaces are asked, once the wiring seems limited to some.
+const MAX_OTHER_NAMESPACES: usize = 64;
 
 const ONE_TRANSPORT: &str = "only one of UDP and TCP gets through: check the protocols in slicedns's NetworkPolicy and Service";
 const SOME_NAMES: &str = "the wiring routes other names, but not this Service in this namespace: print it again with them, or name what it routes with --service and --namespace";
-const SOME_NAMESPACES: &str = "the wiring is limited to some namespaces, so a new control plane bypasses slicedns: name the routed ones with --namespace";
+const SOME_NAMESPACES: &str = "the wiring is limited to some namespaces, so a new control plane bypasses slicedns: print it again without --namespace, or, if the limit is meant, give verify the same --namespace";
+const UNROUTED: &str = "the wiring is limited to other namespaces: print it again without --namespace, or, if the limit is meant, give verify the same --namespace";
+const TOO_MANY: &str = "there are too many namespaces to ask them all: name those that must be routed with --namespace";
+const NO_MEMBER: &str = "these Services have no member in these namespaces, so no real address was compared: check --namespace and --service";
 const NO_SHARDS: &str =
     "shards aren't routed, as with any wiring by suffix: name each one in the wiring";
 const NO_REVERSE: &str = "the reverse zones aren't wired: print the wiring with --pod-cidr, which in a view needs CoreDNS 1.11.4";
@@ -46,24 +53,86 @@ pub struct Verifier {
 impl Verifier {
     pub async fn run(&self) -> Result<Findings> {
         self.ensure_it_answers().await?;
-        let Plan { services, namespaces, members, .. } = &self.plan;
+        let mut checks = self.required_markers().await;
+        let mut unrouted = Vec::new();
+        if self.expects_every_namespace {
+            unrouted = self.survey_namespaces(&mut checks).await;
+        }
+        if checks.iter().all(|check| check.result != Grade::Failed) {
+            checks.extend(self.made_up_shards().await);
+            let members = self.plan.members.iter().map(|member| self.member(member));
+            checks.extend(join_all(members).await.concat());
+            if let Some(member) = &self.plan.reverse_stand_in {
+                checks.extend(self.reverse(member).await);
+            }
+        }
+        if self.plan.members.is_empty() {
+            checks.push(Check::skipped("member", "no member was checked".into(), NO_MEMBER));
+        }
+        Ok(Findings::new(self.against, checks, unrouted))
+    }
+
+    async fn required_markers(&self) -> Vec<Check> {
+        let Plan { services, namespaces, .. } = &self.plan;
         let names = namespaces.iter().flat_map(|namespace| {
             services.iter().map(move |service| self.plan.full_name(service, namespace))
         });
         let mut checks = join_all(names.map(|name| self.marker(name))).await.concat();
-        if checks.iter().any(Check::is_ok) {
+        if checks.iter().any(Check::is_routed) {
             // The wiring is there and slicedns is up, which rules out the usual causes.
             for pair in checks.chunks_mut(TRANSPORTS.len()) {
-                let cause = if pair.iter().any(Check::is_ok) { ONE_TRANSPORT } else { SOME_NAMES };
+                let is_routed = pair.iter().any(Check::is_routed);
+                let cause = if is_routed { ONE_TRANSPORT } else { SOME_NAMES };
                 pair.iter_mut().for_each(|check| check.if_missed(Grade::Failed, cause));
             }
         }
-        if checks.iter().all(Check::is_ok) {
-            checks.extend(self.made_up_names().await);
-            checks
-                .extend(join_all(members.iter().map(|member| self.member(member))).await.concat());
+        checks
+    }
+
+    /// Finds out whether the wiring is limited to some namespaces, and returns the real ones that
+    /// it leaves out. `checks` has the first namespace's markers, and gains the others'.
+    async fn survey_namespaces(&self, checks: &mut Vec<Check>) -> Vec<String> {
+        let Plan { namespaces, other_namespaces, .. } = &self.plan;
+        let is_first_routed = checks.iter().any(Check::is_routed);
+        if is_first_routed {
+            // A miss in a routed namespace has some other cause, which would spoil the survey.
+            if !checks.iter().all(Check::is_ok) || namespaces[0] == MADE_UP_NAMESPACE {
+                return Vec::new();
+            }
+            let mut made_up = self.namespace_marker(MADE_UP_NAMESPACE).await;
+            made_up.if_missed(Grade::Warning, SOME_NAMESPACES);
+            let is_all_routed = made_up.is_ok();
+            checks.push(made_up);
+            if is_all_routed {
+                return Vec::new();
+            }
         }
-        Ok(Findings::new(self.against, checks))
+
+        let step = other_namespaces.len().div_ceil(MAX_OTHER_NAMESPACES).max(1);
+        let asked: Vec<_> = other_namespaces.iter().step_by(step).collect();
+        let others = join_all(asked.iter().map(|name| self.namespace_marker(name))).await;
+        if !is_first_routed && !others.iter().any(Check::is_routed) {
+            // Nothing is routed, and the first namespace's checks already say why.
+            return Vec::new();
+        }
+
+        let mut unrouted = if is_first_routed { Vec::new() } else { namespaces.clone() };
+        let missed = asked.iter().zip(&others).filter(|(_, check)| !check.is_routed());
+        unrouted.extend(missed.map(|(namespace, _)| printable(namespace)));
+        checks.extend(others);
+        for check in checks.iter_mut().filter(|check| check.result == Grade::Failed) {
+            check.if_missed(Grade::Failed, UNROUTED);
+        }
+        if asked.len() < other_namespaces.len() {
+            let seen = format!("{} namespaces weren't asked", other_namespaces.len() - asked.len());
+            checks.push(Check::skipped("marker", seen, TOO_MANY));
+        }
+        unrouted
+    }
+
+    async fn namespace_marker(&self, namespace: &str) -> Check {
+        let name = self.plan.full_name(&self.plan.services[0], namespace);
+        self.marker_over(Transport::Udp, &name).await
     }
 
     /// Any reply will do. No wiring routes this name, so a hung slicedns doesn't hold it up.
@@ -89,7 +158,9 @@ impl Verifier {
     }
 
     async fn marker_over(&self, transport: Transport, parent: &str) -> Check {
-        let (result, seen, cause) = match probe::replica(self.against, parent, transport).await {
+        let found = probe::replica(self.against, parent, transport, QUESTIONS).await;
+        let is_partial = found.as_ref().is_err_and(|miss| miss.kind == MissKind::Partial);
+        let (result, seen, cause) = match found {
             Ok(replica) => (Grade::Ok, format!("answered by {replica}"), None),
             Err(miss) => (Grade::Failed, miss.seen, Some(miss.cause)),
         };
@@ -100,25 +171,17 @@ impl Verifier {
             result,
             seen,
             cause,
+            is_partial,
         }
     }
 
-    /// Names that a sound wiring may leave out.
-    async fn made_up_names(&self) -> Vec<Check> {
-        let Plan { services, namespaces, shards, .. } = &self.plan;
-        let mut names = Vec::new();
-        if let (Some(service), Some(namespace)) = (services.first(), namespaces.first()) {
-            names.extend(
-                shards.iter().map(|shard| (self.plan.full_name(shard, namespace), NO_SHARDS)),
-            );
-            if self.expects_every_namespace && namespace != MADE_UP_NAMESPACE {
-                names.push((self.plan.full_name(service, MADE_UP_NAMESPACE), SOME_NAMESPACES));
-            }
-        }
+    /// A sound wiring may leave these out.
+    async fn made_up_shards(&self) -> Vec<Check> {
         let mut checks = Vec::new();
-        for (name, cause) in names {
+        for shard in &self.plan.shards {
+            let name = self.plan.full_name(shard, &self.plan.namespaces[0]);
             let mut check = self.marker_over(Transport::Udp, &name).await;
-            check.if_missed(Grade::Warning, cause);
+            check.if_missed(Grade::Warning, NO_SHARDS);
             checks.push(check);
         }
         checks
@@ -127,8 +190,12 @@ impl Verifier {
     async fn member(&self, member: &Member) -> Vec<Check> {
         let qtype = if member.address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
         let checks = self.compare("member", &member.name, qtype, &member.addresses).await;
-        if member.pointers.records.is_empty() {
-            return checks;
+        [checks, self.reverse(member).await].concat()
+    }
+
+    async fn reverse(&self, member: &Member) -> Vec<Check> {
+        if !member.has_pointer() {
+            return Vec::new();
         }
         let reverse_name = Name::from(member.address).to_ascii().trim_end_matches('.').to_owned();
         let (mut pointers, mut markers) = join(
@@ -144,7 +211,7 @@ impl Verifier {
             let grade = if self.requires_reverse { Grade::Failed } else { Grade::Warning };
             marker.if_missed(grade, NO_REVERSE);
         }
-        [checks, markers, pointers].concat()
+        [markers, pointers].concat()
     }
 
     /// A difference is only a warning: a cached answer is no bypass.
@@ -171,6 +238,7 @@ impl Verifier {
                 result: if agrees { Grade::Ok } else { Grade::Warning },
                 seen: printable(&seen),
                 cause: (!agrees).then_some(A_CACHE),
+                is_partial: false,
             }
         };
         join_all(TRANSPORTS.map(over)).await

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::probe::{MADE_UP_NAMESPACE, sample};
 use crate::dns::client::Reply;
@@ -17,12 +17,16 @@ const MAX_FOUND: usize = 16;
 
 pub struct Plan {
     pub zone: String,
-    /// These must be routed, in each of `namespaces`.
+    /// These must be routed, in each of `namespaces`. Neither list is empty.
     pub services: Vec<String>,
     pub namespaces: Vec<String>,
+    /// The other namespaces that have a member.
+    pub other_namespaces: Vec<String>,
     /// Made-up shards, which are served but which a wiring by suffix can't route.
     pub shards: Vec<String>,
     pub members: Vec<Member>,
+    /// Stands in for the reverse lookup, when that is required and none of `members` has a PTR.
+    pub reverse_stand_in: Option<Member>,
 }
 
 /// A real member, with slicedns's own answers.
@@ -31,6 +35,12 @@ pub struct Member {
     pub address: IpAddr,
     pub addresses: Reply,
     pub pointers: Reply,
+}
+
+impl Member {
+    pub fn has_pointer(&self) -> bool {
+        !self.pointers.records.is_empty()
+    }
 }
 
 /// A name in the zone that has an address.
@@ -46,14 +56,17 @@ impl Plan {
         admin: SocketAddr,
         patterns: &[ServicePattern],
         namespaces: &[String],
+        requires_reverse: bool,
     ) -> Result<Self> {
         let (zone, held) = held_names(admin).await?;
         let mut plan = Self {
             zone,
             services: patterns.iter().map(sample).collect(),
             namespaces: namespaces.to_vec(),
+            other_namespaces: Vec::new(),
             shards: Vec::new(),
             members: Vec::new(),
+            reverse_stand_in: None,
         };
         for (pattern, service) in patterns.iter().zip(&plan.services) {
             ensure!(
@@ -75,6 +88,11 @@ impl Plan {
             let real = members.first().map(|member| member.namespace.as_str());
             plan.namespaces.push(real.unwrap_or(MADE_UP_NAMESPACE).into());
         }
+        let mut others: Vec<_> = members.iter().map(|member| member.namespace.clone()).collect();
+        others.dedup();
+        others.retain(|namespace| !plan.namespaces.contains(namespace));
+        plan.other_namespaces = others;
+
         for namespace in &plan.namespaces {
             for name in members.iter().filter(|name| name.namespace == *namespace).take(MAX_FOUND) {
                 if let Some(member) = answered(admin, name, &plan.zone).await? {
@@ -82,6 +100,9 @@ impl Plan {
                     break;
                 }
             }
+        }
+        if requires_reverse && !plan.members.iter().any(Member::has_pointer) {
+            plan.reverse_stand_in = Some(any_with_pointer(admin, &held, &plan.zone).await?);
         }
         Ok(plan)
     }
@@ -139,6 +160,18 @@ async fn held_names(admin: SocketAddr) -> Result<(String, BTreeSet<Held>)> {
         page = client::names(admin, Some(after)).await?;
     }
     Ok((zone, held))
+}
+
+/// Reverse lookups aren't routed by namespace or Service, so any member will do.
+async fn any_with_pointer(admin: SocketAddr, held: &BTreeSet<Held>, zone: &str) -> Result<Member> {
+    for name in held {
+        if let Some(member) = answered(admin, name, zone).await?.filter(Member::has_pointer) {
+            return Ok(member);
+        }
+    }
+    bail!(
+        "slicedns holds no member with a PTR, so reverse lookups can't be checked; try again when there is one, or leave out --require-reverse"
+    )
 }
 
 /// `None` if slicedns gives this member no address.

@@ -1,4 +1,4 @@
-//! One question for the marker, and what its reply says of the way to slicedns.
+//! Asks for the marker, and tells what the replies say of the way to slicedns.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -16,6 +16,8 @@ use crate::util::text::printable;
 const PATIENCE: Duration = Duration::from_secs(6);
 /// CoreDNS waits for 2 s before it gives up on a silent upstream, or 1 s for a connection.
 const SLOW: Duration = Duration::from_millis(900);
+
+const SOME_PODS: &str = "some DNS Pods bypass slicedns: they haven't reloaded, have another Corefile, or can't reach it. Verify against each Pod's own address";
 
 /// For a check that needs no real namespace.
 pub const MADE_UP_NAMESPACE: &str = "slicedns-check";
@@ -38,23 +40,57 @@ pub async fn ask(
     Ok(Reply::of(&client::ask_over(transport, server, &name, qtype, PATIENCE).await?))
 }
 
-/// Why a marker didn't come back.
+/// Why a marker didn't come back every time.
 pub struct Miss {
     pub seen: String,
     pub cause: &'static str,
+    pub kind: MissKind,
 }
 
-/// The replica that answers for the marker below `parent`. It asks twice before it gives up,
-/// since a packet can be lost, and a forwarder can fall back once while a replica stops.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MissKind {
+    /// Some other reply came at once.
+    Prompt,
+    /// It came late, or not at all.
+    Slow,
+    /// The marker came back for only some of the questions.
+    Partial,
+}
+
+/// A replica that answers for the marker below `parent`, if one does each of `times` questions.
+///
+/// Every question has a socket of its own, so a Service spreads them over its DNS Pods.
+/// One slow miss is forgiven, since a packet can be lost, and a forwarder can give up once on a
+/// replica that is stopping. A prompt miss never is: it is how an unwired Pod answers.
 pub async fn replica(
     server: SocketAddr,
     parent: &str,
     transport: Transport,
+    times: usize,
 ) -> Result<String, Miss> {
-    match attempt(server, parent, transport).await {
-        Ok(replica) => Ok(replica),
-        // The first miss tells more: by the second, a forwarder may have stopped waiting.
-        Err(miss) => attempt(server, parent, transport).await.map_err(|_| miss),
+    let mut replicas = Vec::new();
+    let mut misses = Vec::new();
+    let slow = |misses: &[Miss]| misses.iter().filter(|miss| miss.kind == MissKind::Slow).count();
+    // A second slow miss settles it, and each further one would take seconds.
+    while replicas.len() + misses.len() < times && slow(&misses) < 2 {
+        match attempt(server, parent, transport).await {
+            Ok(replica) => replicas.push(replica),
+            Err(miss) => misses.push(miss),
+        }
+    }
+
+    let missed = misses.len();
+    let asked = missed + replicas.len();
+    // The first miss tells most: by the second, a forwarder may have stopped waiting.
+    match (replicas.pop(), misses.into_iter().next()) {
+        (None, first) => Err(first.expect("at least one question is asked")),
+        (Some(replica), None) => Ok(replica),
+        (Some(replica), Some(only)) if missed == 1 && only.kind == MissKind::Slow => Ok(replica),
+        (Some(_), Some(first)) => Err(Miss {
+            seen: format!("{missed} of {asked} missed: {}", first.seen),
+            cause: SOME_PODS,
+            kind: MissKind::Partial,
+        }),
     }
 }
 
@@ -65,11 +101,14 @@ async fn attempt(server: SocketAddr, parent: &str, transport: Transport) -> Resu
     let reply = ask(server, &name, RecordType::TXT, transport).await.map_err(|error| Miss {
         seen: error.to_string(),
         cause: "the cluster's DNS is down, or is waiting for slicedns: a NetworkPolicy drops the queries, or slicedns hangs",
+        kind: MissKind::Slow,
     })?;
+    let took = started.elapsed();
     let replica = reply.records.iter().find_map(|text| text.strip_prefix(marker::TEXT_PREFIX));
     replica.map(printable).ok_or_else(|| Miss {
         seen: printable(&reply.to_string()),
-        cause: likely_cause(server, &reply, started.elapsed()),
+        cause: likely_cause(server, &reply, took),
+        kind: if took >= SLOW { MissKind::Slow } else { MissKind::Prompt },
     })
 }
 

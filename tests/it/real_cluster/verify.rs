@@ -2,13 +2,16 @@
 
 use std::net::{Ipv6Addr, SocketAddr, UdpSocket};
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use tempfile::TempDir;
 
+use crate::fixtures::{list, save};
 use crate::serve_example;
 use crate::support::coredns::CoreDns;
-use crate::support::ports;
+use crate::support::objects::{Service, Slice};
 use crate::support::process::run;
 use crate::support::slicedns::{self, Slicedns};
+use crate::support::{ports, wait};
 
 const SERVED: &str = "--service=etcd-discovery,etcd-discovery-*";
 const SUFFIX: [&str; 2] = ["--suffix", "--namespace=clusters-demo"];
@@ -58,6 +61,19 @@ fn cached(addr: SocketAddr, server: SocketAddr) -> [CoreDns; 2] {
         CoreDns::start(standby, &block(".", standby.port(), DENIAL)),
         CoreDns::start(addr, &block(".", addr.port(), &plugins)),
     ]
+}
+
+/// Serves one member in each of these namespaces.
+fn serve_planes(planes: &[impl AsRef<str>], dir: &TempDir) -> Slicedns {
+    let objects = planes.iter().zip(1..).flat_map(|(plane, host)| {
+        let slice = Slice::controller(plane.as_ref(), "etcd-discovery", "a");
+        [
+            Value::from(Service::headless(plane.as_ref(), "etcd-discovery")),
+            slice.member("etcd-0", &format!("10.128.0.{host}")).into(),
+        ]
+    });
+    let file = save(dir.path(), &format!("{}.json", planes.len()), &list(objects));
+    Slicedns::reading(file, &["--service=etcd-discovery"])
 }
 
 struct Verdict {
@@ -186,11 +202,84 @@ fn the_view_form_is_verified_with_or_without_reverse_zones() {
 
     let _coredns = wired(addr, server.addr, &[&form[..], &["--namespace=other"]].concat());
     verify(&server, over_ipv6(addr), &[]).expect(1, "marker marker", "doesn't route this name");
-    verify(&server, over_ipv6(addr), &["--namespace=other"]).expect(0, "", "answered by");
+    verify(&server, over_ipv6(addr), &["--namespace=other"]).expect(0, "member", "answered by");
     let canary = format!("--canary={}", over_ipv6(addr));
     serve_example(&[&canary, "--canary-name=etcd-discovery.other"]).await_metric(
         CANARY,
         &[],
         1.0..=1.0,
     );
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn a_required_reverse_lookup_is_asked_even_if_the_namespace_has_no_member() {
+    let (dir, addr) = (TempDir::new().unwrap(), ports::free());
+    let server = serve_planes(&["a"], &dir);
+    let required = ["--namespace=new", "--require-reverse"];
+
+    let coredns = wired(addr, server.addr, &["--suffix", "--namespace=new"]);
+    verify(&server, addr, &required).expect(1, "reverse reverse ptr ptr member", "aren't wired");
+    verify(&server, addr, &required[..1]).expect(0, "member", "no member was checked");
+    drop(coredns);
+
+    let form = ["--suffix", "--namespace=new", "--pod-cidr=10.128.0.0/14"];
+    let _coredns = wired(addr, server.addr, &form);
+    verify(&server, addr, &required).expect(0, "member", "1.0.128.10.in-addr.arpa");
+    let empty = serve_planes(&[""; 0], &dir);
+    verify(&empty, addr, &required).expect(2, "", "no member with a PTR");
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn unrouted_namespaces_are_named_whatever_their_order() {
+    let (dir, addr) = (TempDir::new().unwrap(), ports::free());
+    let server = serve_planes(&["a", "b", "c"], &dir);
+    for (routed, unrouted) in
+        [("a", &["b", "c"][..]), ("b,c", &["a"]), ("c", &["a", "b"]), ("a,b,c", &[])]
+    {
+        let _coredns = wired(addr, server.addr, &["--suffix", "--namespace", routed]);
+        let Verdict { code, json, stderr } = verify(&server, addr, &[]);
+        assert_eq!(code, i32::from(!unrouted.is_empty()), "{json:#}");
+        assert_eq!(json["unrouted"], json!(unrouted), "{json:#}");
+        let failure = format!("in {}; likely the wiring is limited", unrouted.join(", "));
+        assert_eq!(stderr.contains(&failure), code == 1, "{stderr}");
+        assert_eq!(verify(&server, addr, &["--namespace", routed]).code, 0);
+    }
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn only_some_namespaces_of_a_large_fleet_are_asked() {
+    let (dir, addr) = (TempDir::new().unwrap(), ports::free());
+    let planes: Vec<_> = (100..229).map(|number| format!("plane-{number}")).collect();
+    let server = serve_planes(&planes, &dir);
+    let _coredns = wired(addr, server.addr, &["--suffix", "--namespace=plane-100"]);
+    let verdict = verify(&server, addr, &[]);
+    verdict.expect(1, &["marker"; 66].join(" "), "64 namespaces weren't asked");
+    assert_eq!(verdict.json["unrouted"][63], "plane-227");
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn a_bypass_by_one_of_two_dns_pods_is_found_every_time() {
+    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    // CoreDNS shares its port, so the kernel spreads the clients over both.
+    let _unwired = CoreDns::start(addr, &block(".", addr.port(), DENIAL));
+    let coredns = wired(addr, server.addr, &SUFFIX);
+    for client in [CoreDns::udp, CoreDns::tcp] {
+        wait::until("the wired CoreDNS to answer", || {
+            let reply = client(&coredns).ask(&format!("{MEMBER} A"));
+            if reply.message.answers.is_empty() { Err(reply.to_string()) } else { Ok(()) }
+        });
+    }
+
+    for _ in 0..10 {
+        let verdict = verify(&server, addr, &["--namespace=clusters-demo"]);
+        assert_eq!(verdict.code, 1, "{:#}", verdict.json);
+        assert!(verdict.json.to_string().contains("some DNS Pods bypass"), "{:#}", verdict.json);
+    }
+    let canary = format!("--canary={addr}");
+    let watcher = serve_example(&[&canary, "--canary-name=etcd-discovery.clusters-demo"]);
+    watcher.process.wait_for_log("some DNS Pods bypass");
 }

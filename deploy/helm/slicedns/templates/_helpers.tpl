@@ -96,3 +96,23 @@ securityContext:
   capabilities:
     drop: [ALL]
 {{- end }}
+
+{{/* canaryName, refused here if a replica would ignore it or wouldn't start with it. */}}
+{{- define "slicedns.canaryName" -}}
+{{- with .Values.canaryName }}
+{{- if not $.Values.canary }}
+{{- fail "canaryName does nothing without canary: set canary to the cluster DNS's address, or set canaryName to \"\"" }}
+{{- end }}
+{{- $service := splitList "." . | first }}
+{{- $isServed := empty $.Values.services }}
+{{- range $.Values.services }}
+{{- if or (eq . $service) (and (hasSuffix "*" .) (hasPrefix (trimSuffix "*" .) $service)) }}
+{{- $isServed = true }}
+{{- end }}
+{{- end }}
+{{- if not $isServed }}
+{{- fail (printf "canaryName's Service %s isn't in services: name one that is, or add it" $service) }}
+{{- end }}
+{{- . }}
+{{- end }}
+{{- end }}

@@ -1,8 +1,8 @@
-{{- $standby := include "standby.values" . | fromJson }}
+{{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- $host := .Values.hostNetwork }}
 {{- $ports := include "slicedns.ports" . | fromJson }}
 {{- $annotations := dict }}
-{{- if include "selectorless.enabled" . }}
+{{- if include "slicedns.selectorless.enabled" . }}
 {{- /*
 Going back to a Service with a selector drops this, and so replaces the Pods. That collects the
 slices that they own, which nothing would keep current any more.
@@ -82,7 +82,7 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "slicedns.labels" . | nindent 14 }}
-      {{- if include "selectorless.enabled" . }}
+      {{- if include "slicedns.selectorless.enabled" . }}
       # An image from before backfill can't give the Service endpoints. With one, this stops the
       # rollout, and the old replicas keep theirs.
       initContainers:
@@ -118,9 +118,9 @@ spec:
             {{- end }}
             {{- with .Values.canary }}
             - "--canary={{ . }}"
-            {{- with $.Values.canaryName }}
-            - "--canary-name={{ . }}"
             {{- end }}
+            {{- with include "slicedns.canaryName" . }}
+            - "--canary-name={{ . }}"
             {{- end }}
             - "--workers={{ int .Values.workers }}"
             - "--lameduck={{ int .Values.lameduck }}s"

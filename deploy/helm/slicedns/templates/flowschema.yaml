@@ -32,11 +32,11 @@ spec:
           verbs: [list, watch]
           clusterScope: true
           namespaces: ["*"]
-    {{- if (include "standby.values" . | fromJson).enabled }}
+    {{- if (include "slicedns.standby.values" . | fromJson).enabled }}
     - subjects:
         - kind: ServiceAccount
           serviceAccount:
-            name: {{ include "standby.name" . }}
+            name: {{ include "slicedns.standby.name" . }}
             namespace: {{ .Release.Namespace | quote }}
       resourceRules:
         - apiGroups: ["", discovery.k8s.io]
@@ -45,7 +45,7 @@ spec:
           clusterScope: true
           namespaces: ["*"]
     {{- end }}
-    {{- range include "writers" . | fromJsonArray }}
+    {{- range include "slicedns.writers" . | fromJsonArray }}
     - subjects:
         - kind: ServiceAccount
           serviceAccount:

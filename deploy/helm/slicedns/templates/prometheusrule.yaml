@@ -51,7 +51,7 @@ spec:
           annotations:
             summary: Too few replicas are answering.
             runbook_url: {{ printf "%s#too-few-replicas-answer" $manual | quote }}
-        {{- if or (include "standby.values" . | fromJson).enabled .Values.fallback }}
+        {{- if or (include "slicedns.standby.values" . | fromJson).enabled .Values.fallback }}
         - alert: SlicednsNoUsableFallback
           expr: max by (namespace, pod) (slicedns_fallback_usable{ {{- $ours -}} }) == 0
           for: 2m
@@ -62,15 +62,17 @@ spec:
         {{- end }}
         {{- if .Values.canary }}
         # For each replica, since one that asks a sound DNS Pod would hide one that doesn't.
+        # An average, since the canary flaps when only some DNS Pods bypass slicedns. One short
+        # miss stays in the average for 5 minutes, so the alert waits for longer than that.
         - alert: SlicednsBypassed
-          expr: max by (namespace, pod) (slicedns_canary_reached{ {{- $ours -}} }) == 0
-          for: 5m
+          expr: max by (namespace, pod) (avg_over_time(slicedns_canary_reached{ {{- $ours -}} }[5m])) < 0.9
+          for: 10m
           labels: { severity: warning }
           annotations:
-            summary: The cluster's DNS doesn't reach slicedns, so etcd's names get stock answers.
+            summary: The cluster's DNS doesn't always reach slicedns, so etcd's names get stock answers.
             runbook_url: {{ printf "%s#the-clusters-dns-bypasses-slicedns" $manual | quote }}
         {{- end }}
-        {{- range include "writers" . | fromJsonArray }}
+        {{- range include "slicedns.writers" . | fromJsonArray }}
         {{- $isBackfill := eq .component "backfill" }}
         - alert: {{ ternary "SlicednsBackfillInactive" "SlicednsSelectorlessInactive" $isBackfill }}
           expr: (max(slicedns_backfill_active{namespace={{ quote .namespace }}, pod=~{{ include "slicedns.podPattern" .name | quote }}}) or vector(0)) == 0

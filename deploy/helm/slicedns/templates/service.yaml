@@ -20,7 +20,7 @@ spec:
   {{- with .Values.service.clusterIP }}
   clusterIP: {{ quote . }}
   {{- end }}
-  {{- if include "selectorless.enabled" . }}
+  {{- if include "slicedns.selectorless.enabled" . }}
   # No selector: the Deployment {{ $name }}-selectorless writes the endpoints.
   {{- else }}
   selector:

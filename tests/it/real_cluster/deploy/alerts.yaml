@@ -17,7 +17,7 @@ tests:
       - { series: 'slicedns_serving{namespace="dns", pod="slicedns-a-sound"}', values: 1x15 }
       - { series: 'slicedns_fallback_usable{namespace="dns", pod="slicedns-a-sick"}', values: 1 1 1 0x12 }
       - { series: 'slicedns_fallback_usable{namespace="dns", pod="slicedns-a-sound"}', values: 1x15 }
-      - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-sick"}', values: 1 1 1 0x12 }
+      - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-sick"}', values: 1 0x14 }
       - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-sound"}', values: 1x9 0 0 0 1x2 }
       - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-backfill-a-1"}', values: 1 1 1 0x12 }
       - { series: 'slicedns_backfill_active{namespace="dns", pod="slicedns-backfill-a-2"}', values: 0x15 }
@@ -36,6 +36,17 @@ tests:
           - { value: 1, labels: '{alertname="SlicednsNoUsableFallback", severity="critical", namespace="dns", pod="slicedns-a-sick"}' }
           - { value: 1, labels: '{alertname="SlicednsBypassed", severity="warning", namespace="dns", pod="slicedns-a-sick"}' }
           - { value: 1, labels: '{alertname="SlicednsBackfillInactive", severity="warning", namespace="dns"}' }
+
+  # A canary that flaps is a bypass by some DNS Pods. A short miss is none.
+  - interval: 1m
+    input_series:
+      - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-sick"}', values: 1 0 1 1 0 1 0 1 1 0 1 0 1 1 0 1 }
+      - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-sound"}', values: 1 1 0 0 0 1x10 }
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count by (pod) (last_over_time(ALERTS{alertname="SlicednsBypassed", alertstate="firing"}[15m]))
+        exp_samples:
+          - { value: 1, labels: '{pod="slicedns-a-sick"}' }
 
   # Two of three replicas are enough.
   - interval: 1m

@@ -103,6 +103,13 @@ fn a_parent_chart_can_turn_it_on_and_off() {
     let dependency = json!({ "name": "slicedns", "version": "*", "condition": "slicedns.enabled" });
     let chart = json!({ "apiVersion": "v2", "name": "fleet", "version": "1.0.0", "dependencies": [dependency] });
     fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    // Named templates are global, and the parent's win.
+    let bare_names = ["writers", "standby.values", "backfill.values", "selectorless.enabled"];
+    let helpers = bare_names.map(|name| {
+        format!(r#"{{{{ define "{name}" }}}}{{{{ fail "the parent's {name}" }}}}{{{{ end }}}}"#)
+    });
+    fs::create_dir(parent.path().join("templates")).unwrap();
+    fs::write(parent.path().join("templates/_helpers.tpl"), helpers.concat()).unwrap();
 
     let render = |enabled: bool| {
         let mut helm = programs::command("helm");
@@ -112,4 +119,13 @@ fn a_parent_chart_can_turn_it_on_and_off() {
     };
     assert_eq!(object(&render(true), "Service")["metadata"]["name"], "fleet-slicedns");
     assert_eq!(render(false).trim(), "");
+}
+
+#[test]
+fn every_named_template_has_the_charts_prefix() {
+    let mut grep = Command::new("grep");
+    grep.args(["-rhoE", r#"define "[^"]*""#]).arg(shipped("deploy/helm/slicedns/templates"));
+    for definition in output(&mut grep).lines() {
+        assert!(definition.starts_with(r#"define "slicedns."#), "{definition}");
+    }
 }

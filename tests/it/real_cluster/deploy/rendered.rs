@@ -88,6 +88,7 @@ fn a_bad_value_is_refused_by_name() {
         (r#"backfill.podSelector="""#, "podSelector"),
         ("backfill.rate=0", "rate"),
         (r#"canary="kube-dns""#, "canary"),
+        (r#"canaryName="etcd-client.a""#, "without canary"),
         (r#"fullnameOverride="a.b""#, "fullnameOverride"),
         (r#"nameOverride="DNS""#, "nameOverride"),
         (r#"podLabels={"app.kubernetes.io/name":"dns"}"#, "podLabels"),
@@ -100,5 +101,23 @@ fn a_bad_value_is_refused_by_name() {
     ] {
         let helm = run(&mut helm_template("slicedns", "slicedns", &[setting]));
         assert!(!helm.status.success() && helm.stderr.contains(name), "{setting}: {helm:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn the_canarys_service_must_be_served() {
+    for (services, is_served) in [
+        (r#"["db-a"]"#, true),
+        (r#"["etcd","db-*"]"#, true),
+        ("[]", true),
+        (r#"["db"]"#, false),
+        (r#"["db-a-*"]"#, false),
+    ] {
+        let services = format!("services={services}");
+        let settings = [r#"canary="192.0.2.10""#, r#"canaryName="db-a.plane""#, &services];
+        let helm = run(&mut helm_template("slicedns", "slicedns", &settings));
+        assert_eq!(helm.stdout.contains("--canary-name=db-a.plane"), is_served, "{helm:?}");
+        assert_eq!(helm.stderr.contains("db-a isn't in services"), !is_served, "{helm:?}");
     }
 }

@@ -2,7 +2,7 @@
 The standby's values, as JSON. `helm upgrade --reuse-values` from a chart without them
 leaves out what values.yaml gives, so the defaults that aren't empty are repeated here.
 */}}
-{{- define "standby.values" -}}
+{{- define "slicedns.standby.values" -}}
 {{- $values := deepCopy (.Values.standby | default dict) }}
 {{- $defaults := dict
   "replicas" 3
@@ -17,26 +17,26 @@ leaves out what values.yaml gives, so the defaults that aren't empty are repeate
 {{- toJson $values }}
 {{- end }}
 
-{{- define "standby.name" -}}
+{{- define "slicedns.standby.name" -}}
 {{ include "slicedns.fullname" . }}-standby
 {{- end }}
 
-{{- define "standby.metadata" -}}
-name: {{ include "standby.name" . }}
+{{- define "slicedns.standby.metadata" -}}
+name: {{ include "slicedns.standby.name" . }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
-  {{- include "standby.labels" . | nindent 2 }}
+  {{- include "slicedns.standby.labels" . | nindent 2 }}
 {{- end }}
 
 {{/* The name differs from slicedns's, so that neither one's selectors take the other's Pods. */}}
-{{- define "standby.labels" -}}
+{{- define "slicedns.standby.labels" -}}
 app.kubernetes.io/name: {{ include "slicedns.name" . }}-standby
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{/* There is no cache: the cluster's DNS has one in front, and a second would add to its delay. */}}
-{{- define "standby.corefile" -}}
-{{- $standby := include "standby.values" . | fromJson -}}
+{{- define "slicedns.standby.corefile" -}}
+{{- $standby := include "slicedns.standby.values" . | fromJson -}}
 .:5353 {
     bufsize 1232
     errors

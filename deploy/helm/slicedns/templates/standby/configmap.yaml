@@ -1,10 +1,10 @@
-{{- $standby := include "standby.values" . | fromJson }}
+{{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if $standby.enabled -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "standby.metadata" . | nindent 2 }}
+  {{- include "slicedns.standby.metadata" . | nindent 2 }}
 data:
   Corefile: |
-    {{- include "standby.corefile" . | nindent 4 }}
+    {{- include "slicedns.standby.corefile" . | nindent 4 }}
 {{- end }}

@@ -1,14 +1,14 @@
-{{- $standby := include "standby.values" . | fromJson }}
+{{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if $standby.enabled -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "standby.metadata" . | nindent 2 }}
+  {{- include "slicedns.standby.metadata" . | nindent 2 }}
 spec:
   replicas: {{ int $standby.replicas }}
   selector:
     matchLabels:
-      {{- include "standby.labels" . | nindent 6 }}
+      {{- include "slicedns.standby.labels" . | nindent 6 }}
   # Time for traffic to find a new replica before the next old one goes.
   minReadySeconds: 5
   strategy:
@@ -18,12 +18,12 @@ spec:
       maxSurge: 1
   template:
     metadata:
-      {{- $labels := include "standby.labels" . | fromYaml }}
+      {{- $labels := include "slicedns.standby.labels" . | fromYaml }}
       {{- /* A new Corefile replaces the Pods. A reload would answer SERVFAIL until it had synced again. */}}
-      {{- $annotations := dict "checksum/corefile" (include "standby.corefile" . | sha256sum) }}
+      {{- $annotations := dict "checksum/corefile" (include "slicedns.standby.corefile" . | sha256sum) }}
       {{- include "slicedns.podMetadata" (dict "root" . "labels" $labels "annotations" $annotations) | nindent 6 }}
     spec:
-      serviceAccountName: {{ include "standby.name" . }}
+      serviceAccountName: {{ include "slicedns.standby.name" . }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -58,14 +58,14 @@ spec:
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              {{- include "standby.labels" . | nindent 14 }}
+              {{- include "slicedns.standby.labels" . | nindent 14 }}
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              {{- include "standby.labels" . | nindent 14 }}
+              {{- include "slicedns.standby.labels" . | nindent 14 }}
       containers:
         - name: coredns
           image: {{ required "set standby.image to a CoreDNS image, such as the one that the cluster's DNS runs" $standby.image | quote }}
@@ -108,5 +108,5 @@ spec:
       volumes:
         - name: corefile
           configMap:
-            name: {{ include "standby.name" . }}
+            name: {{ include "slicedns.standby.name" . }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- $standby := include "standby.values" . | fromJson }}
+{{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if and $standby.enabled .Values.networkPolicy.enabled -}}
 {{- if and .Values.hostNetwork.enabled (not $standby.relayFrom) }}
 {{- fail "on the host network slicedns relays from the nodes' addresses: give a NetworkPolicy peer for those in standby.relayFrom" }}
@@ -6,11 +6,11 @@
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "standby.metadata" . | nindent 2 }}
+  {{- include "slicedns.standby.metadata" . | nindent 2 }}
 spec:
   podSelector:
     matchLabels:
-      {{- include "standby.labels" . | nindent 6 }}
+      {{- include "slicedns.standby.labels" . | nindent 6 }}
   policyTypes: [Ingress]
   # Ports by number, because OVN-Kubernetes reads a named port as every port.
   ingress:

@@ -1,16 +1,16 @@
-{{- $standby := include "standby.values" . | fromJson }}
+{{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if $standby.enabled -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "standby.metadata" . | nindent 2 }}
+  {{- include "slicedns.standby.metadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ include "slicedns.clusterName" . }}:standby
   labels:
-    {{- include "standby.labels" . | nindent 4 }}
+    {{- include "slicedns.standby.labels" . | nindent 4 }}
 # With `pods insecure`, CoreDNS reads no Pods.
 rules:
   - apiGroups: [""]
@@ -25,13 +25,13 @@ kind: ClusterRoleBinding
 metadata:
   name: {{ include "slicedns.clusterName" . }}:standby
   labels:
-    {{- include "standby.labels" . | nindent 4 }}
+    {{- include "slicedns.standby.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: {{ include "slicedns.clusterName" . }}:standby
 subjects:
   - kind: ServiceAccount
-    name: {{ include "standby.name" . }}
+    name: {{ include "slicedns.standby.name" . }}
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}

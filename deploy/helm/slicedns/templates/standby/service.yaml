@@ -1,4 +1,4 @@
-{{- $standby := include "standby.values" . | fromJson }}
+{{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if $standby.enabled -}}
 {{- $address := required "set standby.clusterIP to a free address in the Service network: slicedns and the cluster's DNS can't look the standby up by name" $standby.clusterIP }}
 {{- if eq $address (.Values.service.clusterIP | default "") }}
@@ -7,7 +7,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "standby.metadata" . | nindent 2 }}
+  {{- include "slicedns.standby.metadata" . | nindent 2 }}
   {{- with .Values.service.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
@@ -18,7 +18,7 @@ spec:
   {{- end }}
   clusterIP: {{ quote $address }}
   selector:
-    {{- include "standby.labels" . | nindent 4 }}
+    {{- include "slicedns.standby.labels" . | nindent 4 }}
   ports:
     - { name: dns, port: 53, targetPort: dns, protocol: UDP }
     - { name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP }

@@ -7,12 +7,12 @@ so the defaults that aren't empty are repeated here.
 */}}
 
 {{/* "true", or nothing. */}}
-{{- define "selectorless.enabled" -}}
+{{- define "slicedns.selectorless.enabled" -}}
 {{- if dig "selectorless" true .Values.service }}true{{ end }}
 {{- end }}
 
 {{/* As JSON. */}}
-{{- define "backfill.values" -}}
+{{- define "slicedns.backfill.values" -}}
 {{- $values := deepCopy (.Values.backfill | default dict) }}
 {{- $defaults := dict
   "services" (list "etcd-discovery" "etcd-client" "kube-apiserver")
@@ -31,12 +31,12 @@ so the defaults that aren't empty are repeated here.
 {{- end }}
 
 {{/* The writers that are on, as a JSON list. */}}
-{{- define "writers" -}}
+{{- define "slicedns.writers" -}}
 {{- $writers := list }}
 {{- $name := include "slicedns.name" . }}
 {{- $fullname := include "slicedns.fullname" . }}
 
-{{- $backfill := include "backfill.values" . | fromJson }}
+{{- $backfill := include "slicedns.backfill.values" . | fromJson }}
 {{- if $backfill.enabled }}
 {{- $args := list
   (printf "--service=%s" (join "," $backfill.services))
@@ -52,7 +52,7 @@ so the defaults that aren't empty are repeated here.
 ) }}
 {{- end }}
 
-{{- if include "selectorless.enabled" . }}
+{{- if include "slicedns.selectorless.enabled" . }}
 {{- $args := list
   "--selectorless"
   "--namespace=$(POD_NAMESPACE)"
@@ -80,7 +80,7 @@ so the defaults that aren't empty are repeated here.
 {{- end }}
 
 {{/* Takes a writer. */}}
-{{- define "writer.metadata" -}}
+{{- define "slicedns.writer.metadata" -}}
 name: {{ .name }}
 namespace: {{ .namespace | quote }}
 labels:
@@ -88,7 +88,7 @@ labels:
 {{- end }}
 
 {{/* What a writer needs wherever its Services are. */}}
-{{- define "writer.sliceRules" -}}
+{{- define "slicedns.writer.sliceRules" -}}
 - apiGroups: [""]
   resources: [services, pods]
   verbs: [list, watch]
@@ -102,7 +102,7 @@ labels:
 {{- end }}
 
 {{/* The fields of a Pod's spec that the writers and the uninstall hook share. */}}
-{{- define "writer.podSettings" -}}
+{{- define "slicedns.writer.podSettings" -}}
 # The node's resolver, since cluster DNS may depend on slicedns.
 dnsPolicy: Default
 enableServiceLinks: false

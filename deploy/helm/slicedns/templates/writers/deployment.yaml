@@ -1,9 +1,9 @@
-{{- range include "writers" . | fromJsonArray }}
+{{- range include "slicedns.writers" . | fromJsonArray }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "writer.metadata" . | nindent 2 }}
+  {{- include "slicedns.writer.metadata" . | nindent 2 }}
 spec:
   replicas: {{ int .replicas }}
   selector:
@@ -19,7 +19,7 @@ spec:
       {{- include "slicedns.podMetadata" (dict "root" $ "labels" .labels) | nindent 6 }}
     spec:
       serviceAccountName: {{ .name }}
-      {{- include "writer.podSettings" $ | nindent 6 }}
+      {{- include "slicedns.writer.podSettings" $ | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -1,10 +1,10 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- range include "writers" . | fromJsonArray }}
+{{- range include "slicedns.writers" . | fromJsonArray }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "writer.metadata" . | nindent 2 }}
+  {{- include "slicedns.writer.metadata" . | nindent 2 }}
 spec:
   podSelector:
     matchLabels:

@@ -1,9 +1,9 @@
-{{- range include "writers" . | fromJsonArray }}
+{{- range include "slicedns.writers" . | fromJsonArray }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "writer.metadata" . | nindent 2 }}
+  {{- include "slicedns.writer.metadata" . | nindent 2 }}
 spec:
   maxUnavailable: 1
   # A broken replica must not hold up a node's drain.

@@ -1,10 +1,10 @@
 {{- if .Values.podMonitor.enabled }}
-{{- range include "writers" . | fromJsonArray }}
+{{- range include "slicedns.writers" . | fromJsonArray }}
 ---
 apiVersion: {{ include "slicedns.podMonitorApi" $ }}
 kind: PodMonitor
 metadata:
-  {{- include "writer.metadata" . | nindent 2 }}
+  {{- include "slicedns.writer.metadata" . | nindent 2 }}
     {{- with $.Values.podMonitor.labels }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

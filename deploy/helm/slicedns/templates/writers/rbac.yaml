@@ -1,14 +1,14 @@
-{{- range include "writers" . | fromJsonArray }}
+{{- range include "slicedns.writers" . | fromJsonArray }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "writer.metadata" . | nindent 2 }}
+  {{- include "slicedns.writer.metadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "writer.metadata" . | nindent 2 }}
+  {{- include "slicedns.writer.metadata" . | nindent 2 }}
 rules:
   # RBAC can't limit a create to one name.
   - apiGroups: [coordination.k8s.io]
@@ -19,7 +19,7 @@ rules:
     resourceNames: [{{ .name }}]
     verbs: [get, patch]
   {{- if eq .component "selectorless" }}
-  {{- include "writer.sliceRules" . | nindent 2 }}
+  {{- include "slicedns.writer.sliceRules" . | nindent 2 }}
   # What the controller leaves behind when the Service loses its selector.
   - apiGroups: [""]
     resources: [endpoints]
@@ -30,7 +30,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "writer.metadata" . | nindent 2 }}
+  {{- include "slicedns.writer.metadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -48,7 +48,7 @@ metadata:
   labels:
     {{- toYaml .labels | nindent 4 }}
 rules:
-  {{- include "writer.sliceRules" . | nindent 2 }}
+  {{- include "slicedns.writer.sliceRules" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

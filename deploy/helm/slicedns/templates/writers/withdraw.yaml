@@ -2,20 +2,20 @@
 Runs after the uninstall, when the replicas can no longer write their slices again. The release's
 accounts are gone by then, so the hook brings its own.
 */}}
-{{- define "withdraw.labels" -}}
+{{- define "slicedns.withdraw.labels" -}}
 app.kubernetes.io/name: {{ include "slicedns.name" . }}-withdraw
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{- define "withdraw.hookMetadata" -}}
+{{- define "slicedns.withdraw.hookMetadata" -}}
 labels:
-  {{- include "withdraw.labels" . | nindent 2 }}
+  {{- include "slicedns.withdraw.labels" . | nindent 2 }}
 annotations:
   helm.sh/hook: post-delete
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
-{{- $backfill := include "backfill.values" . | fromJson }}
+{{- $backfill := include "slicedns.backfill.values" . | fromJson }}
 {{- $name := printf "%s-withdraw" (include "slicedns.fullname" .) }}
 {{- $clusterName := printf "%s:withdraw" (include "slicedns.clusterName" .) }}
 {{- if $backfill.enabled -}}
@@ -24,13 +24,13 @@ kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
-  {{- include "withdraw.hookMetadata" . | nindent 2 }}
+  {{- include "slicedns.withdraw.hookMetadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $clusterName }}
-  {{- include "withdraw.hookMetadata" . | nindent 2 }}
+  {{- include "slicedns.withdraw.hookMetadata" . | nindent 2 }}
 rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
@@ -40,7 +40,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $clusterName }}
-  {{- include "withdraw.hookMetadata" . | nindent 2 }}
+  {{- include "slicedns.withdraw.hookMetadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -55,18 +55,18 @@ kind: Job
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
-  {{- include "withdraw.hookMetadata" . | nindent 2 }}
+  {{- include "slicedns.withdraw.hookMetadata" . | nindent 2 }}
     # After its account and role.
     helm.sh/hook-weight: "1"
 spec:
   backoffLimit: 3
   template:
     metadata:
-      {{- include "slicedns.podMetadata" (dict "root" . "labels" (include "withdraw.labels" . | fromYaml)) | nindent 6 }}
+      {{- include "slicedns.podMetadata" (dict "root" . "labels" (include "slicedns.withdraw.labels" . | fromYaml)) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
-      {{- include "writer.podSettings" . | nindent 6 }}
+      {{- include "slicedns.writer.podSettings" . | nindent 6 }}
       containers:
         - name: withdraw
           {{- include "slicedns.containerSettings" . | nindent 10 }}

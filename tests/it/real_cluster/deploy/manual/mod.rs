@@ -26,6 +26,8 @@ const PLANE: &str = "clusters-demo";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/slicedns/deployments";
 const OLD: &str = "10.128.0.1";
 const NEW: &str = "10.128.0.2";
+const FIRST_WITH_VIEWS: [u32; 3] = [1, 10, 0];
+const FIRST_WITH_REVERSE_IN_VIEWS: [u32; 3] = [1, 11, 4];
 
 #[test]
 #[ignore = "needs a control plane, CoreDNS and helm: run scripts/test"]
@@ -97,9 +99,15 @@ fn follow(cluster: &Cluster, heading: &str, platform: Platform) {
 
     // These are the same on every platform, and a rollout is slow.
     if platform == Platform::CoreDns {
-        let [watch] = blocks("Verify");
+        let [watch_one_plane, watch_every_plane] = blocks("Verify");
         let [upgrade] = blocks("Upgrade");
-        shell.run(&watch);
+        let has_canary_name = || cluster.get(DEPLOYMENTS).to_string().contains("--canary-name");
+        shell.run(&watch_one_plane);
+        assert!(has_canary_name());
+        if coredns_version() >= FIRST_WITH_VIEWS {
+            shell.run(&watch_every_plane);
+            assert!(!has_canary_name());
+        }
         shell.run(&upgrade);
         drop(replica);
         replica = start_replica(cluster, &mut shell);
@@ -120,11 +128,19 @@ fn follow(cluster: &Cluster, heading: &str, platform: Platform) {
     assert_eq!(cluster.get(DEPLOYMENTS)["items"], json!([]));
 }
 
+fn coredns_version() -> [u32; 3] {
+    let numbers: Vec<_> = CoreDns::version().split('.').map(|it| it.parse().unwrap()).collect();
+    numbers.try_into().unwrap()
+}
+
 fn prepare(shell: &Shell<'_>) {
-    let [image, every_plane, one_plane] = blocks("Prepare");
-    let minor: u32 = CoreDns::version().split('.').nth(1).unwrap().parse().unwrap();
-    shell.run(&image);
-    shell.run(if minor >= 10 { &every_plane } else { &one_plane });
+    let [build, every_plane, without_reverse, one_plane] = blocks("Prepare");
+    shell.run(&build);
+    shell.run(&match coredns_version() {
+        version if version >= FIRST_WITH_REVERSE_IN_VIEWS => every_plane,
+        version if version >= FIRST_WITH_VIEWS => every_plane + &without_reverse,
+        _ => one_plane,
+    });
 }
 
 /// With the installed Deployment's flags and account.

@@ -56,13 +56,13 @@ impl<'a> Shell<'a> {
 
     pub fn try_run(&self, block: &str) -> Finished {
         let script = format!(
-            "source ./variables\ntrap 'declare -p IMAGE SCOPE COREDNS >variables 2>/dev/null || true' EXIT\n{}",
+            "source ./variables\ntrap 'declare -p IMAGE SCOPE CHECK COREDNS >variables 2>/dev/null || true' EXIT\n{}",
             self.on_loopback(block)
         );
         let helm = programs::command("helm");
         let first = [
             shipped("tests/it/real_cluster/deploy/manual/shims"),
-            Path::new(env!("CARGO_BIN_EXE_slicedns")).parent().unwrap().into(),
+            self.folder.path().join(".cargo/bin"),
             Path::new(helm.get_program()).parent().unwrap().into(),
         ];
         let inherited = env::var_os("PATH").unwrap_or_default();
@@ -73,6 +73,7 @@ impl<'a> Shell<'a> {
         bash.env("PATH", path.unwrap()).env("HOME", self.folder.path());
         bash.env("KUBECONFIG", self.cluster.kubeconfig());
         bash.env("REAL_KUBECTL", programs::command("kubectl").get_program());
+        bash.env("REAL_SLICEDNS", env!("CARGO_BIN_EXE_slicedns"));
         bash.env("REPLICA_DNS", self.addresses.replica.to_string());
         bash.envs(self.replica_admin.map(|admin| ("REPLICA_ADMIN", admin.to_string())));
         let bash = Process::spawn(&mut bash);
