@@ -1,6 +1,7 @@
 //! What a running server says of itself.
 
 pub mod admin;
+mod blame;
 pub mod explain;
 pub mod health;
 pub mod metrics;

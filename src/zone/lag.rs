@@ -142,6 +142,11 @@ impl Lag {
         self.times.keys().next().copied()
     }
 
+    /// How many of the members were late already at `time`.
+    pub fn members_late_by(&self, time: Instant) -> usize {
+        self.times.range(..=time).map(|(_, count)| count).sum()
+    }
+
     /// In no order.
     pub fn services(&self) -> impl Iterator<Item = (&Key, &LateMembers)> {
         self.services.iter()

@@ -17,6 +17,7 @@ use crate::dns::server::connections::Connections;
 use crate::dns::server::sys;
 use crate::dns::wire::Transport;
 use crate::ingest::feed::FeedStatus;
+use crate::ops::blame;
 use crate::zone::Zone;
 use crate::zone::precedence::Source;
 
@@ -163,12 +164,13 @@ impl Metrics {
             "Pods that must be read before the endpoints that name them can be judged.",
             [([], census.waiting_reads as f64)],
         )?;
-        // While a watch is behind, the controller may have written what we think is missing.
-        let lagging_since = census.lagging_since.filter(|_| !self.zone.read().is_behind());
+        let sure_until = blame::sure_until(&self.zone, &self.feeds);
+        let lagging = sure_until.map_or(0, |until| self.zone.lag().members_late_by(until));
+        let lagging_since = census.lagging_since.filter(|_| lagging > 0);
         page.gauge(
             "slicedns_controller_lag_members",
             "Members that the EndpointSlice controller has wrong or lacks.",
-            [([], lagging_since.map_or(0.0, |_| census.lagging as f64))],
+            [([], lagging as f64)],
         )?;
         page.gauge(
             "slicedns_controller_lag_seconds",

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::ingest::feed::FeedStatus;
-use crate::model::object::{Key, Kind};
+use crate::model::object::Key;
+use crate::ops::blame;
 use crate::ops::explain::Watch;
 use crate::zone::{LateMember, LateMembers, Zone};
 
@@ -88,18 +89,12 @@ fn late_members(troubles: &Troubles) -> impl Iterator<Item = (&Key, &LateMember)
 /// Holds against the controller only what no late watch of ours can account for.
 struct Judge {
     now: Instant,
-    /// `None` while a watch is so far behind that the lag metrics count nothing either.
     sure_until: Option<Instant>,
 }
 
 impl Judge {
     fn new(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Self {
-        let now = Instant::now();
-        // The zone's verdicts already allow for a late watch on Pods.
-        let late =
-            feeds.iter().filter(|feed| feed.kind != Some(Kind::Pod) && Watch::of(feed).is_late());
-        let current_at = late.map(|feed| feed.progress().current_at).min().unwrap_or(now);
-        Self { now, sure_until: (!zone.read().is_behind()).then_some(current_at) }
+        Self { sure_until: blame::sure_until(zone, feeds), now: Instant::now() }
     }
 
     fn blamed<'a>(&self, troubles: &'a Troubles) -> Vec<(&'a Key, &'a LateMember)> {

@@ -67,10 +67,13 @@ fn a_late_watch_on_slices_is_not_held_against_the_controller() {
     let second = scene.replace_pod(&first, "10.4.41.2");
     scene.cluster.replace(scene.controller_slice(&second));
     scene.await_host(&replica, "etcd-0", "10.4.41.2");
-    replica.await_metric("slicedns_controller_lag_seconds", &[], 3.0..);
-    let report = json_of(&mut status(&replica));
+    let report = wait::until("a member that is not judged", || {
+        let report = json_of(&mut status(&replica));
+        if report["unjudged_members"] == 1 { Ok(report) } else { Err(report) }
+    });
+    replica.await_metric("slicedns_controller_lag_members", &[], ..=0.0);
+    replica.await_metric("slicedns_controller_lag_seconds", &[], ..=0.0);
     assert_eq!(report["planes"], json!([]));
-    assert_eq!(report["unjudged_members"], 1);
     assert_eq!(report["healthy_planes"], 0);
 
     relay.heal();
