@@ -11,6 +11,7 @@ mod fleet;
 mod link;
 mod load;
 mod machine;
+mod mock_api;
 mod questions;
 mod servers;
 
@@ -19,6 +20,7 @@ mod capacity;
 mod freshness;
 mod incident;
 mod latency;
+mod neighbours;
 mod new_planes;
 mod scale;
 
@@ -48,6 +50,8 @@ enum Part {
     Scale,
     /// New planes beside a throttled controller
     Backfill,
+    /// One tenant's updates beside another's huge objects
+    Neighbours,
 }
 
 #[derive(Parser)]
@@ -58,7 +62,11 @@ struct Options {
     planes: Vec<u16>,
 
     /// What to measure
-    #[arg(long, value_delimiter = ',', default_value = "capacity,latency,incident,scale,backfill")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "capacity,latency,incident,scale,backfill,neighbours"
+    )]
     parts: Vec<Part>,
 
     /// Race only these
@@ -84,6 +92,10 @@ struct Options {
     /// How many planes `backfill` starts at once
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..=3000))]
     new_planes: u16,
+
+    /// The size of `neighbours`' huge objects, as a share of the full size
+    #[arg(long, default_value_t = 1.0)]
+    neighbour_size: f64,
 
     /// The folder for the JSON, the tables and the charts
     #[arg(long, default_value = "target/bench")]
@@ -136,6 +148,11 @@ fn main() {
     }
     if has(Part::Backfill) {
         results.new_planes = Some(new_planes::measure(options.new_planes.into()));
+        save(&results, &options);
+    }
+    if has(Part::Neighbours) {
+        machine::take_generator_core(&[]);
+        results.neighbours = neighbours::measure(options.neighbour_size, options.length());
         save(&results, &options);
     }
     println!("{}", report::markdown(&results));

@@ -57,6 +57,7 @@ pub fn markdown(results: &Results) -> String {
         ));
     }
     parts.extend(results.new_planes.as_ref().map(new_planes));
+    parts.push(neighbours(&results.neighbours));
     let incident = results.incident.iter().map(|(kind, times)| {
         let at = |share: f64| {
             times[(times.len() as f64 * share) as usize].map_or(format!("over {HORIZON}"), number)
@@ -100,6 +101,33 @@ fn new_planes(outcome: &crate::new_planes::Outcome) -> String {
         number(outcome.seconds_to_create)
     );
     section(&title, &["p50", "p90", "p99", "most", "writes of slices"], rows)
+}
+
+fn neighbours(rows: &[crate::neighbours::Row]) -> String {
+    let rows = rows.iter().map(|row| {
+        let figures = [
+            row.size,
+            row.update_ms.median(),
+            row.update_ms.quantile(0.99),
+            row.srv_ms.median(),
+            row.start_mib,
+            row.peak_mib,
+            row.rest_mib,
+            row.emptied_mib,
+        ];
+        line(row.case, figures.map(number).into_iter())
+    });
+    let head = [
+        "size",
+        "update, p50 ms",
+        "p99 ms",
+        "SRV query, p50 ms",
+        "MiB at the start",
+        "at the peak",
+        "at rest",
+        "once deleted",
+    ];
+    section("Another tenant's updates, beside huge objects", &head, rows)
 }
 
 pub fn incident_label(kind: Kind) -> &'static str {

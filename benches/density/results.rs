@@ -16,6 +16,7 @@ pub struct Results {
     pub incident: BTreeMap<Kind, Vec<Option<f64>>>,
     pub scale: Vec<crate::scale::Row>,
     pub new_planes: Option<crate::new_planes::Outcome>,
+    pub neighbours: Vec<crate::neighbours::Row>,
 }
 
 pub type Table = BTreeMap<Kind, Row>;

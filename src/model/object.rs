@@ -45,7 +45,12 @@ impl Key {
     }
 
     pub fn namespace(&self) -> &str {
-        str::from_utf8(&self.0[usize::from(self.0[0]) + 2..]).unwrap_or_default()
+        str::from_utf8(self.wire_namespace()).unwrap_or_default()
+    }
+
+    /// The namespace's bytes, which are quicker to get than its text.
+    pub fn wire_namespace(&self) -> &[u8] {
+        &self.0[usize::from(self.0[0]) + 2..]
     }
 }
 

@@ -52,6 +52,11 @@ pub fn slice(id: &str, manager: &str, version: u64, endpoints: &str) -> Value {
     })
 }
 
+/// For [`slice`]: the members `m0`, `m1` and so on, in `10.NETWORK.0.0/16`.
+pub fn endpoints(count: usize, network: u8) -> String {
+    (0..count).map(|n| format!("m{n}=10.{network}.{}.{} ", n / 256, n % 256)).collect()
+}
+
 pub const WITNESS: &[&str] = &["--pod-selector", "app=etcd"];
 
 /// A headless Service that selects what [`pod`] makes.

@@ -4,6 +4,7 @@ mod allocation;
 mod evidence;
 mod files;
 mod fixture;
+mod limits;
 mod model;
 mod names;
 mod pointers;

@@ -7,10 +7,6 @@ use super::fixture::*;
 use crate::model::event::{Batch, Event};
 use crate::testing::Core;
 
-fn endpoints(count: usize, network: u8) -> String {
-    (0..count).map(|n| format!("m{n}=10.{network}.{}.{} ", n / 256, n % 256)).collect()
-}
-
 #[test]
 fn nothing_is_served_until_every_feed_is_listed() {
     let mut core = Core::unsynced(&[], 2).unwrap();

@@ -297,6 +297,11 @@ fn the_lag_counts_members_that_the_controller_has_wrong_or_lacks() {
         ("a finished Pod's, reused", vec![in_phase(pod("n/t.a", LIVE), "Failed"), stated(LIVE)], 0),
         ("not yet ready", vec![live_pod(), stated("a=10.0.0.1!")], 1),
         ("disproved", vec![pod("n/s.a", ""), referring(stale_slice(), "dead")], 1),
+        (
+            "an old Pod at the same address",
+            vec![live_pod(), referring(stated("a=10.0.0.1"), "dead")],
+            0,
+        ),
         ("lacking, in two families", vec![pod("n/s.a", "10.0.0.1 fd00::1")], 2),
         ("no selector", vec![headless("n/t"), slice("n/t.own", OWN, 1, "a=10.0.0.1")], 0),
     ] {

@@ -1,15 +1,16 @@
 //! Gathers what a headless Service's sources say about its members.
 
-use std::cmp::Reverse;
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::evidence::{Disproof, Evidence, Judgement, Standing};
-use super::index::Sources;
+use super::offers::MAX_PORTS;
 use super::precedence::{self, Claim, Flaw, PodFlaw, Recency, Source, Verdict};
+use super::sources::Sources;
 use crate::model::name;
-use crate::model::object::{Endpoint, Key, Pod, Selection, Slice};
+use crate::model::object::{Endpoint, Key, Pod, Port, Selection, Slice, port_list};
 use crate::model::selector::{Labels, Selector};
 
 /// How sources are ranked.
@@ -39,18 +40,14 @@ pub fn settled<'a>(
     selection: &Selection,
     sources: &'a Sources,
 ) -> Settled<'a> {
-    let mut slices: Vec<&Slice> = sources.slices.iter().map(|slice| &**slice).collect();
-    slices.sort_unstable_by_key(|slice| (&slice.key, Reverse(slice.version)));
-    slices.dedup_by_key(|slice| &slice.key);
-
     let watches_every_member = rules
         .watched_pods
         .as_ref()
         .is_some_and(|watched| watched.takes_all_with(&selection.selector));
 
-    let mut claims = Vec::new();
+    let mut claims = Vec::with_capacity(sources.size());
     let mut disputed = HashSet::default();
-    for slice in slices {
+    for slice in sources.slices() {
         let source = if rules.is_self_registered(slice) {
             Source::SelfRegistered
         } else {
@@ -80,9 +77,10 @@ pub fn settled<'a>(
             claims.push(claim);
         }
     }
+    let mut port_lists = PortLists::new(selection);
     for pod in &sources.pods {
         let is_overtaken = evidence.is_overtaken(&pod.key) || disputed.contains(&pod.key);
-        claims.extend(of_pod(pod, service, selection, is_overtaken));
+        claims.extend(of_pod(pod, port_lists.of(pod), service, selection, is_overtaken));
     }
     claims.sort_unstable_by(|a, b| a.member().cmp(&b.member()));
     for member in claims.chunk_by_mut(|a, b| a.member() == b.member()) {
@@ -149,11 +147,11 @@ fn of_endpoint<'a>(
 /// What the controller would write for a Pod.
 fn of_pod<'a>(
     pod: &'a Pod,
+    ports: Arc<[Port]>,
     service: &Key,
     selection: &Selection,
     is_overtaken: bool,
 ) -> impl Iterator<Item = Claim<'a>> {
-    let ports = selection.ports_of(pod);
     let hostname = pod.hostname_in(service);
     pod.addresses.iter().map(move |&address| {
         let verdict = match flaw_of(pod, address, selection) {
@@ -176,4 +174,32 @@ fn of_pod<'a>(
             verdict,
         }
     })
+}
+
+/// The ports that each Pod offers a Service. Pods that are alike share one list, or the lists
+/// would take Pods times ports.
+struct PortLists<'a> {
+    selection: &'a Selection,
+    by_container_ports: HashMap<&'a [Port], Arc<[Port]>>,
+}
+
+impl<'a> PortLists<'a> {
+    fn new(selection: &'a Selection) -> Self {
+        Self { selection, by_container_ports: HashMap::default() }
+    }
+
+    fn of(&mut self, pod: &'a Pod) -> Arc<[Port]> {
+        let targets = &self.selection.ports;
+        // Such a list only has to show that it is too long, which one does for every Pod.
+        let is_too_long = targets.len() > MAX_PORTS;
+        let container_ports: &[Port] = if is_too_long { &[] } else { &pod.ports };
+        let list = self.by_container_ports.entry(container_ports).or_insert_with(|| {
+            if is_too_long {
+                port_list(targets.iter().map(|target| target.port.clone()))
+            } else {
+                self.selection.ports_of(pod)
+            }
+        });
+        list.clone()
+    }
 }

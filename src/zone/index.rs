@@ -8,45 +8,12 @@ use dashmap::DashMap;
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use tokio::time::Instant;
+use tracing::warn;
 
 use super::namespaces::Namespaces;
 use super::unlabelled::{Searches, UnlabelledSlice};
-use super::{Rules, Zone};
-use crate::model::object::{Key, Pod, Selection, Service, ServiceKind, Slice};
-
-/// Everything that one Service's answers are made from.
-#[derive(Clone, Default)]
-pub struct Sources {
-    pub service: Option<Arc<Service>>,
-    /// A slice that is moving from one watch to another can be here twice.
-    pub slices: Vec<Arc<Slice>>,
-    /// If it is headless: those that it selects, and those whose subdomain names it.
-    pub pods: Vec<Arc<Pod>>,
-    pub unlabelled: Option<UnlabelledSlice>,
-}
-
-impl Sources {
-    /// `None` unless the Service exists and is headless.
-    pub fn selection(&self) -> Option<&Selection> {
-        match &self.service.as_ref()?.kind {
-            ServiceKind::Headless(selection) => Some(selection),
-            _ => None,
-        }
-    }
-
-    pub fn endpoint_count(&self) -> usize {
-        let in_slices: usize = self.slices.iter().map(|slice| slice.endpoints.len()).sum();
-        in_slices.max(self.pods.len())
-    }
-
-    fn newest_copy_of(&self, slice: &Key) -> Option<Arc<Slice>> {
-        self.slices.iter().filter(|held| held.key == *slice).max_by_key(|s| s.version).cloned()
-    }
-
-    fn is_empty(&self) -> bool {
-        self.service.is_none() && self.slices.is_empty() && self.pods.is_empty()
-    }
-}
+use super::{Rules, Sources, Zone};
+use crate::model::object::{Key, Pod, Service, Slice};
 
 pub struct Index {
     zone: Arc<Zone>,
@@ -81,27 +48,34 @@ impl Index {
         } else {
             Vec::new()
         };
-        let (was_headless, is_headless, has_controller_slice) = self.edit(key, |sources| {
-            let was_headless = sources.selection().is_some();
+        let selector_of = |sources: &Sources| sources.selection().map(|s| s.selector.clone());
+        let (old_selector, new_selector) = self.edit(key, |sources| {
+            let old_selector = selector_of(sources);
             sources.service = new;
             sources.pods = pods;
-            let has_controller_slice = sources.slices.iter().any(|slice| slice.is_controllers());
-            (was_headless, sources.selection().is_some(), has_controller_slice)
+            (old_selector, selector_of(sources))
         });
-        if is_headless && self.has_witnesses {
+        let was_headless = old_selector.is_some();
+        let is_headless = new_selector.is_some();
+        if is_headless && self.has_witnesses && new_selector != old_selector {
             self.reconsider_pods_of(key);
         }
         if !is_headless {
             self.doubt_slices(key, None, at);
-        } else if !was_headless && !has_controller_slice {
+        } else if !was_headless && !self.has_controller_slice(key) {
             self.doubt_slices(key, Some(UnlabelledSlice::Possible), at);
         }
     }
 
+    fn has_controller_slice(&self, service: &Key) -> bool {
+        let sources = self.zone.sources.get(service);
+        sources.is_some_and(|sources| sources.slices().any(|slice| slice.is_controllers()))
+    }
+
     /// Whether a Pod is worth a read depends on the selectors of the Services that list it.
     fn reconsider_pods_of(&self, service: &Key) {
-        let slices = self.zone.sources_of(service).slices;
-        let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
+        let sources = self.zone.sources_of(service);
+        let endpoints = sources.slices().flat_map(|slice| &slice.endpoints);
         let mut evidence = self.zone.evidence();
         for (pod, _) in endpoints.filter_map(|endpoint| endpoint.pod.as_ref()) {
             evidence.reconsider(pod);
@@ -115,17 +89,25 @@ impl Index {
         }
         let Some(slice) = new.clone().or(old.clone()) else { return };
         let (before, after, is_headless, doubt) = self.edit(&slice.service, |sources| {
-            let before = sources.newest_copy_of(&slice.key);
+            let before = sources.slice(&slice.key).cloned();
             if let Some(old) = &old {
-                remove_one(&mut sources.slices, |held| Arc::ptr_eq(held, old));
+                sources.remove_slice(old);
             }
-            sources.slices.extend(new);
-            let after = sources.newest_copy_of(&slice.key);
+            if let Some(new) = new {
+                sources.add_slice(new);
+            }
+            let after = sources.slice(&slice.key).cloned();
             (before, after, sources.selection().is_some(), sources.unlabelled)
         });
         if self.has_witnesses {
             let is_own = self.rules.is_self_registered(after.as_ref().unwrap_or(&slice));
-            self.zone.evidence().slice_changed(before.as_deref(), after.as_deref(), is_own);
+            let mut evidence = self.zone.evidence();
+            if let Some(pod) = evidence.slice_changed(before.as_deref(), after.as_deref(), is_own) {
+                warn!(
+                    "too many endpoints name Pod {pod}; those of EndpointSlice {} stand unchecked",
+                    slice.key
+                );
+            }
         }
         if is_headless && slice.is_controllers() {
             let doubt = match after {

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::precedence::Recency;
-use super::{Sources, Zone};
+use super::{Sources, View, Zone};
 use crate::model::object::{Key, Pod, sorted_set};
 
 impl Zone {
@@ -25,7 +25,7 @@ impl Zone {
     /// The Services with a slice or a Pod that has `address`, whether or not it won.
     pub fn services_with(&self, address: IpAddr) -> Vec<Key> {
         let has_it = |sources: &Sources| {
-            let mut endpoints = sources.slices.iter().flat_map(|slice| &slice.endpoints);
+            let mut endpoints = sources.slices().flat_map(|slice| &slice.endpoints);
             endpoints.any(|endpoint| endpoint.address == address)
                 || sources.pods.iter().any(|pod| pod.addresses.contains(&address))
         };
@@ -42,15 +42,10 @@ impl Zone {
         self.namespaces.len()
     }
 
-    /// The headless Services that are known to have no ready member, in no order.
-    pub fn services_with_no_ready_member(&self) -> Vec<Key> {
+    /// The Services whose views `keep` picks, in no order.
+    pub fn services_where(&self, keep: impl Fn(&View) -> bool) -> Vec<Key> {
         let views = self.views.pin();
-        let empty = views.iter().filter(|(_, view)| {
-            view.members
-                .as_ref()
-                .is_some_and(|members| members.hosts.is_empty() && !members.incomplete)
-        });
-        empty.map(|(key, _)| key.clone()).collect()
+        views.iter().filter(|(_, view)| keep(view)).map(|(key, _)| key.clone()).collect()
     }
 
     /// The next Services in a fixed order.

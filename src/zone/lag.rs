@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::precedence::{Claim, Source};
-use crate::model::object::{Key, Selection, sorted_set};
+use crate::model::object::{Key, Selection};
 
 /// Whether an address that the controller gives for a member is not served.
 /// `claims` are that member's, settled.
@@ -20,7 +21,8 @@ pub fn is_overridden(claims: &[Claim<'_>]) -> bool {
 /// Whether we know that the controller should have written something else for a member.
 fn is_late(claims: &[Claim<'_>]) -> bool {
     if claims.iter().any(|claim| is_stated(claim) && !claim.stands()) {
-        return true;
+        // A new Pod may have its predecessor's address, and then the old endpoint does no harm.
+        return addresses(claims, is_stated) != addresses(claims, |claim| claim.is_served());
     }
     // The slices may be ahead of our Pods, and then the one who is late is us.
     if claims.iter().any(|claim| claim.may_be_news() || claim.is_overtaken) {
@@ -39,8 +41,13 @@ fn is_stated(claim: &Claim<'_>) -> bool {
     claim.source == Source::OtherSlice && claim.ready
 }
 
-fn addresses(claims: &[Claim<'_>], keep: fn(&Claim<'_>) -> bool) -> Vec<IpAddr> {
-    sorted_set(claims.iter().filter(|claim| keep(claim)).map(|claim| claim.address))
+/// Sorted, and inline since this runs several times for each member.
+fn addresses(claims: &[Claim<'_>], keep: fn(&Claim<'_>) -> bool) -> SmallVec<[IpAddr; 4]> {
+    let kept = claims.iter().filter(|claim| keep(claim));
+    let mut addresses: SmallVec<_> = kept.map(|claim| claim.address).collect();
+    addresses.sort_unstable();
+    addresses.dedup();
+    addresses
 }
 
 fn is_subset(some: &[IpAddr], sorted: &[IpAddr]) -> bool {

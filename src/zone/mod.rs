@@ -7,17 +7,22 @@
 //!
 //! A change rebuilds one Service and swaps its view in whole.
 
+mod addresses;
 mod census;
 mod claims;
+mod crowd;
 pub mod evidence;
 mod index;
 mod inspect;
 mod lag;
 mod lookups;
 mod namespaces;
+mod offers;
 pub mod precedence;
 mod publisher;
 mod reverse;
+mod schedule;
+mod sources;
 mod store;
 mod unlabelled;
 mod view;
@@ -30,17 +35,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
-use papaya::LocalGuard;
+use papaya::{Guard, LocalGuard};
 
 use crate::model::object::{Key, Pod};
 use evidence::Evidence;
 
 pub use census::Census;
 pub use claims::{Rules, settled};
-pub use index::Sources;
+pub use crowd::MAX_CLAIMS;
 pub use lag::{Lag, LateMember, LateMembers};
+pub use offers::{MAX_PORTS, PortPositions};
 pub use reverse::Pointer;
-pub use view::{Host, Members, View};
+pub use sources::{MAX_SERVICE_SIZE, Sources};
+pub use view::{Members, View};
 pub use writer::Writer;
 
 type Published<K, V> = papaya::HashMap<K, V, RandomState>;
@@ -70,7 +77,8 @@ impl Zone {
         *self.census.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Don't hold an entry of `sources` or `holders` while waiting for this.
+    /// Only the writer may hold an entry of `sources` or `holders` while it waits for this. Any
+    /// other thread could deadlock with the writer, which edits those entries.
     pub fn evidence(&self) -> MutexGuard<'_, Evidence> {
         self.evidence.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -78,6 +86,12 @@ impl Zone {
     /// The writer waits while this is held, so take what you need and let go.
     pub fn lag(&self) -> MutexGuard<'_, Lag> {
         self.lag.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The map frees replaced values 32 at a time, so without this it would keep that many large
+    /// ones for as long as no more writes came.
+    fn free_old_views(&self) {
+        self.views.guard().flush();
     }
 
     /// Says that a watch is so far behind that a missing name may exist by now.
@@ -105,6 +119,12 @@ impl Reader<'_> {
     pub fn pointers(&self, address: IpAddr) -> &[Pointer] {
         let guard = self.addresses.get_or_init(|| self.zone.addresses.guard());
         self.zone.addresses.get(&address, guard).map_or(&[], |c| c.winners())
+    }
+
+    /// Whether so many names claim an address that we can't say that it has no PTR.
+    pub fn is_crowded(&self, address: IpAddr) -> bool {
+        let guard = self.addresses.get_or_init(|| self.zone.addresses.guard());
+        self.zone.addresses.get(&address, guard).is_some_and(|claimants| claimants.is_crowded)
     }
 
     pub fn has_namespace(&self, namespace: &[u8]) -> bool {

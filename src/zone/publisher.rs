@@ -1,83 +1,71 @@
 //! Rebuilds Services from their sources, and swaps the results into the zone.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
+use super::addresses::NewClaims;
 use super::census::MemberCounts;
 use super::claims::{self, Rules, Settled};
-use super::index::Sources;
-use super::reverse::{Claimants, Pointer};
+use super::offers::MAX_PORTS;
+use super::reverse::Pointer;
+use super::sources::{MAX_SERVICE_SIZE, Sources};
 use super::{Members, View, Zone};
 use crate::model::object::{Key, Service, ServiceKind};
 
-/// Past this a Service's names are refused, so the forwarder asks elsewhere.
-pub const MAX_ENDPOINTS: usize = 20_000;
+#[derive(Clone, Copy, PartialEq)]
+enum Limit {
+    Size,
+    Ports,
+}
 
 pub struct Publisher {
     zone: Arc<Zone>,
     rules: Rules,
     pub members: MemberCounts,
-    oversized: HashSet<Key>,
+    /// The Services that are past a limit.
+    exceeded: HashMap<Key, Limit>,
 }
-
-/// The new claims on each address that a rebuilt Service claims, or used to.
-type NewPointers = HashMap<IpAddr, Vec<Pointer>>;
 
 impl Publisher {
     pub fn new(zone: Arc<Zone>, rules: Rules) -> Self {
-        Self { zone, rules, members: MemberCounts::default(), oversized: HashSet::default() }
+        Self { zone, rules, members: MemberCounts::default(), exceeded: HashMap::default() }
     }
 
-    /// Each address is settled once, however many of `services` claim it. `moved` are
-    /// addresses that a Pod has taken or left.
-    pub fn publish(&mut self, services: &[Key], moved: HashSet<IpAddr>, now: Instant) {
-        let mut pointers: NewPointers = moved.into_iter().map(|a| (a, Vec::new())).collect();
+    /// Swaps in the Services' names. Their addresses are left for the caller to settle.
+    pub fn publish(&mut self, services: &HashSet<Key>, now: Instant) -> NewClaims {
+        let zone = self.zone.clone();
+        let mut pointers = NewClaims::default();
         for key in services {
-            let sources = self.zone.sources_of(key);
-            let view = self.build(key, &sources, &mut pointers, now);
+            let sources = zone.sources.get(key);
+            let view = sources.as_ref().and_then(|s| self.build(key, s, &mut pointers, now));
             if view.as_ref().is_none_or(|view| view.members.is_none()) {
-                self.zone.lag().forget(key);
+                zone.lag().forget(key);
             }
+            let limit = match &view {
+                _ if sources.is_some_and(|sources| is_too_large(&sources)) => Some(Limit::Size),
+                Some(view) if view.ports().is_none() => Some(Limit::Ports),
+                _ => None,
+            };
+            self.note_limit(key, limit);
             self.swap(key, view, &mut pointers);
         }
-        let rebuilt: HashSet<&Key> = services.iter().collect();
-        let addresses = self.zone.addresses.pin();
-        for (address, mut claims) in pointers {
-            let old = addresses.get(&address);
-            let others =
-                old.iter().flat_map(|old| &old.all).filter(|p| !rebuilt.contains(&p.service));
-            claims.extend(others.cloned());
-            let new = Claimants::settle(claims, self.zone.owner(address).as_deref());
-            if new == Claimants::default() {
-                addresses.remove(&address);
-            } else if old != Some(&new) {
-                addresses.insert(address, new);
-            }
-        }
+        pointers
     }
 
     fn build(
-        &mut self,
+        &self,
         key: &Key,
         sources: &Sources,
-        pointers: &mut NewPointers,
+        pointers: &mut NewClaims,
         now: Instant,
     ) -> Option<View> {
-        let was_oversized = self.oversized.remove(key);
         let mut service = sources.service.clone()?;
         let mut members = None;
         match &service.kind {
-            ServiceKind::Headless(_) if sources.endpoint_count() > MAX_ENDPOINTS => {
-                if !was_oversized {
-                    warn!(
-                        "refusing the names of Service {key}: it has over {MAX_ENDPOINTS} endpoints"
-                    );
-                }
-                self.oversized.insert(key.clone());
+            _ if is_too_large(sources) => {
                 service =
                     Arc::new(Service { key: key.clone(), version: 0, kind: ServiceKind::Unusable });
             }
@@ -90,6 +78,7 @@ impl Publisher {
                 }
                 drop(evidence);
                 self.zone.lag().update(key, selection, &claims, now);
+                pointers.reserve(claims.len());
                 for claim in claims.iter().filter(|claim| claim.is_served()) {
                     pointers.entry(claim.address).or_default().push(Pointer::to_member(key, claim));
                 }
@@ -105,7 +94,7 @@ impl Publisher {
         Some(View { service, members })
     }
 
-    fn swap(&mut self, key: &Key, new: Option<View>, pointers: &mut NewPointers) {
+    fn swap(&mut self, key: &Key, new: Option<View>, pointers: &mut NewClaims) {
         let counts = |view: Option<&View>| {
             view.and_then(|view| view.members.as_ref()).map(|m| m.counts).unwrap_or_default()
         };
@@ -139,7 +128,32 @@ impl Publisher {
         }
     }
 
-    pub fn oversized(&self) -> usize {
-        self.oversized.len()
+    fn note_limit(&mut self, key: &Key, limit: Option<Limit>) {
+        let Some(limit) = limit else {
+            self.exceeded.remove(key);
+            return;
+        };
+        if self.exceeded.insert(key.clone(), limit) == Some(limit) {
+            return;
+        }
+        match limit {
+            Limit::Size => warn!(
+                "refusing the names of Service {key}: it has over {MAX_SERVICE_SIZE} endpoints \
+                 or slices"
+            ),
+            Limit::Ports => {
+                warn!("refusing the SRV records of Service {key}: it has over {MAX_PORTS} ports");
+            }
+        }
     }
+
+    /// How many Services are refused, in whole or in part.
+    pub fn past_a_limit(&self) -> usize {
+        self.exceeded.len()
+    }
+}
+
+/// Only a headless Service's answers are made from its slices.
+fn is_too_large(sources: &Sources) -> bool {
+    sources.selection().is_some() && sources.size() > MAX_SERVICE_SIZE
 }

@@ -16,7 +16,7 @@ pub struct Pointer {
     dashed: bool,
     self_registered: bool,
     version: u64,
-    may_be_news: bool,
+    pub(super) may_be_news: bool,
 }
 
 impl Pointer {
@@ -43,7 +43,7 @@ impl Pointer {
         }
     }
 
-    fn names(&self, pod: &Pod) -> bool {
+    pub(super) fn names(&self, pod: &Pod) -> bool {
         pod.member.as_ref().is_some_and(|(service, host)| {
             self.service == *service && self.host.as_ref() == Some(host)
         })
@@ -76,7 +76,9 @@ impl Pointer {
 #[derive(Default, PartialEq)]
 pub struct Claimants {
     pub all: Box<[Pointer]>,
-    winners: usize,
+    winners: u32,
+    /// There are too many claims to settle, and `all` has only a winner, if that is plain.
+    pub is_crowded: bool,
 }
 
 impl Claimants {
@@ -99,11 +101,19 @@ impl Claimants {
         let is_cluster_ip = all.first().is_some_and(|first| first.host.is_none());
         let winners = if is_cluster_ip { 1 } else { all.len() };
         all.append(&mut losers);
-        Self { all: all.into(), winners }
+        Self { all: all.into(), winners: winners as u32, is_crowded: false }
+    }
+
+    pub fn crowded(winner: Option<Pointer>) -> Self {
+        Self {
+            winners: winner.is_some().into(),
+            all: winner.into_iter().collect(),
+            is_crowded: true,
+        }
     }
 
     pub fn winners(&self) -> &[Pointer] {
-        &self.all[..self.winners]
+        &self.all[..self.winners as usize]
     }
 }
 

@@ -129,7 +129,11 @@ impl Store {
 
     /// `last` is the object's last state, unless a list showed that it is gone.
     fn remove(&mut self, index: usize, id: &ObjectId, last: Option<&Arrival>, at: Instant) {
-        let Some(held) = self.feeds[index].held.remove(id) else { return };
+        let all_held = &mut self.feeds[index].held;
+        let Some(held) = all_held.remove(id) else { return };
+        if all_held.len() < all_held.capacity() / 4 {
+            all_held.shrink_to(all_held.len() * 2);
+        }
         let Some(old) = self.uncount(held) else { return };
         let last_state = last.and_then(|arrival| arrival.object.as_ref());
         let past_grace = matches!(last_state.unwrap_or(&old), Object::Pod(pod) if pod.past_grace);

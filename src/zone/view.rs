@@ -7,11 +7,12 @@ use compact_str::CompactString;
 use smallvec::SmallVec;
 
 use super::census::MemberCounts;
-use super::index::Sources;
 use super::lag;
+use super::offers::{MAX_PORTS, Offers};
 use super::precedence::{Claim, Verdict};
+use super::sources::Sources;
 use super::unlabelled::UnlabelledSlice;
-use crate::model::object::{Port, Service, ServiceKind, port_list, sorted_set};
+use crate::model::object::{Port, Service, ServiceKind, sorted_set};
 
 #[derive(PartialEq)]
 pub struct View {
@@ -29,6 +30,31 @@ impl View {
             _ => &[],
         }
     }
+
+    /// Whether it is headless, and known to have no ready member.
+    pub fn is_empty(&self) -> bool {
+        self.members.as_ref().is_some_and(|members| members.hosts.is_empty() && !members.incomplete)
+    }
+
+    /// Whether we can give none of its names, and can't deny them either.
+    pub fn is_refused(&self) -> bool {
+        match &self.members {
+            Some(members) => members.hosts.is_empty() && members.incomplete,
+            None => self.service.kind == ServiceKind::Unusable,
+        }
+    }
+
+    /// Sorted. `None` if there are too many to serve.
+    #[inline]
+    pub fn ports(&self) -> Option<&[Port]> {
+        match (&self.members, &self.service.kind) {
+            (Some(members), _) => members.offers.as_ref().map(|offers| &*offers.ports),
+            (_, ServiceKind::ClusterIp { ports, .. }) => {
+                (ports.len() <= MAX_PORTS).then_some(ports)
+            }
+            _ => Some(&[]),
+        }
+    }
 }
 
 /// The ready members of a headless Service. Every list is sorted.
@@ -36,7 +62,8 @@ impl View {
 pub struct Members {
     pub hosts: Box<[Host]>,
     pub addresses: Box<[IpAddr]>,
-    pub ports: Arc<[Port]>,
+    /// `None` if they have too many ports between them.
+    pub offers: Option<Offers>,
     /// There may be other members, which we don't hold.
     pub incomplete: bool,
     /// There probably are, so even the list of them is not ours to give.
@@ -49,18 +76,18 @@ pub struct Host {
     pub name: CompactString,
     /// Inline, which spares a query a cache miss.
     pub addresses: SmallVec<[IpAddr; 2]>,
-    pub ports: Arc<[Port]>,
 }
 
 impl Members {
     /// `claims` are settled, and sorted by member.
     pub(super) fn new(claims: &[Claim<'_>], sources: &Sources) -> Self {
         let served: Vec<&Claim<'_>> = claims.iter().filter(|claim| claim.is_served()).collect();
+        let hosts: Vec<&[&Claim<'_>]> = served.chunk_by(|a, b| a.host == b.host).collect();
         Self {
-            hosts: served.chunk_by(|a, b| a.host == b.host).map(Host::new).collect(),
+            hosts: hosts.iter().map(|claims| Host::new(claims)).collect(),
             addresses: sorted_set(served.iter().map(|claim| claim.address)),
-            ports: all_ports(&served),
-            incomplete: sources.unlabelled.is_some() || sources.slices.iter().any(|s| s.incomplete),
+            offers: Offers::new(&hosts),
+            incomplete: sources.unlabelled.is_some() || sources.slices().any(|s| s.incomplete),
             is_partial: sources.unlabelled == Some(UnlabelledSlice::Likely),
             counts: count(claims),
         }
@@ -75,23 +102,12 @@ impl Members {
 
 impl Host {
     fn new(claims: &[&Claim<'_>]) -> Self {
-        let first = claims[0];
-        let addresses: Vec<IpAddr> = sorted_set(claims.iter().map(|claim| claim.address));
-        let agree = claims.iter().all(|claim| claim.ports == first.ports);
-        Self {
-            name: first.host.clone(),
-            addresses: SmallVec::from_slice(&addresses),
-            ports: if agree { first.ports.clone() } else { all_ports(claims) },
-        }
+        let mut addresses: SmallVec<_> = claims.iter().map(|claim| claim.address).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses.shrink_to_fit();
+        Self { name: claims[0].host.clone(), addresses }
     }
-}
-
-fn all_ports(claims: &[&Claim<'_>]) -> Arc<[Port]> {
-    // A slice's endpoints share one list, which is enough to read once.
-    let mut lists: Vec<&[Port]> = claims.iter().map(|claim| &*claim.ports).collect();
-    lists.sort_unstable_by_key(|list| (list.as_ptr(), list.len()));
-    lists.dedup_by_key(|list| (list.as_ptr(), list.len()));
-    port_list(lists.into_iter().flatten().cloned())
 }
 
 fn count(claims: &[Claim<'_>]) -> MemberCounts {

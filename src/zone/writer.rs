@@ -1,13 +1,14 @@
-//! The zone's one writer. It stores every event at once, and decides when each
-//! Service is rebuilt, so that a large or busy one can't hold up the others.
+//! The zone's one writer. It stores every event at once, and publishes in short turns.
 
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 use tokio::time::Instant;
 
-use super::publisher::{MAX_ENDPOINTS, Publisher};
+use super::addresses::Addresses;
+use super::publisher::Publisher;
+use super::schedule::{Change, ENDPOINTS_PER_TURN, Schedule};
 use super::store::Store;
 use super::unlabelled::Searches;
 use super::{Census, Rules, Zone, lookups};
@@ -16,20 +17,17 @@ use crate::model::object::Key;
 use crate::model::scope::Scope;
 use crate::model::selector::Selector;
 
-/// A Service with more endpoints than this rests between rebuilds.
-const LARGE_SERVICE: usize = 100;
-/// Far more than rebuilding costs for each endpoint, so the writer is mostly free.
-const REST_PER_ENDPOINT: Duration = Duration::from_micros(25);
 /// Bounds the scratch memory of a first sync.
 const SERVICES_PER_PASS: usize = 512;
+const FREE_OLD_VIEWS_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Writer {
     zone: Arc<Zone>,
     store: Store,
     publisher: Publisher,
-    /// When the oldest unpublished change to each Service was received.
-    changed: HashMap<Key, Instant>,
-    resting_until: HashMap<Key, Instant>,
+    addresses: Addresses,
+    schedule: Schedule,
+    free_old_views_at: Option<Instant>,
     serving: bool,
 }
 
@@ -38,9 +36,10 @@ impl Writer {
         Self {
             store: Store::new(zone.clone(), scope, rules.clone(), feeds),
             publisher: Publisher::new(zone.clone(), rules),
+            addresses: Addresses::new(zone.clone()),
             zone,
-            changed: HashMap::default(),
-            resting_until: HashMap::default(),
+            schedule: Schedule::default(),
+            free_old_views_at: None,
             serving: false,
         }
     }
@@ -93,7 +92,7 @@ impl Writer {
     fn note_changes(&mut self, received: Instant) {
         self.store.index.follow_evidence();
         for key in std::mem::take(&mut self.store.index.touched) {
-            self.changed.entry(key).or_insert(received);
+            self.schedule.note(key, received);
         }
     }
 
@@ -107,21 +106,63 @@ impl Writer {
         self.serving
     }
 
-    /// Publishes every small Service that changed, and one large one that has
-    /// rested. Returns when their changes were received; the first sync has no such time.
+    /// Takes one turn at publishing, or does all of the first sync. Returns when the changes
+    /// that it published were received; the first sync has no such time.
     pub fn publish(&mut self, now: Instant) -> Vec<Instant> {
         let mut received = Vec::new();
-        if self.store.is_synced() {
-            let due = self.take_due(now);
-            for pass in due.chunks(SERVICES_PER_PASS) {
-                let services: Vec<Key> = pass.iter().map(|(key, _)| key.clone()).collect();
-                self.publisher.publish(&services, std::mem::take(&mut self.store.index.moved), now);
-            }
-            self.publisher.publish(&[], std::mem::take(&mut self.store.index.moved), now);
-            if std::mem::replace(&mut self.serving, true) {
-                received.extend(due.iter().map(|(_, at)| at));
-            }
+        if self.serving {
+            received = self.take_turn(now);
+        } else if self.store.is_synced() {
+            self.publish_everything(now);
+            self.serving = true;
         }
+        self.take_census();
+        received
+    }
+
+    /// When `publish` next has work to do, if no event comes first.
+    pub fn next_due(&self) -> Option<Instant> {
+        let due = [self.schedule.next_due(), self.addresses.waiting_since()];
+        due.into_iter().flatten().min().filter(|_| self.serving)
+    }
+
+    fn publish_everything(&mut self, now: Instant) {
+        // Every address is about to be settled anyway.
+        self.store.index.moved = Default::default();
+        let mut services = self.schedule.take_all();
+        // Most addresses are claimed in one namespace only, and so are then settled once.
+        services.sort_unstable_by(|a, b| a.wire_namespace().cmp(b.wire_namespace()));
+        for pass in services.chunks(SERVICES_PER_PASS) {
+            self.rebuild(pass.iter().cloned().collect(), now);
+            self.addresses.work(usize::MAX);
+        }
+    }
+
+    fn take_turn(&mut self, now: Instant) -> Vec<Instant> {
+        let turn = self.schedule.take_turn(now, |service| {
+            let size = self.zone.sources.get(service).map_or(0, |sources| sources.size());
+            (!self.addresses.is_busy(service)).then_some(size)
+        });
+        for group in &turn {
+            self.rebuild(group.iter().map(|change| change.service.clone()).collect(), now);
+        }
+        self.addresses.work(ENDPOINTS_PER_TURN);
+        self.addresses.settle_again(std::mem::take(&mut self.store.index.moved));
+
+        let has_large = turn.iter().flatten().any(Change::is_large);
+        if has_large || self.free_old_views_at.is_none_or(|due| due <= now) {
+            self.zone.free_old_views();
+            self.free_old_views_at = Some(now + FREE_OLD_VIEWS_EVERY);
+        }
+        turn.iter().flatten().map(|change| change.received).collect()
+    }
+
+    fn rebuild(&mut self, services: HashSet<Key>, now: Instant) {
+        let claims = self.publisher.publish(&services, now);
+        self.addresses.queue(services, claims, now);
+    }
+
+    fn take_census(&self) {
         let waiting_reads = self.zone.evidence().waiting_reads();
         let lag = self.zone.lag();
         *self.zone.census.lock().unwrap_or_else(PoisonError::into_inner) = Census {
@@ -129,36 +170,8 @@ impl Writer {
             members: self.publisher.members,
             lagging: lag.members,
             lagging_since: lag.oldest(),
-            unusable: self.store.census.unusable + self.publisher.oversized(),
+            unusable: self.store.census.unusable + self.publisher.past_a_limit(),
             ..self.store.census
         };
-        received
-    }
-
-    /// When `publish` next has work to do, if no event comes first.
-    pub fn next_due(&self) -> Option<Instant> {
-        let waiting = self.serving.then_some(&self.changed)?;
-        waiting.iter().map(|(key, at)| *self.resting_until.get(key).unwrap_or(at)).min()
-    }
-
-    fn take_due(&mut self, now: Instant) -> Vec<(Key, Instant)> {
-        let mut due: Vec<_> = std::mem::take(&mut self.changed).into_iter().collect();
-        if !self.serving {
-            return due;
-        }
-        self.resting_until.retain(|_, until| *until > now);
-        let size = |key: &Key| self.zone.sources.get(key).map_or(0, |s| s.endpoint_count());
-        self.changed.extend(due.extract_if(.., |(key, _)| size(key) > LARGE_SERVICE));
-        // Small Services go first, and alone. The longest wait overrides that, so none starves.
-        let rested = self.changed.iter().filter(|(key, _)| !self.resting_until.contains_key(*key));
-        if let Some((key, at)) = rested.min_by_key(|(_, at)| **at).map(|(k, at)| (k.clone(), *at)) {
-            let rest = REST_PER_ENDPOINT * size(&key).min(MAX_ENDPOINTS) as u32;
-            if due.is_empty() || now > at + rest {
-                self.changed.remove(&key);
-                self.resting_until.insert(key.clone(), now + rest);
-                due.push((key, at));
-            }
-        }
-        due
     }
 }

@@ -77,6 +77,21 @@ fn the_oldest_lag_comes_first_and_healthy_planes_are_only_counted() {
 }
 
 #[test]
+fn a_plane_whose_names_are_refused_is_not_called_healthy() {
+    let dir = TempDir::new().unwrap();
+    let unreadable = Service::headless("unreadable", "db").spec("clusterIP", json!("bad"));
+    let by_name = Slice::hand_made("by-name", "db", "a").address("db.example.com");
+    let objects = [unreadable.into(), service("by-name"), by_name.into()];
+    let server = Slicedns::reading(save(dir.path(), "dump.json", &list(objects)), &[]);
+
+    let table = lines_of(&mut status(&server));
+    for line in ["NAMESPACE LEFT TO STOCK COREDNS", "by-name db", "unreadable db"] {
+        assert!(table.iter().any(|other| other == line), "{line} in {table:#?}");
+    }
+    assert_eq!(json_of(&mut status(&server))["healthy_planes"], 0);
+}
+
+#[test]
 fn the_log_says_once_when_a_correction_starts_and_when_it_stops() {
     let dir = TempDir::new().unwrap();
     let server = Slicedns::reading(save(dir.path(), "dump.json", &fleet(2, 0)), &[]);

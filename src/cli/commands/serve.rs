@@ -27,6 +27,7 @@ use crate::util::text::{joined, printable};
 use crate::zone::Zone;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(3);
 
 pub async fn run(args: ServeArgs) -> Result<()> {
     logging::init(args.log_format, args.log_level);
@@ -111,6 +112,7 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     if let Some(canary) = canary {
         tokio::spawn(canary.keep_checking(metrics));
     }
+    tokio::spawn(keep_returning_memory());
     let census = zone.census();
     info!(
         services = census.services,
@@ -174,6 +176,15 @@ fn suggest_a_query(zone: &Zone, args: &ServeArgs, address: SocketAddr) {
     };
     let ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
     info!("try: dig @{ip} -p {} +short {name}.svc.{}", address.port(), args.names.zone);
+}
+
+/// The allocator keeps what is freed in the middle of its heap, so one large object that came
+/// and went would count against the Pod's memory for good.
+async fn keep_returning_memory() {
+    loop {
+        server::sys::return_free_memory();
+        tokio::time::sleep(RETURN_MEMORY_EVERY).await;
+    }
 }
 
 /// Returns only to end a process that would otherwise live on with a frozen zone.

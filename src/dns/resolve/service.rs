@@ -7,7 +7,7 @@ use hickory_proto::rr::RecordType;
 use super::srv::SrvSet;
 use super::{Outcome, marker};
 use crate::model::name::{self, Prefix};
-use crate::model::object::{Port, Protocol, ServiceKind};
+use crate::model::object::{Protocol, ServiceKind};
 use crate::model::scope::Scope;
 use crate::zone::{Members, Reader, View};
 
@@ -43,12 +43,12 @@ pub fn resolve<'z>(
 fn within<'z>(view: &'z View, below: &mut Prefix<'_>, qtype: RecordType) -> Outcome<'z> {
     match (&view.members, &view.service.kind) {
         (Some(members), _) => headless(view, members, below, qtype),
-        (_, ServiceKind::ClusterIp { ports, .. }) => {
+        (_, ServiceKind::ClusterIp { .. }) => {
             // Stock CoreDNS has names for such a Service's endpoints. We don't watch them.
             if name::labels(below.remaining()).any(|label| !label.starts_with(b"_")) {
                 return Outcome::Refused;
             }
-            service_or_port(view, ports, below, qtype)
+            service_or_port(view, below, qtype)
         }
         (_, ServiceKind::ExternalName(target)) => match below.pop() {
             None => Outcome::Cname(target.wire()),
@@ -75,7 +75,7 @@ fn headless<'z>(
     } else if members.hosts.is_empty() {
         Outcome::NxDomain
     } else {
-        service_or_port(view, &members.ports, below, qtype)
+        service_or_port(view, below, qtype)
     };
     match outcome {
         Outcome::NxDomain | Outcome::NoData if members.incomplete => Outcome::Refused,
@@ -84,19 +84,17 @@ fn headless<'z>(
 }
 
 /// `SERVICE`, `_PROTO.SERVICE` or `_PORT._PROTO.SERVICE`.
-fn service_or_port<'z>(
-    view: &'z View,
-    ports: &'z [Port],
-    below: &mut Prefix<'_>,
-    qtype: RecordType,
-) -> Outcome<'z> {
-    let Some(protocol) = below.pop() else {
-        return match qtype {
-            RecordType::SRV if !ports.is_empty() => {
-                Outcome::Srv(SrvSet { view, ports, only: None })
-            }
-            _ => of_family(view.addresses(), qtype),
-        };
+fn service_or_port<'z>(view: &'z View, below: &mut Prefix<'_>, qtype: RecordType) -> Outcome<'z> {
+    let protocol = below.pop();
+    match protocol {
+        None if qtype != RecordType::SRV => return of_family(view.addresses(), qtype),
+        Some(label) if !label.starts_with(b"_") => return Outcome::NxDomain,
+        _ => {}
+    }
+    let Some(ports) = view.ports() else { return Outcome::Refused };
+    let Some(protocol) = protocol else {
+        let every_port = SrvSet { view, ports, only: None };
+        return if ports.is_empty() { Outcome::NoData } else { Outcome::Srv(every_port) };
     };
     let protocol = Protocol::from_srv_label(protocol);
     let mut named = ports.iter().filter(|p| Some(p.protocol) == protocol && !p.name.is_empty());

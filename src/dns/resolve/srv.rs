@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use crate::model::object::{Key, Port};
-use crate::zone::{Host, View};
+use crate::zone::{PortPositions, View};
 
-/// Bounds the work for one query. No message could hold a tenth as many records.
+/// No message could hold a tenth as many records.
 const MAX_TARGETS_TIMES_PORTS: usize = 20_000;
 
 #[derive(Clone, Copy)]
@@ -22,7 +22,6 @@ pub struct SrvSet<'z> {
 pub struct Target<'z> {
     pub host: Option<&'z str>,
     pub addresses: &'z [IpAddr],
-    ports: &'z [Port],
 }
 
 impl<'z> SrvSet<'z> {
@@ -37,15 +36,14 @@ impl<'z> SrvSet<'z> {
 
     /// Each port number and target once, sorted in that order.
     pub fn records(self) -> impl Iterator<Item = (u16, Target<'z>)> {
-        self.numbers().flat_map(move |number| {
-            let targets = self.candidates().filter(move |target| self.offers(target, number));
-            targets.map(move |target| (number, target))
+        self.numbers().flat_map(move |(number, ports)| {
+            self.targets_with(ports).map(move |target| (number, target))
         })
     }
 
     /// Each target of `records` once.
     pub fn targets(self) -> impl Iterator<Item = Target<'z>> {
-        self.candidates().filter(move |target| target.ports.iter().any(|port| self.selects(port)))
+        self.targets_with(self.selected().collect())
     }
 
     /// Equal shares of 100, as CoreDNS gives, and never 0.
@@ -53,30 +51,34 @@ impl<'z> SrvSet<'z> {
         100 / self.records().take(100).count().max(1) as u16
     }
 
-    fn numbers(self) -> impl Iterator<Item = u16> {
-        let by_number = self.ports.chunk_by(|a, b| a.number == b.number);
-        by_number
-            .filter_map(move |ports| Some(ports.iter().find(|port| self.selects(port))?.number))
+    /// The positions of the ports that were asked for.
+    fn selected(self) -> impl Iterator<Item = usize> {
+        let is_selected = move |port: &Port| {
+            self.only.is_none_or(|only| only.protocol == port.protocol && only.name == port.name)
+        };
+        (0..self.ports.len()).filter(move |&position| is_selected(&self.ports[position]))
     }
 
-    fn offers(self, target: &Target<'_>, number: u16) -> bool {
-        let from_number =
-            &target.ports[target.ports.partition_point(|port| port.number < number)..];
-        from_number.iter().take_while(|port| port.number == number).any(|port| self.selects(port))
+    /// Those ports by number, since several names or protocols can share one.
+    fn numbers(self) -> impl Iterator<Item = (u16, PortPositions)> {
+        let mut selected = self.selected().peekable();
+        std::iter::from_fn(move || {
+            let number = self.ports[*selected.peek()?].number;
+            let has_number = |position: &usize| self.ports[*position].number == number;
+            Some((number, std::iter::from_fn(|| selected.next_if(has_number)).collect()))
+        })
     }
 
-    fn selects(self, port: &Port) -> bool {
-        self.only.is_none_or(|only| only.protocol == port.protocol && only.name == port.name)
-    }
-
-    fn candidates(self) -> impl Iterator<Item = Target<'z>> {
-        let hosts: Option<&[Host]> = self.view.members.as_ref().map(|members| &*members.hosts);
-        let itself = Target { host: None, addresses: self.view.addresses(), ports: self.ports };
-        let members = hosts.unwrap_or_default().iter().map(|host| Target {
-            host: Some(&host.name),
-            addresses: &host.addresses,
-            ports: &host.ports,
+    fn targets_with(self, ports: PortPositions) -> impl Iterator<Item = Target<'z>> {
+        let members = self.view.members.as_deref();
+        let hosts = members.and_then(|members| {
+            let positions = members.offers.as_ref()?.hosts_with(ports, members.hosts.len());
+            Some(positions.map(|position| &members.hosts[position]))
         });
-        members.chain(hosts.is_none().then_some(itself))
+        let hosts = hosts.into_iter().flatten();
+        let itself = Target { host: None, addresses: self.view.addresses() };
+        hosts
+            .map(|host| Target { host: Some(&host.name), addresses: &host.addresses })
+            .chain(members.is_none().then_some(itself))
     }
 }

@@ -1,5 +1,5 @@
 //! The Linux calls that no safe crate offers: `recvmmsg` and `sendmmsg` with a
-//! control message for each datagram. All of our `unsafe` is here.
+//! control message for each datagram, and `malloc_trim`. All of our `unsafe` is here.
 
 use std::io;
 use std::mem::{size_of, size_of_val, zeroed};
@@ -271,6 +271,15 @@ pub fn raise_file_limit() -> usize {
         limit
     };
     usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
+}
+
+/// Gives the allocator's free pages back to the system. musl does that by itself.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 #[cfg(test)]

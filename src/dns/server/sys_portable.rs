@@ -59,3 +59,5 @@ pub fn receive_drops(_: &UdpSocket) -> u64 {
 pub fn raise_file_limit() -> usize {
     256
 }
+
+pub fn return_free_memory() {}

@@ -140,6 +140,10 @@ impl Control {
             if !is_waiting {
                 self.publish();
             }
+            if self.writer.next_due().is_some() {
+                // The feeds share this thread, and may have news for the next turn.
+                tokio::task::yield_now().await;
+            }
             let now = Instant::now();
             if let Some(lookups) = &mut lookups {
                 lookups.begin(&mut self.writer, now);

@@ -19,7 +19,7 @@ use crate::dns::client::{self, Reply};
 use crate::dns::wire::{Responder, Transport};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::{Key, ServiceKind};
-use crate::zone::{Rules, Zone};
+use crate::zone::{MAX_CLAIMS, MAX_PORTS, Rules, Zone};
 use subject::Subject;
 
 pub use model::{Answer, Explanation, Outcome, Row, ServiceRow, Watch};
@@ -128,7 +128,7 @@ impl Explainer {
             return Some(format!("Service {key} is out of scope: --service is {patterns}."));
         }
         let Some(service) = &sources.service else {
-            let slices = sources.slices.len();
+            let slices = sources.slices().count();
             let hint =
                 if below.is_none() { " For a member, give HOST.SERVICE.NAMESPACE." } else { "" };
             return Some(format!(
@@ -137,11 +137,16 @@ impl Explainer {
         };
         let view_is_headless =
             self.zone().read().service(key.wire()).is_some_and(|v| v.members.is_some());
+        let has_too_many_ports =
+            self.zone().read().service(key.wire()).is_some_and(|view| view.ports().is_none());
         let is_port = below.is_some_and(|labels| labels.starts_with('_'));
         let host = below.filter(|_| !is_port);
         let no_such_port =
             || format!("Service {key} has no such port. Give _PORT._PROTOCOL.SERVICE.NAMESPACE.");
         Some(match (&service.kind, host) {
+            _ if is_port && has_too_many_ports => {
+                format!("Service {key} has over {MAX_PORTS} ports, so its SRV records are refused.")
+            }
             (ServiceKind::ExternalName(_), _) if below.is_some() => {
                 format!("Service {key} is an alias, which has no names below it.")
             }
@@ -158,13 +163,13 @@ impl Explainer {
                 format!("Service {key} is an alias of {target}.")
             }
             _ if !view_is_headless => format!(
-                "Service {key} can't be read, or has too many endpoints. The log says which."
+                "Service {key} can't be read, or has too many endpoints or slices. The log says which."
             ),
             _ if has_records => return None,
             _ if sources.unlabelled.is_some() => format!(
                 "Service {key} may have a slice without the headless label, which is not watched, so nothing is denied."
             ),
-            _ if sources.slices.iter().any(|slice| slice.incomplete) => {
+            _ if sources.slices().any(|slice| slice.incomplete) => {
                 format!(
                     "Service {key} has an FQDN slice, or one that can't be read whole, so nothing is denied."
                 )
@@ -195,6 +200,9 @@ impl Explainer {
             [first] if first.host.is_none() => {
                 Some(format!("It is the cluster IP of Service {}.", first.service))
             }
+            _ if self.zone().read().is_crowded(address) => Some(format!(
+                "Over {MAX_CLAIMS} names claim it, so only a watched Pod's own name is served."
+            )),
             _ if rows.is_empty() => {
                 Some("No Service in scope has it, as a member's address or a cluster IP.".into())
             }

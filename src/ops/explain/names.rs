@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::Explainer;
-use crate::model::object::{Key, Port, ServiceKind, sorted_set};
+use crate::model::object::{Key, ServiceKind, sorted_set};
 
 /// A page ends with the Service that fills it.
 const PAGE: usize = 2000;
@@ -59,12 +59,12 @@ impl Explainer {
         let own_name = || self.full_name(None, key);
 
         let mut questions = Vec::new();
-        let ports: &[Port] = match (&view.members, &view.service.kind) {
-            (Some(members), _) => &members.ports,
-            (_, ServiceKind::ClusterIp { ports, .. }) => ports,
-            (_, ServiceKind::ExternalName(_)) => return vec![ask(own_name(), "CNAME")],
-            _ => return questions,
-        };
+        match view.service.kind {
+            ServiceKind::ExternalName(_) => return vec![ask(own_name(), "CNAME")],
+            ServiceKind::Unusable => return questions,
+            ServiceKind::Headless(_) | ServiceKind::ClusterIp { .. } => {}
+        }
+        let ports = view.ports().unwrap_or_default();
         for port in ports.iter().filter(|port| !port.name.is_empty()) {
             let labels = format!("_{}.{}", port.name, port.protocol.srv_label());
             questions.push(ask(self.full_name(Some(&labels), key), "SRV"));

@@ -8,13 +8,16 @@ use super::{Explainer, Outcome, Row};
 use crate::model::object::Key;
 use crate::zone::evidence::{Disproof, Standing};
 use crate::zone::precedence::{Claim, Flaw, PodFlaw, Source, Verdict};
-use crate::zone::{Sources, settled};
+use crate::zone::{MAX_PORTS, MAX_SERVICE_SIZE, Sources, settled};
 
 impl Explainer {
     /// The claims of a headless Service that `keep` picks, each member's winners first.
     pub(super) fn rows_of(&self, key: &Key, keep: impl Fn(&Claim<'_>) -> bool) -> Vec<Row> {
         let sources = self.zone().sources_of(key);
-        let Some(selection) = sources.selection() else { return Vec::new() };
+        let is_refused = sources.size() > MAX_SERVICE_SIZE;
+        let Some(selection) = sources.selection().filter(|_| !is_refused) else {
+            return Vec::new();
+        };
         let claims = settled(&self.zone().evidence(), &self.rules, key, selection, &sources).claims;
         let row = |claim: &Claim<'_>| row(self.full_name(Some(&claim.host), key), claim, &sources);
         let mut rows: Vec<Row> = claims.iter().filter(|claim| keep(claim)).map(row).collect();
@@ -33,6 +36,7 @@ impl Explainer {
             .iter()
             .flat_map(|key| self.rows_of(key, |claim| claim.address == address))
             .collect();
+        let is_crowded = self.zone().read().is_crowded(address);
         for row in rows.iter_mut().filter(|row| row.is_served()) {
             let local = winners.iter().find(|winner| winner.service.namespace() == row.namespace);
             (row.verdict, row.reason) = match (local, &owner) {
@@ -45,6 +49,7 @@ impl Explainer {
                     (Outcome::Alias, "its namespace has a better name for the address".into())
                 }
                 (None, Some(pod)) => (Outcome::Lost, format!("Pod {} has the address", pod.key)),
+                (None, None) if is_crowded => (Outcome::Lost, "too many names claim it".into()),
                 (None, None) => (Outcome::Lost, "the address is a cluster IP".into()),
             };
         }
@@ -68,7 +73,7 @@ fn row(name: String, claim: &Claim<'_>, sources: &Sources) -> Row {
         let pod = sources.pods.iter().find(|pod| pod.key == *claim.object);
         ("Pod", None, pod.and_then(|pod| pod.created))
     } else {
-        let slice = sources.slices.iter().find(|s| s.key == *claim.object);
+        let slice = sources.slice(claim.object);
         let manager = slice.map(|slice| slice.manager.to_string()).filter(|m| !m.is_empty());
         ("EndpointSlice", manager, slice.and_then(|slice| slice.created))
     };
@@ -77,7 +82,7 @@ fn row(name: String, claim: &Claim<'_>, sources: &Sources) -> Row {
         name,
         address: claim.address,
         ready: claim.ready,
-        ports: claim.ports.iter().map(|port| port.number).collect(),
+        ports: claim.ports.iter().take(MAX_PORTS).map(|port| port.number).collect(),
         source: claim.source.label().into(),
         kind: kind.into(),
         namespace: claim.object.namespace().into(),

@@ -13,7 +13,7 @@ use crate::ingest::feed::FeedStatus;
 use crate::model::object::Key;
 use crate::ops::blame;
 use crate::ops::explain::Watch;
-use crate::zone::{LateMember, LateMembers, Zone};
+use crate::zone::{LateMember, LateMembers, View, Zone};
 
 pub use model::{Member, Plane, Status};
 pub use table::render;
@@ -24,9 +24,11 @@ const DETAILED_PLANES: usize = 100;
 const MEMBERS_PER_PLANE: usize = 10;
 
 /// What is amiss with one Service, which may have one of each.
+#[derive(PartialEq)]
 enum Trouble {
     Late(LateMembers),
     NoReadyMember,
+    Refused,
 }
 
 /// The troubles of one namespace.
@@ -41,16 +43,15 @@ pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
     for troubles in troubles.chunk_by(|a, b| a.0.namespace() == b.0.namespace()) {
         let plane = judge.plane(troubles);
         unjudged_members += late_members(troubles).count() - plane.wrong - plane.missing;
-        if plane.age_seconds.is_none() && plane.no_ready_member.is_empty() {
+        if plane.age_seconds.is_none() && plane.is_served() {
             unjudged_planes += 1;
         } else {
             planes.push((plane, troubles));
         }
     }
     planes.sort_by_key(|(plane, _)| {
-        let is_served = plane.no_ready_member.is_empty();
         let count = plane.wrong + plane.missing;
-        (count == 0, is_served, Reverse(plane.age_seconds), Reverse(count))
+        (count == 0, plane.is_served(), Reverse(plane.age_seconds), Reverse(count))
     });
     for (plane, troubles) in planes.iter_mut().take(DETAILED_PLANES) {
         plane.members = judge.members(troubles);
@@ -68,8 +69,10 @@ fn troubles_by_namespace(zone: &Zone) -> Vec<(Key, Trouble)> {
     let mut troubles: Vec<_> = (zone.lag().services())
         .map(|(service, members)| (service.clone(), Trouble::Late(members.clone())))
         .collect();
-    let empty = zone.services_with_no_ready_member();
+    let empty = zone.services_where(View::is_empty);
     troubles.extend(empty.into_iter().map(|service| (service, Trouble::NoReadyMember)));
+    let refused = zone.services_where(View::is_refused);
+    troubles.extend(refused.into_iter().map(|service| (service, Trouble::Refused)));
     troubles.sort_unstable_by(|(a, _), (b, _)| {
         a.namespace().cmp(b.namespace()).then_with(|| a.name().cmp(b.name()))
     });
@@ -80,7 +83,7 @@ fn late_members(troubles: &Troubles) -> impl Iterator<Item = (&Key, &LateMember)
     troubles.iter().flat_map(|(service, trouble)| {
         let members = match trouble {
             Trouble::Late(members) => &**members,
-            Trouble::NoReadyMember => &[],
+            Trouble::NoReadyMember | Trouble::Refused => &[],
         };
         members.iter().map(move |member| (service, member))
     })
@@ -108,14 +111,17 @@ impl Judge {
     fn plane(&self, troubles: &Troubles) -> Plane {
         let blamed = self.blamed(troubles);
         let wrong = blamed.iter().filter(|(_, member)| member.stated.is_some()).count();
-        let empty =
-            troubles.iter().filter(|(_, trouble)| matches!(trouble, Trouble::NoReadyMember));
+        let services_with = |wanted: Trouble| {
+            let troubled = troubles.iter().filter(|(_, trouble)| *trouble == wanted);
+            troubled.map(|(service, _)| service.name().into()).collect()
+        };
         Plane {
             namespace: troubles[0].0.namespace().into(),
             wrong,
             missing: blamed.len() - wrong,
             age_seconds: blamed.iter().map(|(_, member)| self.age(member)).max(),
-            no_ready_member: empty.map(|(service, _)| service.name().into()).collect(),
+            no_ready_member: services_with(Trouble::NoReadyMember),
+            refused: services_with(Trouble::Refused),
             members: Vec::new(),
         }
     }

@@ -31,8 +31,17 @@ pub struct Plane {
     pub age_seconds: Option<u64>,
     /// Headless Services, by name.
     pub no_ready_member: Vec<String>,
+    /// Services whose names we leave to stock CoreDNS, since we can't tell their members.
+    pub refused: Vec<String>,
     /// The oldest few of the wrong and the missing, and only for the worst planes.
     pub members: Vec<Member>,
+}
+
+impl Plane {
+    /// Whether each of its Services has an answer.
+    pub fn is_served(&self) -> bool {
+        self.no_ready_member.is_empty() && self.refused.is_empty()
+    }
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -11,12 +11,16 @@ pub fn render(status: &Status, report: &mut Report) {
     let late: Vec<&Plane> = status.planes.iter().filter(|p| p.age_seconds.is_some()).collect();
     let empty: Vec<&Plane> =
         status.planes.iter().filter(|p| !p.no_ready_member.is_empty()).collect();
-    let counts = format!(
+    let refused: Vec<&Plane> = status.planes.iter().filter(|p| !p.refused.is_empty()).collect();
+    let mut counts = format!(
         "Planes: {} healthy, {} with a late controller, {} with no ready member",
         status.healthy_planes,
         late.len(),
         empty.len()
     );
+    if !refused.is_empty() {
+        counts += &format!(", {} left to stock CoreDNS", refused.len());
+    }
     let is_well = status.planes.is_empty() && status.unjudged_members == 0;
     report.line(if is_well { Tone::Good } else { Tone::Heading }, &counts);
     if status.unjudged_members > 0 {
@@ -29,6 +33,9 @@ pub fn render(status: &Status, report: &mut Report) {
     section(report, &["NAMESPACE", "MEMBER", "CONTROLLER", "SERVED", "FOR"], &late, late_rows);
     section(report, &["NAMESPACE", "NO READY MEMBER IN"], &empty, |plane| {
         vec![(Tone::Bad, vec![plane.namespace.clone(), joined(&plane.no_ready_member)])]
+    });
+    section(report, &["NAMESPACE", "LEFT TO STOCK COREDNS"], &refused, |plane| {
+        vec![(Tone::Warning, vec![plane.namespace.clone(), joined(&plane.refused)])]
     });
 }
 

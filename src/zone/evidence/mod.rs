@@ -48,8 +48,15 @@ pub struct Evidence {
 /// What the watches tell us.
 impl Evidence {
     /// A slice was written, or has gone. Both values are for one slice of one Service.
-    pub fn slice_changed(&mut self, old: Option<&Slice>, new: Option<&Slice>, is_own: bool) {
-        let Some(slice) = new.or(old) else { return };
+    /// Returns a Pod that it names and that too many endpoints name already, if there is one.
+    pub fn slice_changed(
+        &mut self,
+        old: Option<&Slice>,
+        new: Option<&Slice>,
+        is_own: bool,
+    ) -> Option<Key> {
+        let slice = new.or(old)?;
+        let mut named_too_often = None;
         let now = self.advance();
         let mut by_pod: HashMap<&Key, (Vec<_>, Vec<_>)> = HashMap::default();
         for (pod, id, _) in statements_of(old) {
@@ -66,9 +73,12 @@ impl Evidence {
                 self_registered: is_own,
                 same_namespace: slice.key.namespace() == pod.namespace(),
             };
-            history.restate(&before, after, write);
+            if history.restate(&before, after, write).is_err() {
+                named_too_often = Some(pod.clone());
+            }
             self.review(pod);
         }
+        named_too_often
     }
 
     /// The Pod watch brought a Pod.
@@ -136,8 +146,7 @@ impl Evidence {
 
     /// Takes back `skip_read`.
     pub fn reconsider(&mut self, key: &Key) {
-        if let Some(history) = self.histories.get_mut(key) {
-            history.reconsider();
+        if self.histories.get_mut(key).is_some_and(|history| history.reconsider()) {
             self.review(key);
         }
     }

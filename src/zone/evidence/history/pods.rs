@@ -105,10 +105,13 @@ impl History {
         self.is_disputed = false;
     }
 
-    pub fn reconsider(&mut self) {
-        if let Presence::Unasked = self.presence {
+    /// Takes back `leave_unasked`, and returns whether there was anything to take back.
+    pub fn reconsider(&mut self) -> bool {
+        let was_unasked = matches!(self.presence, Presence::Unasked);
+        if was_unasked {
             self.presence = Presence::Unknown;
         }
+        was_unasked
     }
 
     pub fn start_afresh(&mut self, now: Moment) {

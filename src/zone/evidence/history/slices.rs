@@ -10,6 +10,13 @@ use crate::zone::evidence::statement::{Statement, StatementId, Write};
 
 /// How often a Pod may move while its status still shows none of it.
 const MAX_EARLIER_ADDRESSES: usize = 4;
+/// Each change to a Pod judges every endpoint that names it, so their number is bounded.
+const MAX_STATEMENTS: usize = 256;
+/// Other namespaces' slices get only part of that room, so that they can't use up the Pod's own.
+const MAX_STATEMENTS_FOR_OTHER_NAMESPACES: usize = 64;
+
+/// Some endpoints were not stored, and so will stand unjudged.
+pub struct NoRoom;
 
 impl History {
     /// One slice named this Pod in `before`, and now names it in `after`, each ready or not.
@@ -18,19 +25,27 @@ impl History {
         before: &[StatementId],
         after: Vec<(StatementId, bool)>,
         write: Write,
-    ) {
+    ) -> Result<(), NoRoom> {
         let kept: HashSet<&StatementId> = after.iter().map(|(id, _)| id).collect();
         let dropped: Vec<(StatementId, Statement)> = (before.iter())
             .filter(|id| !kept.contains(id))
             .filter_map(|id| self.statements.remove_entry(id))
             .collect();
         if after.is_empty() {
-            return self.note_withdrawal(dropped, write);
+            self.note_withdrawal(dropped, write);
+            return Ok(());
         }
+        let room =
+            if write.same_namespace { MAX_STATEMENTS } else { MAX_STATEMENTS_FOR_OTHER_NAMESPACES };
+        let mut result = Ok(());
         for (id, ready) in after {
             if let Some(statement) = self.statements.get_mut(&id) {
                 statement.last_write = write;
                 statement.readiness.slice_says(ready, write.at);
+                continue;
+            }
+            if self.statements.len() >= room {
+                result = Err(NoRoom);
                 continue;
             }
             // An endpoint that is back, perhaps in another slice, was not news of an end.
@@ -51,6 +66,7 @@ impl History {
             }
             self.statements.insert(id, statement);
         }
+        result
     }
 
     fn note_withdrawal(&mut self, dropped: Vec<(StatementId, Statement)>, write: Write) {

@@ -74,8 +74,12 @@ fn flip_label(scene: &Scene, slice: Slice, may_refuse: bool) {
 
             gate.release();
             await_watch(scene, &replica, late);
-            let may_refuse = may_refuse && label.is_null();
             expect_member(scene, &replica, may_refuse, &format!("{when} caught up"));
+            if !label.is_null() {
+                // The refusal ends with a lookup, which finds that no slice lacks the label.
+                let name = format!("{0}.{0}.svc.cluster.local.", scene.name);
+                replica.udp().eventually(&format!("{name} A"), &format!("{name} 5 IN A {ADDRESS}"));
+            }
         }
     }
 }

@@ -1,0 +1,173 @@
+//! Very large objects: what is still answered, what is refused, and who goes first.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::fixture::*;
+use crate::model::event::{Batch, Event};
+use crate::model::object::Object;
+use crate::testing::Core;
+
+/// Each is named for its number, as `p7`.
+fn ports(numbers: Range<u16>) -> Value {
+    numbers.map(|number| json!({"name": format!("p{number}"), "port": number})).collect()
+}
+
+fn with_ports(slice: Value, numbers: Range<u16>) -> Value {
+    with(slice, "/ports", ports(numbers))
+}
+
+/// `count` hostnames on one address.
+fn claims(count: usize, address: &str) -> String {
+    (0..count).map(|n| format!("m{n}={address} ")).collect()
+}
+
+fn apply_all(core: &mut Core, objects: &[Value], received: Instant) {
+    core.writer.apply(Batch { feed: 0, events: objects.iter().map(apply).collect(), received });
+}
+
+#[test]
+fn srv_records_name_just_the_members_that_have_the_port() {
+    let objects = [
+        headless("n/s"),
+        with_ports(slice("n/s.most", CONTROLLER, 1, &endpoints(200, 0)), 1..101),
+        with_ports(slice("n/s.first", CONTROLLER, 1, "a=10.9.0.1 m150=10.0.0.150"), 101..102),
+        with_ports(slice("n/s.last", CONTROLLER, 1, "z=10.9.0.2"), 101..103),
+    ];
+    let core = core(&objects, &[]);
+    core.expect(
+        "_p102._tcp.s.n SRV => 0 100 102 z.s.n, + z.s.n 10.9.0.2
+         _p101._tcp.s.n SRV => 0 33 101 a.s.n, 0 33 101 m150.s.n, 0 33 101 z.s.n, \
+           + a.s.n 10.9.0.1, + m150.s.n 10.0.0.150, + z.s.n 10.9.0.2
+         _p103._tcp.s.n SRV => NXDOMAIN",
+    );
+    assert_eq!(core.ask("_p100._tcp.s.n SRV").matches("0 1 100 m").count(), 200);
+}
+
+#[test]
+fn past_the_limit_on_ports_only_srv_names_are_refused() {
+    let member = |id, endpoint, numbers| with_ports(slice(id, CONTROLLER, 1, endpoint), numbers);
+    let one_more = member("n/s.b", "b=10.0.0.2", 1001..1002);
+    let objects = [
+        headless("n/s"),
+        member("n/s.a", "a=10.0.0.1", 1..1001),
+        one_more.clone(),
+        with(cluster_ip("n/web", &["172.16.0.1"]), "/spec/ports", ports(1..1002)),
+        with(selecting("x/s"), "/spec/ports", ports(1..1002)),
+        pod("x/s.a", "10.0.0.3"),
+    ];
+    let mut core = core(&objects, WITNESS);
+    core.expect(
+        "_p1._tcp.s.n SRV => REFUSED
+         s.n SRV => REFUSED
+         s.n A => 10.0.0.1, 10.0.0.2
+         c.s.n A => NXDOMAIN
+         _p1._tcp.web.n SRV => REFUSED
+         web.n A => 172.16.0.1
+         _p1._tcp.s.x SRV => REFUSED
+         a.s.x A => 10.0.0.3",
+    );
+    assert_eq!(core.responder.zone.census().unusable, 3);
+    core.feed(0, vec![delete(&one_more)]);
+    core.expect("_p1000._tcp.s.n SRV => 0 100 1000 a.s.n, + a.s.n 10.0.0.1");
+}
+
+#[test]
+fn a_crowded_address_is_refused_until_the_crowd_thins() {
+    let one_more = slice("n/s.b", CONTROLLER, 1, "extra=10.0.0.1");
+    let objects = [headless("n/s"), slice("n/s.a", CONTROLLER, 1, &claims(256, "10.0.0.1"))];
+    let mut core = core(&objects, &["--reverse-cidr=10.0.0.0/8"]);
+    core.expect("10.0.0.1 => m0.s.n");
+    core.feed(0, vec![apply(&one_more)]);
+    core.expect("10.0.0.1 => REFUSED\nextra.s.n A => 10.0.0.1");
+    core.feed(0, vec![delete(&one_more)]);
+    core.expect("10.0.0.1 => m0.s.n");
+}
+
+#[test]
+fn no_crowd_takes_a_watched_pods_name() {
+    let crowd = slice("x/s.a", OWN, 9, &claims(300, "10.0.0.1"));
+    let member = pod("n/s.a", "10.0.0.1");
+    let mut core = core(&[selecting("n/s"), headless("x/s"), crowd], WITNESS);
+    core.feed(0, vec![apply(&member)]);
+    core.expect("10.0.0.1 => a.s.n");
+    core.feed(0, vec![delete(&member)]);
+    core.expect("10.0.0.1 => REFUSED");
+}
+
+#[test]
+fn a_service_past_the_limit_on_slices_is_refused() {
+    let empty = |n: usize| slice(&format!("n/s.{n}"), CONTROLLER, 1, "");
+    let mut objects: Vec<Value> = (1..20_000).map(empty).collect();
+    objects.extend([headless("n/s"), slice("n/s.a", CONTROLLER, 1, "a=10.0.0.1")]);
+    let mut core = core(&objects, &[]);
+    core.expect("s.n A => 10.0.0.1");
+    core.feed(0, vec![apply(&empty(0))]);
+    core.expect("s.n A => REFUSED");
+}
+
+#[test]
+fn another_namespace_cant_use_up_the_room_for_a_pods_own_endpoints() {
+    let reference = |uid| json!({"kind": "Pod", "namespace": "n", "name": "s.a", "uid": uid});
+    let mut foreign = slice("x/s.a", CONTROLLER, 1, &endpoints(300, 7));
+    for endpoint in foreign["endpoints"].as_array_mut().unwrap() {
+        endpoint["targetRef"] = reference("live");
+    }
+    let stale =
+        with(slice("n/s.own", OWN, 1, "a=10.0.0.9"), "/endpoints/0/targetRef", reference("dead"));
+    let mut core = core(&[selecting("n/s"), pod("n/s.a", "10.0.0.1"), foreign.clone()], WITNESS);
+    core.reload(&[selecting("n/s"), pod("n/s.a", "10.0.0.1"), foreign, stale]);
+    core.expect("a.s.n A => 10.0.0.1");
+}
+
+#[test]
+fn a_namespace_with_a_backlog_goes_after_one_without() {
+    let crowd = |n: usize| format!("big/s{n}");
+    let mut services: Vec<Value> = (0..100).map(|n| headless(&crowd(n))).collect();
+    services.push(headless("small/s"));
+    let mut core = core(&services, &[]);
+    let slices: Vec<Value> =
+        (0..100).map(|n| slice(&(crowd(n) + ".a"), CONTROLLER, 1, &endpoints(100, 1))).collect();
+    apply_all(&mut core, &slices, Instant::now());
+    apply_all(&mut core, &[slice("small/s.a", CONTROLLER, 1, "a=10.9.0.1")], Instant::now());
+
+    let published = core.writer.publish(Instant::now()).len();
+    assert!(published < 30, "{published} Services in one turn");
+    core.expect("a.s.small A => 10.9.0.1\n10.9.0.1 => a.s.small");
+    core.feed(0, Vec::new());
+    assert!((0..100).all(|n| core.ask(&format!("m9.s{n}.big A")) == "10.1.0.9"));
+}
+
+#[test]
+fn a_large_services_addresses_are_settled_between_other_updates() {
+    let mut core = core(&[headless("big/s"), headless("small/s")], &[]);
+    let unsettled = |core: &Core| {
+        let address = |n: usize| format!("10.1.{}.{}", n / 256, n % 256);
+        (0..5000).step_by(10).filter(|n| core.ask(&address(*n)) == "REFUSED").count()
+    };
+    apply_all(&mut core, &[slice("big/s.a", CONTROLLER, 1, &endpoints(5000, 1))], Instant::now());
+    core.writer.publish(Instant::now());
+    apply_all(&mut core, &[slice("small/s.a", CONTROLLER, 1, "a=10.9.0.1")], Instant::now());
+    core.writer.publish(Instant::now());
+    core.expect("10.9.0.1 => a.s.small");
+    assert!(unsettled(&core) > 0);
+    core.feed(0, Vec::new());
+    assert_eq!(unsettled(&core), 0);
+}
+
+#[test]
+fn a_replaced_view_is_freed_though_no_more_writes_come() {
+    let mut core = core(&[headless("n/s")], &[]);
+    let written = apply(&with_ports(slice("n/s.a", CONTROLLER, 1, &endpoints(200, 1)), 1..101));
+    // The view shares the slice's list of ports, so that lives for as long as the view does.
+    let Event::Apply(arrival) = &written else { unreachable!() };
+    let Some(Object::Slice(held)) = &arrival.object else { unreachable!() };
+    let in_the_view = Arc::downgrade(&held.ports);
+    core.feed(0, vec![written]);
+    assert!(in_the_view.upgrade().is_some());
+    core.feed(0, vec![apply(&slice("n/s.a", CONTROLLER, 2, &endpoints(200, 2)))]);
+    assert!(in_the_view.upgrade().is_none());
+}

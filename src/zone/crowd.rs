@@ -1,0 +1,50 @@
+//! An address that too many names claim. Its claims are kept by Service, so that a change costs
+//! only that Service's share, and they are not ranked.
+
+use foldhash::{HashMap, HashSet};
+
+use super::reverse::Pointer;
+use crate::model::object::{Key, Pod};
+
+/// More claims than this make a crowd.
+pub const MAX_CLAIMS: usize = 256;
+
+#[derive(Default)]
+pub struct Crowd {
+    by_service: HashMap<Key, Vec<Pointer>>,
+    count: usize,
+    /// How many of the claims may be newer than our Pods.
+    news: usize,
+}
+
+impl Crowd {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn add(&mut self, claims: Vec<Pointer>) {
+        for claim in claims {
+            self.count += 1;
+            self.news += usize::from(claim.may_be_news);
+            self.by_service.entry(claim.service.clone()).or_default().push(claim);
+        }
+    }
+
+    pub fn remove(&mut self, services: &HashSet<Key>) {
+        for claim in services.iter().filter_map(|key| self.by_service.remove(key)).flatten() {
+            self.count -= 1;
+            self.news -= usize::from(claim.may_be_news);
+        }
+    }
+
+    /// The own name of the Pod that has the address, which no crowd can take from it. There is
+    /// none while the address may have passed to another Pod.
+    pub fn name_of(&self, owner: &Pod) -> Option<Pointer> {
+        let (service, _) = owner.member.as_ref().filter(|_| self.news == 0)?;
+        self.by_service.get(service)?.iter().find(|claim| claim.names(owner)).cloned()
+    }
+
+    pub fn into_claims(self) -> Vec<Pointer> {
+        self.by_service.into_values().flatten().collect()
+    }
+}

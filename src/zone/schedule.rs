@@ -1,0 +1,119 @@
+//! When each changed Service is rebuilt, so that a large or busy one can't hold up the others.
+//!
+//! The writer works in short turns, and reads new events between them. A turn takes the
+//! namespaces with the least to do first. A large Service gets a turn of its own, and then rests.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use super::sources::MAX_SERVICE_SIZE;
+use crate::model::object::Key;
+
+/// A Service with more endpoints than this rests between rebuilds.
+const LARGE_SERVICE: usize = 100;
+/// Far more than rebuilding costs for each endpoint, so the writer is mostly free.
+const REST_PER_ENDPOINT: Duration = Duration::from_micros(25);
+/// About a millisecond's work.
+pub const ENDPOINTS_PER_TURN: usize = 2000;
+
+pub struct Change {
+    pub service: Key,
+    /// When the oldest unpublished change to it was received.
+    pub received: Instant,
+    size: usize,
+}
+
+impl Change {
+    pub fn is_large(&self) -> bool {
+        self.size > LARGE_SERVICE
+    }
+
+    /// Even a Service with no endpoints takes some work.
+    fn cost(&self) -> usize {
+        self.size + 1
+    }
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    changed: HashMap<Key, Instant>,
+    resting_until: HashMap<Key, Instant>,
+}
+
+impl Schedule {
+    pub fn note(&mut self, service: Key, received: Instant) {
+        self.changed.entry(service).or_insert(received);
+    }
+
+    /// When there is next work to do, if no event comes first.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.changed.iter().map(|(key, at)| *self.resting_until.get(key).unwrap_or(at)).min()
+    }
+
+    pub fn take_all(&mut self) -> Vec<Key> {
+        std::mem::take(&mut self.changed).into_keys().collect()
+    }
+
+    /// One turn's work, in groups that each have one namespace. `size_of` gives `None` for a
+    /// Service that can't be rebuilt yet.
+    pub fn take_turn(
+        &mut self,
+        now: Instant,
+        size_of: impl Fn(&Key) -> Option<usize>,
+    ) -> Vec<Vec<Change>> {
+        self.resting_until.retain(|_, until| *until > now);
+        let waiting = self.changed.iter().filter_map(|(service, &received)| {
+            Some(Change { service: service.clone(), received, size: size_of(service)? })
+        });
+        let (large, small): (Vec<Change>, Vec<Change>) = waiting.partition(Change::is_large);
+        let mut turn = least_work_first(small);
+
+        let rested = large.into_iter().filter(|c| !self.resting_until.contains_key(&c.service));
+        if let Some(change) = rested.min_by_key(|change| change.received) {
+            let rest = REST_PER_ENDPOINT * change.size.min(MAX_SERVICE_SIZE) as u32;
+            // Small Services go first, and alone. A long wait overrides that, so none starves.
+            if turn.is_empty() || now > change.received + rest {
+                self.resting_until.insert(change.service.clone(), now + rest);
+                turn.push(vec![change]);
+            }
+        }
+        for change in turn.iter().flatten() {
+            self.changed.remove(&change.service);
+        }
+        if self.changed.is_empty() {
+            // Going through a table costs its capacity, which a burst leaves large.
+            self.changed = HashMap::default();
+        }
+        turn
+    }
+}
+
+fn least_work_first(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
+    // Choosing goes through all that waits, so a long backlog gets turns that are worth that.
+    let budget = ENDPOINTS_PER_TURN.max(changes.len());
+    changes.sort_unstable_by_key(|change| change.received);
+    let mut by_namespace: HashMap<Box<str>, (usize, Vec<Change>)> = HashMap::default();
+    for change in changes {
+        let (cost, group) = by_namespace.entry(change.service.namespace().into()).or_default();
+        // A namespace's Services stay together, unless they alone fill the turn.
+        if *cost < budget {
+            *cost += change.cost();
+            group.push(change);
+        }
+    }
+    let mut groups: Vec<(usize, Vec<Change>)> = by_namespace.into_values().collect();
+    groups.sort_unstable_by_key(|(cost, group)| (*cost, group[0].received));
+
+    let mut turn = Vec::new();
+    let mut spent = 0;
+    for (cost, group) in groups {
+        if spent >= budget {
+            break;
+        }
+        spent += cost;
+        turn.push(group);
+    }
+    turn
+}

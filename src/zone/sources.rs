@@ -1,0 +1,72 @@
+//! Everything that one Service's answers are made from.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::unlabelled::UnlabelledSlice;
+use crate::model::object::{Key, Pod, Selection, Service, ServiceKind, Slice};
+
+/// Past this many endpoints, Pods or slices, a Service's names are refused, so that the forwarder
+/// asks elsewhere.
+pub const MAX_SERVICE_SIZE: usize = 20_000;
+
+#[derive(Clone, Default)]
+pub struct Sources {
+    pub service: Option<Arc<Service>>,
+    /// Sorted by name, and then the newest first: a slice that is moving from one watch to
+    /// another can be here twice.
+    slices: Vec<Arc<Slice>>,
+    /// How many the slices have between them.
+    endpoints: usize,
+    /// If it is headless: those that it selects, and those whose subdomain names it.
+    pub pods: Vec<Arc<Pod>>,
+    pub unlabelled: Option<UnlabelledSlice>,
+}
+
+impl Sources {
+    /// `None` unless the Service exists and is headless.
+    pub fn selection(&self) -> Option<&Selection> {
+        match &self.service.as_ref()?.kind {
+            ServiceKind::Headless(selection) => Some(selection),
+            _ => None,
+        }
+    }
+
+    /// The newest copy of each slice, by name.
+    pub fn slices(&self) -> impl Iterator<Item = &Arc<Slice>> {
+        self.slices.chunk_by(|a, b| a.key == b.key).map(|copies| &copies[0])
+    }
+
+    pub fn slice(&self, key: &Key) -> Option<&Arc<Slice>> {
+        self.slices.get(self.position_of(key)).filter(|slice| slice.key == *key)
+    }
+
+    /// What a rebuild has to go through: its endpoints, Pods or slices, whichever are the most.
+    pub fn size(&self) -> usize {
+        self.endpoints.max(self.pods.len()).max(self.slices.len())
+    }
+
+    pub(super) fn add_slice(&mut self, slice: Arc<Slice>) {
+        let place = (&slice.key, Reverse(slice.version));
+        let index = self.slices.partition_point(|held| (&held.key, Reverse(held.version)) < place);
+        self.endpoints += slice.endpoints.len();
+        self.slices.insert(index, slice);
+    }
+
+    pub(super) fn remove_slice(&mut self, slice: &Arc<Slice>) {
+        let first_copy = self.position_of(&slice.key);
+        let from_there = &self.slices[first_copy..];
+        if let Some(offset) = from_there.iter().position(|held| Arc::ptr_eq(held, slice)) {
+            self.slices.remove(first_copy + offset);
+            self.endpoints -= slice.endpoints.len();
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.service.is_none() && self.slices.is_empty() && self.pods.is_empty()
+    }
+
+    fn position_of(&self, slice: &Key) -> usize {
+        self.slices.partition_point(|held| held.key < *slice)
+    }
+}
