@@ -5,7 +5,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use clap::{Args, FromArgMatches};
-use hickory_proto::op::Message;
+use hickory_proto::op::{Message, Query};
+use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
 use tokio::time::Instant;
 
 use crate::cli::config::ServeArgs;
@@ -84,22 +85,27 @@ impl Core {
             }
             let reply = Message::from_vec(&bytes).unwrap_or_else(|e| panic!("{e}: {query:02x?}"));
             assert_eq!(bytes[..2], query[..2]);
-            let mut limit = 12;
-            if !reply.queries.is_empty() {
-                let asked =
-                    Message::from_vec(query).unwrap_or_else(|e| panic!("{e}: {query:02x?}"));
-                assert_eq!(reply.queries, asked.queries);
-                assert!(reply.queries[0].name.eq_case(&asked.queries[0].name));
-                assert_eq!(reply.edns.is_some(), asked.edns.is_some());
-                limit = if transport == Transport::Udp {
-                    asked.max_payload().min(1232)
-                } else {
-                    u16::MAX
+            let question = first_question(query);
+            assert_eq!(reply.queries, question.as_slice(), "{query:02x?}");
+            assert!(question.is_none_or(|asked| asked.name.eq_case(&reply.queries[0].name)));
+            let mut limit = 512;
+            if let Some(asked) = parse::message(query) {
+                assert_eq!(reply.edns.is_some(), asked.edns.is_some(), "{query:02x?}");
+                limit = match transport {
+                    Transport::Udp => asked.max_payload().min(1232),
+                    Transport::Tcp => u16::MAX,
                 };
             }
             assert!(bytes.len() <= limit.into(), "{query:02x?}");
         }
     }
+}
+
+/// Read by itself, since the rest of `query` may be malformed.
+fn first_question(query: &[u8]) -> Option<Query> {
+    let mut decoder = BinDecoder::new(query);
+    decoder.read_slice(12).ok()?;
+    Query::read(&mut decoder).ok().filter(|_| query[4..6] != [0, 0])
 }
 
 /// Panics unless our parser and hickory-proto read `packet` alike.

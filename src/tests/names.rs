@@ -30,7 +30,6 @@ fn a_headless_service_has_its_ready_members() {
          a.etcd.n A => 10.0.0.1
          a.etcd.n AAAA => NODATA
          a.etcd.n SRV => NODATA
-         a.etcd.n 255 => NODATA
          x.a.etcd.n A => NXDOMAIN
          10-0-0-2.etcd.n A => 10.0.0.2
          10-0-0-1.etcd.n A => NXDOMAIN
@@ -39,6 +38,39 @@ fn a_headless_service_has_its_ready_members() {
          empty.n A => NXDOMAIN
          empty.n SRV => NXDOMAIN
          a.orphan.n A => NXDOMAIN",
+    );
+}
+
+#[test]
+fn any_gives_one_record_set_of_each_kind_of_name() {
+    let core = core(&cluster(), &["--reverse-cidr", "10.0.0.0/8"]);
+    for (name, qtype) in [
+        ("etcd.n", "A"),
+        ("web.n", "A"),
+        ("a.etcd.n", "A"),
+        ("fd00--0.etcd.n", "AAAA"),
+        ("_peer._tcp.etcd.n", "SRV"),
+        ("10.0.0.1", "PTR"),
+        ("cluster.local.", "SOA"),
+        ("10.in-addr.arpa.", "SOA"),
+        ("dns-version.cluster.local.", "TXT"),
+        ("_slicedns.etcd.n", "TXT"),
+        ("_slicedns.gone.n", "TXT"),
+        ("_slicedns.1.0.0.10.in-addr.arpa.", "TXT"),
+        ("twice.n", "CNAME"),
+        ("outside.n", "CNAME"),
+        ("loop.n", "CNAME"),
+    ] {
+        let records = core.ask(&format!("{name} {qtype}"));
+        assert!(!["NODATA", "NXDOMAIN", "REFUSED"].contains(&&*records), "{name}");
+        assert_eq!(core.ask(&format!("{name} 255")), records, "{name}");
+    }
+    core.expect(
+        "_tcp.etcd.n 255 => NODATA
+         n 255 => NODATA
+         gone.n 255 => NXDOMAIN
+         a.web.n 255 => REFUSED
+         example.com. 255 => REFUSED",
     );
 }
 

@@ -1,4 +1,5 @@
 use hickory_proto::op::{Message, OpCode, ResponseCode};
+use hickory_proto::rr::rdata::opt::EdnsOption;
 use hickory_proto::rr::{DNSClass, RData};
 
 use super::fixture::*;
@@ -90,6 +91,47 @@ fn each_kind_of_bad_query_gets_its_own_error() {
     assert!(core.reply_bytes(&bytes[..11], Udp).is_empty());
     bytes[2] |= 0x80;
     assert!(core.reply_bytes(&bytes, Udp).is_empty());
+}
+
+fn with_subnet(subnet: &[u8]) -> Vec<u8> {
+    let mut query = with_edns(question("s.n A"), 1232);
+    let options = query.edns.as_mut().unwrap().options_mut();
+    options.insert(EdnsOption::Unknown(10, vec![1; 8]));
+    options.insert(EdnsOption::Unknown(8, subnet.to_vec()));
+    query.to_vec().unwrap()
+}
+
+#[test]
+fn formerr_repeats_the_question_and_has_an_opt_where_they_can_be_read() {
+    let core = service_of(1, &[]);
+    let asked = question("s.n A").queries;
+    let changed = |change: fn(&mut Message)| {
+        let mut query = with_edns(question("s.n A"), 1232);
+        change(&mut query);
+        query.to_vec().unwrap()
+    };
+    let whole = changed(|_| {});
+    let bad_option = with_subnet(&[0, 9, 0, 0]);
+    for (case, query, questions, has_opt) in [
+        ("a bad option", &bad_option[..], 1, true),
+        ("cut in the options", &bad_option[..bad_option.len() - 1], 1, true),
+        ("cut in the OPT", &whole[..whole.len() - 4], 1, false),
+        ("cut in the question", &whole[..20], 0, false),
+        ("no question", &changed(|q| q.queries.clear()), 0, true),
+        ("two questions", &changed(|q| q.queries.push(q.queries[0].clone())), 1, true),
+    ] {
+        let reply = Message::from_vec(&core.reply_bytes(query, Udp)).unwrap();
+        assert_eq!(reply.metadata.response_code, ResponseCode::FormErr, "{case}");
+        assert_eq!(reply.queries, asked[..questions], "{case}");
+        assert_eq!(reply.edns.is_some(), has_opt, "{case}");
+    }
+}
+
+#[test]
+fn a_client_subnet_of_family_0_is_answered() {
+    let reply = service_of(1, &[]).reply_bytes(&with_subnet(&[0; 4]), Udp);
+    let reply = Message::from_vec(&reply).unwrap();
+    assert_eq!(reply.answers[0].data.to_string(), "10.0.0.0");
 }
 
 #[test]

@@ -75,8 +75,8 @@ fn clients_that_idle_or_dribble_or_never_read_hold_little_memory_and_time_out() 
     assert_eq!(server.tcp().ask(BIG).message.answers.len(), 1000);
 
     wait::within(wait::STARTUP, "three timeouts", || {
-        // These start a message of 65,535 bytes.
-        let _ = dribbling.0.write_all(&[0xff]);
+        // These start a message of 3,855 bytes.
+        let _ = dribbling.0.write_all(&[0x0f]);
         assert!(memory() - before < 16e6, "memory grew from {before} to {}", memory());
         let closed = server.metric(CLOSED, &[("reason", "timeout")]).unwrap();
         assert!(closed == 0.0 || started.elapsed() >= Duration::from_secs(15));

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use hickory_proto::op::{Edns, Message, ResponseCode};
 use tracing::warn;
 
-use super::wire::{MAX_UDP_REPLY, Summary, Transport};
+use super::wire::{MAX_UDP_REPLY, Summary, Transport, parse};
 use crate::model::name::DomainName;
 use checks::Tree;
 use places::{Place, Places};
@@ -92,7 +92,7 @@ impl Fallback {
 
     /// Never waits. An error is the reply to send at once, if there is one.
     pub fn admit(self: &Arc<Self>, packet: &[u8]) -> Result<Admitted, Option<Relayed>> {
-        let query = Message::from_vec(packet).map_err(|_| None)?;
+        let query = parse::message(packet).ok_or(None)?;
         let question = query.queries.first().ok_or(None)?;
         if checks::is_check(packet) {
             return Err(own_reply(&query, checks::reply_to_a_check));

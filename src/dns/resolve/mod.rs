@@ -60,9 +60,36 @@ pub fn resolve<'z>(
     name: &[u8],
     qtype: RecordType,
 ) -> Answer<'z> {
-    if matches!(qtype, RecordType::AXFR | RecordType::IXFR) {
-        return Answer::new(Outcome::Forbidden, 0);
+    match qtype {
+        RecordType::AXFR | RecordType::IXFR => Answer::new(Outcome::Forbidden, 0),
+        RecordType::ANY => any(zone, scope, name),
+        _ => of_type(zone, scope, name, qtype),
     }
+}
+
+/// One of the name's record sets (RFC 8482 §4.1). An alias gives its CNAME, which isn't followed.
+#[cold]
+fn any<'z>(zone: &'z Reader<'_>, scope: &Scope, name: &[u8]) -> Answer<'z> {
+    use RecordType::{A, AAAA, CNAME, PTR, SOA, SRV, TXT};
+    let mut without_records = of_type(zone, scope, name, CNAME);
+    if !matches!(without_records.outcome, Outcome::NoData | Outcome::Refused) {
+        return without_records;
+    }
+    for qtype in [A, AAAA, SRV, PTR, TXT, SOA] {
+        let answer = of_type(zone, scope, name, qtype);
+        match answer.outcome {
+            Outcome::NoData => {}
+            // We can't tell for this type, so we may not deny. Another may still have records.
+            Outcome::Refused => without_records = answer,
+            _ => return answer,
+        }
+    }
+    without_records
+}
+
+// With `any` as a second caller, a plain hint might cost the common query a call.
+#[inline(always)]
+fn of_type<'z>(zone: &'z Reader<'_>, scope: &Scope, name: &[u8], qtype: RecordType) -> Answer<'z> {
     let Some(outcome) = forward(zone, scope, name, qtype) else {
         return reverse::resolve(zone, scope, name, qtype);
     };

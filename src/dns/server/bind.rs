@@ -12,6 +12,10 @@ use super::sys;
 
 const DNS_FLAG: &str = "--listen";
 const TCP_BACKLOG: i32 = 4096;
+/// Fixed sizes keep the kernel from growing each connection's buffers to megabytes. Linux doubles
+/// both, for its own bookkeeping. The largest reply fits the send buffer.
+const TCP_SEND_BYTES: usize = 64 << 10;
+const TCP_RECEIVE_BYTES: usize = 16 << 10;
 /// Room for a burst. The kernel caps it at `net.core.rmem_max`.
 const UDP_BUFFER_BYTES: usize = 4 << 20;
 
@@ -94,6 +98,9 @@ impl Reserved {
 
     pub(super) fn open_tcp(self) -> Result<TcpListener> {
         let address = self.address;
+        // Connections inherit these, even while they wait to be accepted.
+        let _ = self.tcp.set_send_buffer_size(TCP_SEND_BYTES);
+        let _ = self.tcp.set_recv_buffer_size(TCP_RECEIVE_BYTES);
         self.listen().map_err(|error| bind_error(address, DNS_FLAG, &error))
     }
 

@@ -1,6 +1,7 @@
 //! Sockets, limits and drain. UDP has a thread for each socket; TCP runs on tokio.
 
 mod bind;
+mod budget;
 pub mod connections;
 mod handler;
 #[cfg(target_os = "linux")]
@@ -24,13 +25,18 @@ use crate::dns::fallback;
 use crate::dns::resolve::marker;
 use crate::ops::health::Health;
 use crate::ops::metrics::Metrics;
+use budget::Budget;
 use connections::Connections;
 use handler::Handler;
 
 pub use bind::{Reserved, listen, reserve};
 pub use handler::Answering;
 
+/// A longer datagram is cut to this, and a longer query over TCP ends its connection.
+const MAX_QUERY: usize = 4096;
 const MAX_TCP_CONNECTIONS: usize = 4096;
+/// For the buffers of all TCP connections, ours and the kernel's.
+const TCP_BUDGET_BYTES: usize = 16 << 20;
 /// File descriptors that DNS clients can't take from watches and probes.
 const RESERVED_FILES: usize = 192;
 /// How long a TCP query that is in flight at the end may take.
@@ -78,6 +84,7 @@ impl Server {
             metrics.add_fallback(fallback.clone());
             fallback.start(relays);
         }
+        let budget = Budget::new(TCP_BUDGET_BYTES);
         for port in ports {
             for _ in 0..workers {
                 let socket = Arc::new(port.open_udp()?);
@@ -90,6 +97,7 @@ impl Server {
             handle.spawn(tcp::accept(
                 port.open_tcp()?,
                 server.connections.clone(),
+                budget.clone(),
                 server.draining.clone(),
                 handler,
             ));

@@ -12,9 +12,9 @@ use libc::{
 };
 use socket2::Socket;
 
+use super::MAX_QUERY;
+
 const BATCH: usize = 64;
-/// A longer datagram is cut, and so gets FORMERR.
-const MAX_QUERY: usize = 4096;
 /// The largest reply, and the record that didn't fit in it.
 const REPLY_CAPACITY: usize = 2048;
 
@@ -157,6 +157,12 @@ impl Client<'_> {
         self.slot.peer_ip()
     }
 
+    /// Both families keep the port in the same place.
+    #[inline]
+    pub fn port(&self) -> u16 {
+        u16::from_be(self.slot.peer.sin6_port)
+    }
+
     /// For a reply that is sent after the batch.
     pub fn return_address(&self) -> ReturnAddress {
         let mut control = self.slot.control;
@@ -245,7 +251,19 @@ pub fn prepare(socket: &Socket, address: SocketAddr) -> io::Result<()> {
 
 /// Datagrams that the kernel dropped because the socket's buffer was full.
 pub fn receive_drops(socket: &UdpSocket) -> u64 {
-    let mut info = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];
+    memory_info(socket)[libc::SK_MEMINFO_DROPS as usize].into()
+}
+
+/// The kernel's memory for what we haven't read, and for what the client hasn't acknowledged.
+pub fn queued_bytes(socket: &impl AsRawFd) -> usize {
+    let info = memory_info(socket);
+    let unread = info[libc::SK_MEMINFO_RMEM_ALLOC as usize] as usize;
+    let unacknowledged = info[libc::SK_MEMINFO_WMEM_QUEUED as usize] as usize;
+    unread + unacknowledged
+}
+
+fn memory_info(socket: &impl AsRawFd) -> [u32; libc::SK_MEMINFO_DROPS as usize + 1] {
+    let mut info = [0; _];
     let mut len = size_of_val(&info) as socklen_t;
     // SAFETY: the kernel writes at most `len` bytes. If it fails, the zeros stay.
     unsafe {
@@ -257,7 +275,7 @@ pub fn receive_drops(socket: &UdpSocket) -> u64 {
             &mut len,
         )
     };
-    info[libc::SK_MEMINFO_DROPS as usize].into()
+    info
 }
 
 /// Raises the limit on open files as far as we may, and returns it.

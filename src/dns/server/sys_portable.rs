@@ -13,7 +13,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn new() -> Self {
-        Self { query: vec![0; 4096], reply: Vec::new() }
+        Self { query: vec![0; super::MAX_QUERY], reply: Vec::new() }
     }
 
     pub fn exchange(
@@ -34,6 +34,10 @@ impl Client<'_> {
         self.0.ip()
     }
 
+    pub fn port(&self) -> u16 {
+        self.0.port()
+    }
+
     pub fn return_address(&self) -> ReturnAddress {
         ReturnAddress(*self.0)
     }
@@ -49,6 +53,10 @@ impl ReturnAddress {
 
 pub fn prepare(_: &Socket, _: SocketAddr) -> io::Result<()> {
     Ok(())
+}
+
+pub fn queued_bytes<S>(_: &S) -> usize {
+    0
 }
 
 pub fn receive_drops(_: &UdpSocket) -> u64 {

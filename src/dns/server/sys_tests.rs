@@ -67,6 +67,18 @@ fn an_ipv6_client_is_seen_and_answered() {
 }
 
 #[test]
+fn a_clients_port_is_seen_in_both_families() {
+    for (listen, ip) in [("127.0.0.1:0", "127.0.0.1"), ("[::1]:0", "::1")] {
+        let (socket, port) = server(listen);
+        let client = client(ip);
+        client.send_to(b"?", (ip, port)).unwrap();
+        let mut seen = 0;
+        Batch::new().exchange(&socket, |_, client, _| seen = client.port()).unwrap();
+        assert_eq!(seen, client.local_addr().unwrap().port());
+    }
+}
+
+#[test]
 fn a_reply_that_is_empty_or_cannot_be_sent_costs_no_other_reply() {
     let ((socket, port), client) = (server("127.0.0.1:0"), client("127.0.0.1"));
     let count = BATCH as u8 + 20;

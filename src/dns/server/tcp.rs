@@ -1,97 +1,166 @@
-//! DNS over TCP (RFC 7766): hickory's framing and timeout under our own accept loop.
+//! DNS over TCP (RFC 7766). A pipelined batch of queries costs one read and one write.
 
-use std::io::ErrorKind;
-use std::net::SocketAddr;
+use std::io;
+use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
-use hickory_proto::op::SerialMessage;
-use hickory_server::net::{DnsStreamHandle, tcp};
-use hickory_server::server::TimeoutStream;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Handler;
+use super::budget::Budget;
 use super::connections::{Connections, Place};
-use super::tcp_buffer::BufferedSocket;
+use super::tcp_buffer::{BufferedSocket, Frame};
+use crate::ops::metrics::Closed;
 
 /// The time a client has to take its replies and send its next whole query.
 /// CoreDNS keeps an idle connection for 10 s, and should be the one to close it.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Nothing tells us when a client has taken what the kernel holds for it, so we look this often.
+const RECHECK: Duration = Duration::from_millis(200);
+/// After reading and sending this much, a connection lets the others have their turn.
+const TURN_BYTES: usize = 8 << 10;
 
 pub(super) async fn accept(
     listener: TcpListener,
     connections: Arc<Connections>,
+    budget: Arc<Budget>,
     draining: CancellationToken,
     handler: impl Fn() -> Handler,
 ) {
     while let Some((socket, peer, place)) =
         draining.run_until_cancelled(connections.accept(&listener)).await
     {
-        let (handler, draining) = (handler(), draining.child_token());
-        tokio::spawn(
-            async move { place.hold(serve(socket, peer, &place, handler, draining)).await },
-        );
+        let share = budget.share();
+        let revoked = share.revoked.clone();
+        let draining = draining.child_token();
+        let mut connection = Connection {
+            socket: BufferedSocket::new(socket, share),
+            client: peer.ip(),
+            handler: handler(),
+            relays: JoinSet::new(),
+            last_query: Instant::now(),
+        };
+        tokio::spawn(async move {
+            let serve = async {
+                let ending = tokio::select! {
+                    biased;
+                    () = revoked.cancelled() => Some(Closed::Memory),
+                    ending = connection.serve(&place, &draining) => ending.ok().flatten(),
+                };
+                if let Some(reason) = ending {
+                    connection.handler.counters.count_closed(reason);
+                }
+            };
+            place.hold(serve).await;
+            // The socket must close before its place is given to another.
+            drop(connection);
+        });
     }
 }
 
-async fn serve(
-    socket: TcpStream,
-    peer: SocketAddr,
-    place: &Place,
-    mut handler: Handler,
-    draining: CancellationToken,
-) {
-    let _ = socket.set_nodelay(true);
-    let mid_query = Arc::new(AtomicBool::new(false));
-    let socket = BufferedSocket::new(socket, mid_query.clone(), draining);
-    let (queries, mut replies) = tcp::TcpStream::from_stream(socket, peer);
-    let mut queries = TimeoutStream::new(queries, CLIENT_TIMEOUT);
-    // Tasks, so that each gives up its place at the fallback even while the client doesn't read.
-    let mut relays = JoinSet::new();
-    loop {
-        let reply = tokio::select! {
-            // The stream takes each reply before it reads on, so its queue fills only if the
-            // client has stopped reading.
-            biased;
-            query = queries.next() => match query {
-                Some(Ok(query)) => {
-                    mid_query.store(false, Relaxed);
-                    place.note_activity();
-                    let mut reply = Vec::with_capacity(512);
-                    let relay = handler.handle(query.bytes(), peer.ip(), &mut reply);
-                    relays.extend(relay.map(|relay| relay.reply()));
-                    reply
-                }
-                Some(Err(error)) if error.kind() == ErrorKind::TimedOut => {
-                    return handler.counters.count_timeout();
-                }
-                Some(Err(_)) => return,
-                None => break,
-            },
-            Some(relayed) = relays.join_next() => relayed.ok().flatten().unwrap_or_default(),
-        };
-        if !reply.is_empty() && replies.send(SerialMessage::new(reply, peer)).is_err() {
-            return;
-        }
-        // A client that never pauses must not pile up replies that are ready.
-        while let Some(relayed) = relays.try_join_next() {
-            let Ok(Some(reply)) = relayed else { continue };
-            // Each clone of the handle has a place of its own in the queue.
-            if replies.clone().send(SerialMessage::new(reply, peer)).is_err() {
-                return;
+struct Connection {
+    socket: BufferedSocket,
+    client: IpAddr,
+    handler: Handler,
+    /// Tasks, so that each gives up its place at the fallback even while the client doesn't read.
+    relays: JoinSet<Option<Vec<u8>>>,
+    last_query: Instant,
+}
+
+/// Why a batch of answers ended.
+#[derive(PartialEq)]
+enum Pause {
+    NeedsInput,
+    NeedsRoom,
+    BadLength,
+}
+
+impl Connection {
+    /// Returns the reason if it is we who give up on the client.
+    async fn serve(
+        &mut self,
+        place: &Place,
+        draining: &CancellationToken,
+    ) -> io::Result<Option<Closed>> {
+        let mut drained = pin!(draining.cancelled());
+        let mut alarm = pin!(tokio::time::sleep(CLIENT_TIMEOUT));
+        let mut may_read = true;
+        let mut turn_bytes = 0;
+        loop {
+            let pause = self.answer_batch(place);
+            turn_bytes += self.socket.send()?;
+            if pause == Pause::BadLength {
+                return Ok(Some(Closed::BadLength));
             }
+            let has_unsent = self.socket.has_unsent();
+            let is_done =
+                !may_read && pause == Pause::NeedsInput && !has_unsent && self.relays.is_empty();
+            if is_done {
+                self.socket.finish();
+            }
+            self.socket.settle(self.last_query);
+            // Replies that the kernel still holds stay in the budget until the client takes them.
+            if is_done && !self.socket.is_holding() {
+                return Ok(None);
+            }
+            if turn_bytes >= TURN_BYTES {
+                turn_bytes = 0;
+                tokio::task::yield_now().await;
+            }
+            if pause == Pause::NeedsRoom && !has_unsent {
+                continue;
+            }
+
+            let deadline = self.last_query + CLIENT_TIMEOUT;
+            let recheck = self.socket.is_holding().then(|| Instant::now() + RECHECK);
+            alarm.as_mut().reset(recheck.unwrap_or(deadline).min(deadline).into());
+            let is_idle = may_read && !has_unsent && !self.socket.has_input();
+            let read = tokio::select! {
+                biased;
+                Some(relayed) = self.relays.join_next() => {
+                    self.socket.queue(&relayed.ok().flatten().unwrap_or_default());
+                    None
+                }
+                read = self.socket.wait(may_read) => read?,
+                () = &mut drained, if is_idle => Some(self.socket.read_now()),
+                () = &mut alarm => {
+                    if Instant::now() >= deadline {
+                        return Ok(Some(Closed::Timeout));
+                    }
+                    None
+                }
+            };
+            may_read &= read != Some(0);
+            turn_bytes += read.unwrap_or(0);
         }
     }
-    // No more queries will come, but some may be unanswered. Polling the stream sends.
-    while let Some(relayed) = relays.join_next().await {
-        let Ok(Some(reply)) = relayed else { continue };
-        if replies.send(SerialMessage::new(reply, peer)).is_err() || queries.next().await.is_some()
-        {
-            return;
+
+    /// Answers the queries that have arrived whole, while there is room for replies.
+    fn answer_batch(&mut self, place: &Place) -> Pause {
+        let mut reply = Vec::with_capacity(512);
+        let mut has_answered = false;
+        let pause = loop {
+            if !self.socket.has_room() {
+                break Pause::NeedsRoom;
+            }
+            let query = match self.socket.next_frame() {
+                Frame::Query(query) => query,
+                Frame::Incomplete => break Pause::NeedsInput,
+                Frame::BadLength => break Pause::BadLength,
+            };
+            let relay = self.handler.handle(query, self.client, &mut reply);
+            self.relays.extend(relay.map(|relay| relay.reply()));
+            self.socket.queue(&reply);
+            has_answered = true;
+        };
+        if has_answered {
+            self.last_query = Instant::now();
+            place.note_activity();
         }
+        pause
     }
 }

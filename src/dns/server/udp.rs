@@ -32,7 +32,12 @@ fn serve(socket: &Arc<UdpSocket>, mut handler: Handler, pulse: &Pulse, runtime: 
     let mut batch = Batch::new();
     loop {
         let answer = |query: &[u8], client: Client<'_>, reply: &mut Vec<u8>| {
-            if let Some(relay) = handler.handle(query, client.ip(), reply) {
+            // No reply can be sent to port 0, so it is neither worked out nor relayed.
+            if client.port() == 0 {
+                // The buffer still holds a reply of an earlier batch.
+                reply.clear();
+                handler.counters.count(None);
+            } else if let Some(relay) = handler.handle(query, client.ip(), reply) {
                 runtime.spawn(reply_later(*relay, socket.clone(), client.return_address()));
             }
         };

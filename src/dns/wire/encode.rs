@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
 
-use super::parse::{FLAG_RESPONSE, Header, OPCODE_MASK, Query};
+use super::parse::{Edns, FLAG_RESPONSE, Header, OPCODE_MASK, Query, Remains};
 use super::{CLASS_IN, HEADER_LEN, MAX_UDP_REPLY, Responder, Summary, TYPE_OPT};
 use crate::dns::resolve::{Answer, Outcome, SrvSet, marker};
 use crate::model::name::push_label;
@@ -42,9 +42,20 @@ pub struct Reply<'a> {
     owner_end: usize,
 }
 
-/// A reply with no question, for a query that we couldn't read.
-pub fn bare_error(header: Header, rcode: ResponseCode, out: &mut Vec<u8>) -> Summary {
-    out.extend_from_slice(&header_bytes(header, rcode.low().into(), 0, [0; 3]));
+/// The error for a query that we couldn't read. A client matches a reply by its question, and
+/// takes one without an OPT record to mean that we lack EDNS (RFC 6891 §7).
+#[cold]
+pub fn unreadable(remains: &Remains, out: &mut Vec<u8>) -> Summary {
+    let Remains { header, question, edns } = remains;
+    let rcode =
+        if header.is_standard_query() { ResponseCode::FormErr } else { ResponseCode::NotImp };
+    let questions = question.is_some().into();
+    let counts = [0, 0, edns.is_some().into()];
+    out.extend_from_slice(&header_bytes(*header, rcode.low().into(), questions, counts));
+    out.extend(question.iter().flatten());
+    if let Some(edns) = edns {
+        push_opt(out, *edns, rcode);
+    }
     Summary { qtype: RecordType::ZERO, rcode, truncated: false, may_relay: false }
 }
 
@@ -252,16 +263,7 @@ impl<'a> Reply<'a> {
     #[inline]
     fn finish(mut self, rcode: ResponseCode, flags: u16) -> Summary {
         if let Some(edns) = self.query.edns {
-            // RFC 6891 §6.1.3; the DO bit is echoed (RFC 3225 §3).
-            let words = [
-                TYPE_OPT,
-                MAX_UDP_REPLY,
-                u16::from(rcode.high()) << 8,
-                u16::from(edns.dnssec_ok) << 15,
-                0,
-            ];
-            self.out.push(0);
-            self.out.extend_from_slice(words.map(u16::to_be_bytes).as_flattened());
+            push_opt(self.out, edns, rcode);
             self.counts[Section::Additional as usize] += 1;
         }
         let header =
@@ -274,6 +276,15 @@ impl<'a> Reply<'a> {
             may_relay: false,
         }
     }
+}
+
+/// RFC 6891 §6.1.3; the DO bit is echoed (RFC 3225 §3).
+#[inline]
+fn push_opt(out: &mut Vec<u8>, edns: Edns, rcode: ResponseCode) {
+    let words =
+        [TYPE_OPT, MAX_UDP_REPLY, u16::from(rcode.high()) << 8, u16::from(edns.dnssec_ok) << 15, 0];
+    out.push(0);
+    out.extend_from_slice(words.map(u16::to_be_bytes).as_flattened());
 }
 
 fn push_service_labels(out: &mut Vec<u8>, host: Option<&str>, service: &Key) {

@@ -2,6 +2,7 @@
 
 mod encode;
 pub mod parse;
+mod salvage;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -87,9 +88,7 @@ impl Responder {
         out.clear();
         let query = match parse::parse(packet) {
             Parsed::Query(query) => query,
-            Parsed::Unreadable(header, rcode) => {
-                return Some(encode::bare_error(header, rcode, out));
-            }
+            Parsed::Unreadable(remains) => return Some(encode::unreadable(&remains, out)),
             Parsed::Ignored => return None,
         };
         let limit = match (transport, query.edns) {

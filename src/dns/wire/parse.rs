@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use hickory_proto::op::{Message, ResponseCode};
+use hickory_proto::op::{self, Message};
 use hickory_proto::rr::RecordType;
+use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
 
-use super::{HEADER_LEN, MAX_PLAIN_UDP_REPLY, TYPE_OPT};
+use super::{HEADER_LEN, MAX_PLAIN_UDP_REPLY, TYPE_OPT, salvage};
 use crate::model::name::{self, MAX_LABEL_LEN, MAX_NAME_LEN};
 
 pub const FLAG_RESPONSE: u16 = 0x8000;
@@ -15,7 +16,7 @@ const OPTION_COOKIE: u16 = 10;
 #[derive(Debug, PartialEq)]
 pub enum Parsed<'a> {
     Query(Query<'a>),
-    Unreadable(Header, ResponseCode),
+    Unreadable(Remains),
     /// Replying to a reply could start a loop, and a runt has no id to reply to.
     Ignored,
 }
@@ -39,6 +40,15 @@ pub struct Query<'a> {
     pub name: Cow<'a, [u8]>,
     pub qtype: RecordType,
     pub class: u16,
+    pub edns: Option<Edns>,
+}
+
+/// The parts of a malformed query that can be read.
+#[derive(Debug, PartialEq)]
+pub struct Remains {
+    pub header: Header,
+    /// The first question in wire form, uncompressed: its name, type and class.
+    pub question: Option<Vec<u8>>,
     pub edns: Option<Edns>,
 }
 
@@ -102,7 +112,7 @@ fn common(header: Header, packet: &[u8]) -> Option<Query<'_>> {
 /// RFC 6891 §6.1.2.
 #[inline]
 fn opt(record: &[u8]) -> Option<Edns> {
-    let [0, _, _, _, _, _, version, flags, _, _, _, options @ ..] = record else { return None };
+    let [0, _, _, _, _, _, _, _, _, _, _, options @ ..] = record else { return None };
     let is_lone_cookie = || {
         u16_at(options, 0) == Some(OPTION_COOKIE)
             && u16_at(options, 2)
@@ -111,34 +121,41 @@ fn opt(record: &[u8]) -> Option<Edns> {
     let is_common = u16_at(record, 1)? == TYPE_OPT
         && usize::from(u16_at(record, 9)?) == options.len()
         && (options.is_empty() || is_lone_cookie());
-    is_common.then_some(Edns {
-        payload: u16_at(record, 3)?.max(MAX_PLAIN_UDP_REPLY),
+    opt_fields(&record[1..]).filter(|_| is_common)
+}
+
+/// `fields` starts after the record's name.
+#[inline]
+fn opt_fields(fields: &[u8]) -> Option<Edns> {
+    let [_, _, _, _, _, version, flags, ..] = fields else { return None };
+    Some(Edns {
+        payload: u16_at(fields, 2)?.max(MAX_PLAIN_UDP_REPLY),
         version: *version,
         dnssec_ok: flags & 0x80 != 0,
     })
 }
 
+/// The whole of a query, as hickory-proto reads it.
+pub fn message(packet: &[u8]) -> Option<Message> {
+    let mended = || Message::from_vec(&salvage::with_subnet_family(packet)?).ok();
+    Message::from_vec(packet).ok().or_else(mended)
+}
+
 #[cold]
 fn general(header: Header, packet: &[u8]) -> Parsed<'static> {
-    let rcode =
-        if header.is_standard_query() { ResponseCode::FormErr } else { ResponseCode::NotImp };
+    whole(header, packet).map_or_else(|| Parsed::Unreadable(remains(header, packet)), Parsed::Query)
+}
+
+fn whole(header: Header, packet: &[u8]) -> Option<Query<'static>> {
     // Looking at the count first spares us decoding thousands of questions (RFC 9619 §4).
-    let message = (u16_at(packet, 4) == Some(1)).then(|| Message::from_vec(packet).ok()).flatten();
-    let Some((message, question)) = message.as_ref().and_then(|m| Some((m, m.queries.first()?)))
-    else {
-        return Parsed::Unreadable(header, rcode);
-    };
-    let mut wire = Vec::new();
-    for label in question.name.iter() {
-        name::push_label(&mut wire, label);
+    if u16_at(packet, 4)? != 1 {
+        return None;
     }
-    wire.push(0);
-    if wire.len() > MAX_NAME_LEN {
-        return Parsed::Unreadable(header, rcode);
-    }
-    Parsed::Query(Query {
+    let message = message(packet)?;
+    let question = message.queries.first()?;
+    Some(Query {
         header,
-        name: wire.into(),
+        name: wire_name(question)?.into(),
         qtype: question.query_type,
         class: question.query_class.into(),
         edns: message.edns.as_ref().map(|edns| Edns {
@@ -149,7 +166,33 @@ fn general(header: Header, packet: &[u8]) -> Parsed<'static> {
     })
 }
 
+fn remains(header: Header, packet: &[u8]) -> Remains {
+    let edns = salvage::find_opt(packet).and_then(|at| opt_fields(&packet[at..]));
+    Remains { header, question: first_question(packet), edns }
+}
+
+fn first_question(packet: &[u8]) -> Option<Vec<u8>> {
+    if u16_at(packet, 4)? == 0 {
+        return None;
+    }
+    let mut decoder = BinDecoder::new(packet);
+    decoder.read_slice(HEADER_LEN).ok()?;
+    let mut wire = wire_name(&op::Query::read(&mut decoder).ok()?)?;
+    let type_and_class: &[u8; 4] = packet.get(..decoder.index())?.last_chunk()?;
+    wire.extend_from_slice(type_and_class);
+    Some(wire)
+}
+
+fn wire_name(question: &op::Query) -> Option<Vec<u8>> {
+    let mut wire = Vec::new();
+    for label in question.name.iter() {
+        name::push_label(&mut wire, label);
+    }
+    wire.push(0);
+    (wire.len() <= MAX_NAME_LEN).then_some(wire)
+}
+
 #[inline]
-fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
+pub(super) fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
     Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }

@@ -23,7 +23,7 @@ use crate::zone::precedence::Source;
 
 pub use histogram::Histogram;
 pub use page::Page;
-pub use queries::QueryCounters;
+pub use queries::{Closed, QueryCounters};
 pub use scrape::{Subject, scrape};
 
 pub struct Metrics {
@@ -89,12 +89,15 @@ impl Metrics {
         page.gauge("slicedns_serving", "1 from the first sync on.", [([], serving)])?;
         let open = tcp.map_or(0, |tcp| tcp.open_count());
         page.gauge("slicedns_tcp_connections", "Open DNS connections.", [([], open as f64)])?;
+        let closed = |reason| workers.iter().map(|worker| worker.closed(reason)).sum();
         page.counter(
             "slicedns_tcp_connections_closed",
-            "DNS connections that we closed, to make room or because the client was silent.",
+            "DNS connections that we closed, to make room or because of what the client did.",
             [
                 ([("reason", "limit")], tcp.map_or(0, |tcp| tcp.evicted_count())),
-                ([("reason", "timeout")], workers.iter().map(|worker| worker.timeouts()).sum()),
+                ([("reason", "timeout")], closed(Closed::Timeout)),
+                ([("reason", "memory")], closed(Closed::Memory)),
+                ([("reason", "bad_length")], closed(Closed::BadLength)),
             ],
         )
     }

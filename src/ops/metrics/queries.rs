@@ -34,6 +34,14 @@ const RCODES: [(ResponseCode, &str); 7] = [
     (ResponseCode::BADVERS, "BADVERS"),
 ];
 
+/// Why we gave up on a TCP client.
+#[derive(Clone, Copy)]
+pub enum Closed {
+    Timeout,
+    Memory,
+    BadLength,
+}
+
 #[repr(align(128))]
 pub struct QueryCounters {
     pub transport: Transport,
@@ -42,12 +50,13 @@ pub struct QueryCounters {
     truncated: AtomicU64,
     ignored: AtomicU64,
     unsent: AtomicU64,
-    timeouts: AtomicU64,
+    /// By `Closed`.
+    closed: [AtomicU64; 3],
 }
 
 impl QueryCounters {
     pub(super) fn new(transport: Transport) -> Self {
-        let [truncated, ignored, unsent, timeouts] = Default::default();
+        let [truncated, ignored, unsent] = Default::default();
         Self {
             transport,
             latency: Histogram::default(),
@@ -55,7 +64,7 @@ impl QueryCounters {
             truncated,
             ignored,
             unsent,
-            timeouts,
+            closed: Default::default(),
         }
     }
 
@@ -79,12 +88,12 @@ impl QueryCounters {
         self.unsent.fetch_add(replies as u64, Relaxed);
     }
 
-    pub fn count_timeout(&self) {
-        self.timeouts.fetch_add(1, Relaxed);
+    pub fn count_closed(&self, reason: Closed) {
+        self.closed[reason as usize].fetch_add(1, Relaxed);
     }
 
-    pub(super) fn timeouts(&self) -> u64 {
-        self.timeouts.load(Relaxed)
+    pub(super) fn closed(&self, reason: Closed) -> u64 {
+        self.closed[reason as usize].load(Relaxed)
     }
 }
 
