@@ -42,3 +42,68 @@ fn text_that_holds_no_objects_is_an_error_that_says_where() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn the_last_of_a_repeated_key_stands() {
+    let text = "
+kind: ConfigMap
+data: {a: 1, a: 2}
+---
+kind: List
+items: [{kind: Service, metadata: {name: gone}, spec: {clusterIP: 10.0.0.3}}]
+items:
+- {kind: Service, metadata: {name: web}, spec: {clusterIP: 10.0.0.2, clusterIP: 10.0.0.1}}
+---
+kind: Other
+items: [true, -1, 1.5]
+";
+    let core = Core::new(text, &[]).unwrap();
+    assert_eq!(core.ask("web.default A"), "10.0.0.1");
+    assert_eq!(core.ask("gone.default A"), "NXDOMAIN");
+}
+
+#[test]
+fn yes_and_no_are_booleans_only_in_a_booleans_place() {
+    let text = |yes: &str, no: &str| {
+        format!(
+            "
+kind: Service
+metadata: {{name: no}}
+spec: {{clusterIP: None, selector: {{ready: no}}, publishNotReadyAddresses: {yes}}}
+---
+items:
+- metadata: {{name: a, labels: {{kubernetes.io/service-name: no}}}}
+  addressType: IPv4
+  endpoints:
+  - {{addresses: [10.0.0.1], hostname: on, conditions: {{ready: {yes}}}}}
+  - {{addresses: [10.0.0.2], hostname: n, conditions: {{ready: {no}}}}}
+kind: EndpointSliceList
+"
+        )
+    };
+    for (yes, no) in [("yes", "no"), ("On", "OFF"), ("Y", "n")] {
+        assert_eq!(parse(&text(yes, no)).unwrap(), parse(&text("true", "false")).unwrap());
+        let core = Core::new(&text(yes, no), &[]).unwrap();
+        assert_eq!(core.ask("on.no.default A"), "10.0.0.1");
+        assert_eq!(core.ask("n.no.default A"), "NXDOMAIN");
+    }
+}
+
+#[test]
+fn a_leading_zero_makes_a_port_octal() {
+    let service = |port: &str| {
+        let spec = format!("{{clusterIP: 10.0.0.1, ports: [{{name: a, port: {port}}}]}}");
+        parse(&format!("kind: Service\nmetadata: {{name: web}}\nspec: {spec}")).unwrap()
+    };
+    assert_eq!(service("0120"), service("80"));
+    assert_eq!(service("08080"), service("8080"));
+}
+
+#[test]
+fn json_that_ends_early_is_called_cut_off() {
+    let whole = format!(r#"{{"items": [{{{SPEC}}}], "kind": "ServiceList"}}"#);
+    for end in 1..whole.len() {
+        let error = parse(&format!("{}\n", &whole[..end])).unwrap_err().to_string();
+        assert!(error.starts_with("it is cut off"), "{error}");
+    }
+}

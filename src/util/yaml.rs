@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_saphyr::Error;
 use serde_saphyr::budget::BudgetBreach;
 
@@ -10,8 +11,29 @@ const MAX_ALIASES: usize = 50_000;
 const MAX_ALIAS_EVENTS: usize = 1_000_000;
 const MAX_ALIAS_MIB: usize = 64;
 
-/// Every document in `text` that isn't empty. `fix` is the advice for text of the wrong shape.
+/// Every document in `text` that isn't empty, read as kubectl reads it: a leading zero makes a
+/// number octal, and of a repeated key a map keeps the last. `fix` is the advice for text of the
+/// wrong shape.
 pub fn documents<T: DeserializeOwned>(text: &str, fix: &str) -> Result<Vec<T>> {
+    parse(text, fix, true)
+}
+
+/// [`documents`] for our own settings, in which `010` is ten, as it is in a flag.
+pub fn settings<T: DeserializeOwned>(text: &str, fix: &str) -> Result<Vec<T>> {
+    parse(text, fix, false)
+}
+
+/// For a field that holds a boolean, which kubectl also takes in YAML 1.1's spellings. The parser
+/// leaves those as text, since `no` may just as well be a name.
+pub fn read_as_boolean(field: &mut Value) {
+    match field.as_str().map(str::to_ascii_lowercase).as_deref() {
+        Some("y" | "yes" | "on") => *field = true.into(),
+        Some("n" | "no" | "off") => *field = false.into(),
+        _ => {}
+    }
+}
+
+fn parse<T: DeserializeOwned>(text: &str, fix: &str, has_octal: bool) -> Result<Vec<T>> {
     // The file's size already bounds whatever doesn't come from an alias.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -28,6 +50,8 @@ pub fn documents<T: DeserializeOwned>(text: &str, fix: &str) -> Result<Vec<T>> {
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS },
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
+        legacy_octal_numbers: has_octal,
         strict_booleans: true,
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
         with_snippet: false,

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use crate::fixtures::{WEB, save, web_answer, web_yaml};
 use crate::support::objects::{Service, Slice};
 use crate::support::slicedns::Slicedns;
+use crate::support::wait;
 
 #[test]
 fn several_documents_are_read_and_unrelated_kinds_ignored() {
@@ -127,4 +128,69 @@ fn a_configmap_mounts_symlink_swap_is_an_edit_of_the_folder_and_of_its_file() {
             server.udp().eventually(WEB, &web_answer(address));
         }
     }
+}
+
+#[test]
+fn a_must_gather_is_read_and_followed_among_its_other_files() {
+    let dir = TempDir::new().unwrap();
+    let core = dir.path().join("image/namespaces/default/core");
+    fs::create_dir_all(&core).unwrap();
+    save(&core, "services.yaml", &web_yaml("172.16.0.1"));
+    save(&core, "metrics.json", "{\"cut\": ");
+    save(&core, "nameless.yaml", "kind: Service\nmetadata: {}");
+    symlink("..", core.join("loop")).unwrap();
+    symlink("self.yaml", core.join("self.yaml")).unwrap();
+    let server = Slicedns::reading(dir.path(), &[]);
+    server.udp().expect(WEB, &web_answer("172.16.0.1"));
+    server.process.wait_for_log("core/metrics.json: it is cut off");
+    server.process.wait_for_log("core/nameless.yaml)");
+
+    save(&core, "services.yaml", "kind: [");
+    server.process.wait_for_log("core/services.yaml: ");
+    server.udp().expect(WEB, &web_answer("172.16.0.1"));
+    save(&core, "services.yaml", &web_yaml("172.16.0.2"));
+    server.udp().eventually(WEB, &web_answer("172.16.0.2"));
+    fs::remove_file(core.join("services.yaml")).unwrap();
+    server.udp().eventually(WEB, "NXDOMAIN");
+}
+
+#[test]
+fn what_lies_below_a_folder_neither_replaces_nor_holds_up_its_top_level() {
+    let dir = TempDir::new().unwrap();
+    let outside = TempDir::new().unwrap();
+    let old = dir.path().join("zz-old");
+    fs::create_dir(&old).unwrap();
+    save(dir.path(), "web.yaml", &web_yaml("172.16.0.1"));
+    save(&old, "web.yaml", &web_yaml("172.16.0.9"));
+    save(&old, "binary.json", &[0xff, 0xff, 0xff]);
+    save(outside.path(), "api.yaml", &web_yaml("172.16.0.8").replace("web", "api"));
+    symlink(outside.path(), dir.path().join("outside")).unwrap();
+    let server = Slicedns::reading(dir.path(), &[]);
+    server.udp().expect(WEB, &web_answer("172.16.0.1"));
+    server.udp().expect("api.default.svc.cluster.local A", "NXDOMAIN");
+
+    save(dir.path(), "web.yaml", &web_yaml("172.16.0.2"));
+    wait::until("the edit to be served", || {
+        save(&old, "log.json", "never at rest");
+        let answer = server.udp().try_ask(WEB).unwrap().to_string();
+        (answer == web_answer("172.16.0.2")).then_some(()).ok_or(answer)
+    });
+}
+
+#[test]
+fn a_configmap_mounts_subfolder_is_read_through_its_link() {
+    let dir = TempDir::new().unwrap();
+    let at = |name: &str| dir.path().join(name);
+    for (version, address) in [("..1", "172.16.0.1"), ("..2", "172.16.0.2")] {
+        fs::create_dir_all(at(version).join("shop")).unwrap();
+        save(&at(version).join("shop"), "web.yaml", &web_yaml(address));
+    }
+    symlink("..1", at("..data")).unwrap();
+    symlink("..data/shop", at("shop")).unwrap();
+    let server = Slicedns::reading(dir.path(), &[]);
+    server.udp().expect(WEB, &web_answer("172.16.0.1"));
+
+    symlink("..2", at("..data_tmp")).unwrap();
+    fs::rename(at("..data_tmp"), at("..data")).unwrap();
+    server.udp().eventually(WEB, &web_answer("172.16.0.2"));
 }

@@ -47,7 +47,7 @@ pub fn with_file_defaults(command: Command, path: &Path) -> Result<Command> {
 
 fn apply(mut command: Command, path: &Path) -> Result<Command> {
     let documents: Vec<Entries> =
-        yaml::documents(&text::read(path, MAX_FILE_MIB)?, "write one `setting: value` to a line")?;
+        yaml::settings(&text::read(path, MAX_FILE_MIB)?, "write one `setting: value` to a line")?;
     let mut seen = Vec::new();
     for (key, value) in documents.into_iter().flat_map(|entries| entries.0) {
         let (line, name) = (key.referenced.line(), &key.value);

@@ -17,9 +17,14 @@ pub fn parse(text: &str) -> Result<Vec<Arrival>> {
     let as_yaml = || yaml::documents::<Document>(text, fix);
     let documents = if text.trim_start().starts_with(['{', '[']) {
         let as_json: Result<Vec<_>, _> =
-            serde_json::Deserializer::from_str(text).into_iter().collect();
-        // JSON with comments or `---` is YAML.
-        as_json.or_else(|error| as_yaml().map_err(|_| anyhow!("{error}; {fix}")))
+            serde_json::Deserializer::from_str(text.trim_end()).into_iter().collect();
+        as_json.or_else(|error| {
+            if error.is_eof() {
+                return Err(anyhow!("it is cut off: {error}; save it again"));
+            }
+            // JSON with comments or `---` is YAML.
+            as_yaml().map_err(|_| anyhow!("{error}; {fix}"))
+        })
     } else {
         as_yaml()
     };
@@ -38,27 +43,23 @@ pub fn parse(text: &str) -> Result<Vec<Arrival>> {
 #[derive(Default)]
 struct Document {
     objects: Vec<Arrival>,
-    /// The API server's own lists give the kind once, for all their items.
-    kindless: Vec<Map<String, Value>>,
+    /// The API server's own lists give the kind once, for all their items, and may give it last.
+    /// Until then the items wait as JSON, which is many times smaller than a tree.
+    kindless: Vec<Box<[u8]>>,
     /// It holds plain values where objects should be.
     has_strays: bool,
 }
 
 impl Document {
     fn add(&mut self, object: Map<String, Value>) {
-        let field = |name: &str| Some(object.get(name)?.as_str()?.trim().to_ascii_lowercase());
-        // Other API groups have kinds of the same names.
-        let kind = match (field("kind").as_deref(), field("apiVersion").as_deref()) {
-            (Some("service"), Some("v1") | None) => Kind::Service,
-            (Some("pod"), Some("v1") | None) => Kind::Pod,
-            (
-                Some("endpointslice"),
-                Some("discovery.k8s.io/v1" | "discovery.k8s.io/v1beta1") | None,
-            ) => Kind::EndpointSlice,
-            (None, _) if !object.is_empty() => return self.kindless.push(object),
-            _ => return,
-        };
-        self.objects.push(decode(kind, &serde_json::to_vec(&object).unwrap_or_default()));
+        match text_field(&object, "kind") {
+            Some(kind) => {
+                let kind = known_kind(&kind, text_field(&object, "apiVersion").as_deref());
+                self.objects.extend(kind.map(|kind| decode(kind, &as_api_json(object))));
+            }
+            None if object.is_empty() => {}
+            None => self.kindless.push(as_api_json(object)),
+        }
     }
 
     fn absorb(&mut self, other: Self) {
@@ -66,6 +67,36 @@ impl Document {
         self.kindless.extend(other.kindless);
         self.has_strays |= other.has_strays;
     }
+}
+
+fn text_field(object: &Map<String, Value>, name: &str) -> Option<String> {
+    Some(object.get(name)?.as_str()?.trim().to_ascii_lowercase())
+}
+
+/// Other API groups have kinds of the same names.
+fn known_kind(kind: &str, api_version: Option<&str>) -> Option<Kind> {
+    match (kind, api_version) {
+        ("service", Some("v1") | None) => Some(Kind::Service),
+        ("pod", Some("v1") | None) => Some(Kind::Pod),
+        ("endpointslice", Some("discovery.k8s.io/v1" | "discovery.k8s.io/v1beta1") | None) => {
+            Some(Kind::EndpointSlice)
+        }
+        _ => None,
+    }
+}
+
+/// With each boolean that `decode` reads spelt as the API server spells it.
+fn as_api_json(object: Map<String, Value>) -> Box<[u8]> {
+    let mut object = Value::Object(object);
+    for field in ["/spec/publishNotReadyAddresses", "/spec/hostNetwork"] {
+        object.pointer_mut(field).into_iter().for_each(yaml::read_as_boolean);
+    }
+    let endpoints = object.get_mut("endpoints").and_then(Value::as_array_mut);
+    for endpoint in endpoints.into_iter().flatten() {
+        let ready = endpoint.get_mut("conditions").and_then(|all| all.get_mut("ready"));
+        ready.into_iter().for_each(yaml::read_as_boolean);
+    }
+    serde_json::to_vec(&object).unwrap_or_default().into()
 }
 
 impl<'de> Deserialize<'de> for Document {
@@ -93,6 +124,18 @@ impl<'de> Visitor<'de> for Document {
         self.visit_str("")
     }
 
+    fn visit_i64<E: de::Error>(self, _: i64) -> Result<Self, E> {
+        self.visit_str("")
+    }
+
+    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Self, E> {
+        self.visit_str("")
+    }
+
+    fn visit_bool<E: de::Error>(self, _: bool) -> Result<Self, E> {
+        self.visit_str("")
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element()? {
             self.absorb(item);
@@ -104,7 +147,8 @@ impl<'de> Visitor<'de> for Document {
         let mut object = Map::new();
         while let Some(name) = fields.next_key::<String>()? {
             if name == "items" {
-                self.absorb(fields.next_value()?);
+                // As with any repeated key, the last one stands.
+                self = fields.next_value()?;
             } else {
                 object.insert(name, fields.next_value()?);
             }
@@ -114,14 +158,10 @@ impl<'de> Visitor<'de> for Document {
             // The `items` of some other kind are its own business.
             Some(None) => self = Self::default(),
             Some(Some(item_kind)) if !item_kind.is_empty() => {
-                for mut item in std::mem::take(&mut self.kindless) {
-                    item.insert("kind".into(), item_kind.into());
-                    item.extend(
-                        object
-                            .get("apiVersion")
-                            .map(|version| ("apiVersion".into(), version.clone())),
-                    );
-                    self.add(item);
+                let api_version = text_field(&object, "apiVersion");
+                let kind = known_kind(&item_kind.to_ascii_lowercase(), api_version.as_deref());
+                for json in std::mem::take(&mut self.kindless) {
+                    self.objects.extend(kind.map(|kind| decode(kind, &json)));
                 }
             }
             _ => {}

@@ -1,11 +1,13 @@
 //! Objects from a file or a folder, followed as they are edited.
 
 mod document;
+mod object_file;
+mod subfolders;
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -16,11 +18,12 @@ use tracing::{info, warn};
 use crate::ingest::feed::{Fault, Feed};
 use crate::model::event::Event;
 use crate::model::object::{Arrival, ObjectId};
-use crate::util::text::{self, printable};
+use crate::util::text::printable;
+use object_file::Stamp;
+use subfolders::Subfolders;
 
 pub use document::parse;
 
-const MAX_FILE_MIB: u64 = 1024;
 /// Polling, unlike inotify, also sees a ConfigMap's symlink swap and network file systems.
 const POLL: Duration = Duration::from_millis(100);
 /// A read may fail for a reason that passes with no edit, such as a lack of file descriptors.
@@ -28,30 +31,26 @@ const RETRY_READ_AFTER: Duration = Duration::from_secs(2);
 /// Far longer than the largest file takes.
 const READ_LIMIT: Duration = Duration::from_secs(600);
 
-/// Changes whenever a file is written or replaced.
-#[derive(Clone, PartialEq)]
-struct Stamp {
-    path: PathBuf,
-    inode: u64,
-    len: u64,
-    changed: (i64, i64),
-}
-
 pub struct Files {
     path: PathBuf,
-    /// The files as they were when last read well. `None` for a pipe, which is read once.
+    /// The top level's files as they were when last read well. `None` for a pipe, which is read once.
     loaded: Option<Vec<Stamp>>,
+    /// `None` unless the path is a folder.
+    subfolders: Option<Arc<Mutex<Subfolders>>>,
     objects: Vec<Arrival>,
 }
 
 impl Files {
     pub fn open(path: &Path) -> Result<Self> {
         let stamps = stamps(path)?;
-        let objects = load(&stamps)?;
+        let top_level = load(&stamps)?;
+        let subfolders = path.is_dir().then(|| Subfolders::open(path));
+        let below = subfolders.as_ref().map(Subfolders::objects).unwrap_or_default();
         Ok(Self {
             path: path.into(),
             loaded: (path.is_file() || path.is_dir()).then_some(stamps),
-            objects,
+            subfolders: subfolders.map(|subfolders| Arc::new(Mutex::new(subfolders))),
+            objects: combine(top_level, below),
         })
     }
 
@@ -62,6 +61,7 @@ impl Files {
 
     /// Never returns.
     pub async fn follow(mut self, feed: Feed) {
+        let mut had_objects = !self.objects.is_empty();
         feed.send(as_list(std::mem::take(&mut self.objects))).await;
         let (mut seen, mut tried) = (self.loaded.clone(), self.loaded.clone());
         let (mut is_good, mut retry_at) = (true, None);
@@ -71,6 +71,9 @@ impl Files {
             }
             tokio::time::sleep(POLL).await;
             let Some(loaded) = self.loaded.clone() else { continue };
+            if self.refresh_subfolders().await {
+                tried = None;
+            }
             let now = stamps(&self.path).ok();
             let is_retry = tried == now;
             let is_due = !is_retry || retry_at.is_some_and(|at| Instant::now() >= at);
@@ -80,7 +83,11 @@ impl Files {
             }
             (tried, retry_at) = (now, None);
             let path = self.path.clone();
-            let reading = tokio::task::spawn_blocking(move || reload(&path, &loaded));
+            let subfolders = self.subfolders.clone();
+            let reading = tokio::task::spawn_blocking(move || {
+                let below = subfolders.map(|subfolders| lock(&subfolders).objects());
+                reload(&path, &loaded, below.unwrap_or_default(), had_objects)
+            });
             let result = async { timeout(READ_LIMIT, reading).await.map_err(io::Error::from)?? };
             match result.await {
                 // The next look will differ, and try again.
@@ -92,6 +99,7 @@ impl Files {
                         printable(&self.path.to_string_lossy())
                     );
                     (self.loaded, is_good) = (Some(stamps), true);
+                    had_objects = !objects.is_empty();
                     feed.send(as_list(objects)).await;
                 }
                 Err(error) => {
@@ -108,6 +116,16 @@ impl Files {
             }
         }
     }
+
+    /// Returns whether their objects changed.
+    async fn refresh_subfolders(&self) -> bool {
+        let Some(subfolders) = self.subfolders.clone() else { return false };
+        tokio::task::spawn_blocking(move || lock(&subfolders).refresh()).await.unwrap_or(false)
+    }
+}
+
+fn lock(subfolders: &Mutex<Subfolders>) -> MutexGuard<'_, Subfolders> {
+    subfolders.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn as_list(objects: Vec<Arrival>) -> Vec<Event> {
@@ -116,14 +134,19 @@ pub fn as_list(objects: Vec<Arrival>) -> Vec<Event> {
 }
 
 /// `None` if the files changed while they were being read.
-fn reload(path: &Path, loaded: &[Stamp]) -> Result<Option<(Vec<Stamp>, Vec<Arrival>)>> {
+fn reload(
+    path: &Path,
+    loaded: &[Stamp],
+    below: Vec<Arrival>,
+    had_objects: bool,
+) -> Result<Option<(Vec<Stamp>, Vec<Arrival>)>> {
     let before = stamps(path)?;
     // `kubectl get ... > file` empties the file long before it fills it.
     let had_content = |file: &Stamp| loaded.iter().any(|old| old.path == file.path && old.len > 0);
     if let Some(file) = before.iter().find(|file| file.len == 0 && had_content(file)) {
         bail!("{} is empty; to serve nothing from it, write a comment in it", file.path.display());
     }
-    if before.is_empty() && !loaded.is_empty() {
+    if before.is_empty() && below.is_empty() && (had_objects || !loaded.is_empty()) {
         bail!(
             "{} has no files left; to serve nothing, leave one with a comment in it",
             path.display()
@@ -133,7 +156,7 @@ fn reload(path: &Path, loaded: &[Stamp]) -> Result<Option<(Vec<Stamp>, Vec<Arriv
     if stamps(path)? != before {
         return Ok(None);
     }
-    Ok(Some((before, objects?)))
+    Ok(Some((before, combine(objects?, below))))
 }
 
 fn stamps(path: &Path) -> Result<Vec<Stamp>> {
@@ -145,39 +168,34 @@ fn stamps(path: &Path) -> Result<Vec<Stamp>> {
         let entries =
             fs::read_dir(path).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
         paths = entries.with_context(|| unreadable(path))?;
-        paths.retain(|path| is_object_file(path));
+        paths.retain(|path| object_file::has_fitting_name(path) && path.is_file());
         paths.sort();
     }
-    let stamp = |path: PathBuf| {
-        let file = fs::metadata(&path).with_context(|| unreadable(&path))?;
-        Ok(Stamp {
-            path,
-            inode: file.ino(),
-            len: file.len(),
-            changed: (file.ctime(), file.ctime_nsec()),
-        })
-    };
-    paths.into_iter().map(stamp).collect()
+    paths.iter().map(|path| Stamp::of(path).with_context(|| unreadable(path))).collect()
 }
 
-/// Hidden names are editors' scratch files and a ConfigMap mount's own folders.
-fn is_object_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    !name.starts_with('.')
-        && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))
-        && path.is_file()
+fn load(files: &[Stamp]) -> Result<Vec<Arrival>> {
+    let mut objects = Vec::new();
+    for file in files {
+        objects.extend(object_file::read(&file.path)?);
+    }
+    Ok(objects)
+}
+
+/// The top level's copy of an object stands, so that a backup in a subfolder replaces nothing.
+fn combine(top_level: Vec<Arrival>, below: Vec<Arrival>) -> Vec<Arrival> {
+    let mut objects = newest_copies(below);
+    objects.extend(newest_copies(top_level));
+    objects.into_values().collect()
 }
 
 /// Of two copies of an object, the higher `resourceVersion` stands, then the later.
-fn load(files: &[Stamp]) -> Result<Vec<Arrival>> {
+fn newest_copies(arrivals: Vec<Arrival>) -> HashMap<ObjectId, Arrival> {
     let mut objects: HashMap<ObjectId, Arrival> = HashMap::default();
-    for Stamp { path, .. } in files {
-        let parsed = text::read(path, MAX_FILE_MIB).and_then(|text| parse(&text));
-        for arrival in parsed.with_context(|| path.display().to_string())? {
-            if objects.get(&arrival.id).is_none_or(|earlier| earlier.version <= arrival.version) {
-                objects.insert(arrival.id.clone(), arrival);
-            }
+    for arrival in arrivals {
+        if objects.get(&arrival.id).is_none_or(|earlier| earlier.version <= arrival.version) {
+            objects.insert(arrival.id.clone(), arrival);
         }
     }
-    Ok(objects.into_values().collect())
+    objects
 }
