@@ -133,3 +133,37 @@ fn a_second_slicedns_on_the_same_port_does_not_start() {
     let flags = [format!("--listen={}", first.addr), format!("--admin-listen={}", ports::free())];
     ended_naming(&first.addr.to_string(), &Process::spawn(example().args(flags)));
 }
+
+#[test]
+fn an_empty_list_of_addresses_is_refused_unless_a_flag_replaces_it() {
+    let dir = TempDir::new().unwrap();
+    let config = save(dir.path(), "config.yaml", "listen: []\nadmin-listen: 127.0.0.1:0");
+    let process = Process::spawn(example().arg("--config").arg(&config));
+    ended_naming("'listen' in the config file is empty", &process);
+    Slicedns::start(example().arg("--config").arg(&config));
+}
+
+#[test]
+fn an_empty_zero_or_huge_value_that_means_nothing_is_refused_by_its_settings_name() {
+    let dir = TempDir::new().unwrap();
+    for (key, value) in [
+        ("workers", "0"),
+        ("workers", "1025"),
+        ("ttl", "2147483648"),
+        ("negative-ttl", "99999999999999999999999"),
+        ("query-log", "4294967296"),
+        ("lameduck", "18446744073709551615s 1000000000ns"),
+        ("lameduck", "25h"),
+        ("fallback", "127.0.0.1:0"),
+        ("zone", " "),
+        ("zone", &"a".repeat(10_000)),
+        ("service", ","),
+        ("pod-selector", " "),
+    ] {
+        fails_naming(key, example().arg(format!("--{key}={value}")));
+        let variable = format!("SLICEDNS_{}", key.to_uppercase().replace('-', "_"));
+        fails_naming(key, example().env(variable, value));
+        let config = save(dir.path(), "config.yaml", &format!("{key}: '{value}'"));
+        fails_naming(key, example().arg("--config").arg(config));
+    }
+}

@@ -120,13 +120,24 @@ pub fn run() -> ExitCode {
     let result = parse().map_err(usage).and_then(execute);
     let code = result.map_or_else(
         |(code, error)| {
-            logging::write_line(&format!("slicedns: {}", printable(&format!("{error:#}"))));
+            let cause = with_short_words(&format!("{error:#}"));
+            logging::write_line(&format!("slicedns: {}", printable(&cause)));
             ExitCode::from(code)
         },
         |()| ExitCode::SUCCESS,
     );
     logging::flush();
     code
+}
+
+/// An error quotes the bad value first, and a huge one would push the fix off the bounded line.
+fn with_short_words(text: &str) -> String {
+    const MAX_WORD_CHARS: usize = 300;
+    let shorten = |word: &str| match word.char_indices().nth(MAX_WORD_CHARS) {
+        Some((end, _)) => format!("{}...", &word[..end]),
+        None => word.to_owned(),
+    };
+    text.split(' ').map(shorten).collect::<Vec<_>>().join(" ")
 }
 
 /// An exit code, and the cause to print.
@@ -183,6 +194,10 @@ fn parse() -> Result<Command> {
     let mut command = Command::from_arg_matches(&matches).map_err(one_line)?;
     if let (Command::Serve(args), Some((_, matches))) = (&mut command, matches.subcommand()) {
         keep_one_origin(args, matches)?;
+        // Only the file can give an empty list, and a flag or a variable may still replace it.
+        if args.listen.is_empty() {
+            bail!("'listen' in the config file is empty; give an address, or remove the key");
+        }
     }
     Ok(command)
 }

@@ -46,11 +46,19 @@ pub fn cidr(text: &str) -> Result<IpNet, &'static str> {
 
 /// A bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration =
-        text.trim().parse().map(Duration::from_secs).ok().or(humantime::parse_duration(text).ok());
+    let text = text.trim();
+    let duration = text.parse().map(Duration::from_secs).ok().or_else(|| sum_of_terms(text));
     duration
         .filter(|d| *d <= MAX_DURATION)
         .ok_or("give a duration of up to 24h, such as 500ms, 5s or 2m")
+}
+
+/// Adds up terms such as `1m 30s` one by one, since humantime's own sum can overflow and panic.
+fn sum_of_terms(text: &str) -> Option<Duration> {
+    let is_one_term = |a: &u8, b: &u8| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic();
+    let terms = text.as_bytes().chunk_by(is_one_term);
+    let terms = terms.map(|term| humantime::parse_duration(str::from_utf8(term).ok()?).ok());
+    terms.reduce(|sum, term| sum?.checked_add(term?))?
 }
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {
@@ -85,6 +93,18 @@ pub fn label_value(text: &str) -> Result<String, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_duration_is_the_sum_of_its_terms() {
+        for (text, millis) in
+            [("0", 0), (" 5 ", 5000), ("1m30s", 90_000), ("1 min 1.5 s", 61_500), ("2000µs", 2)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)));
+        }
+        for text in ["", "1m 5", "24h 1ns", "18446744073709551615s 1000000000ns"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn ranges_are_normalised() {
