@@ -1,5 +1,5 @@
 //! Plain HTTP in front of the API server. It records each request, and spoils those that a
-//! test picks. The client's own token is passed on, so RBAC applies.
+//! test picks. The token in the client's URL is passed on, so RBAC applies.
 
 use std::error::Error;
 use std::net::SocketAddr;
@@ -187,10 +187,14 @@ impl HttpRelay {
                 shared.lock().unwrap().connections.spawn(serving);
             }
         });
-        let user = json!({ "token": READER_TOKEN });
         let name = format!("relay-{}", addr.port());
-        let kubeconfig = cluster.write_kubeconfig_for(&name, &format!("http://{addr}"), user);
+        let kubeconfig = cluster.write_kubeconfig_for(&name, &url(addr, READER_TOKEN), json!({}));
         Self { addr, kubeconfig, runtime, state }
+    }
+
+    /// The `server` of a kubeconfig whose requests are passed on with this token.
+    pub fn url(&self, token: &str) -> String {
+        url(self.addr, token)
     }
 
     /// Asks `rule` about each request from now on, in place of any earlier rule.
@@ -221,6 +225,11 @@ impl HttpRelay {
             if found.len() >= count { Ok(found) } else { Err(format!("{found:#?}")) }
         })
     }
+}
+
+/// The token is the start of the path, since no client sends credentials without TLS.
+fn url(addr: SocketAddr, token: &str) -> String {
+    format!("http://{addr}/{token}")
 }
 
 /// One request to a connection.
@@ -316,17 +325,17 @@ async fn write_lines(client: &mut TcpStream, lines: &str, fault: Option<&Fault>)
     Ok(())
 }
 
-/// The request, and its Authorization header.
+/// The request, and the Authorization header to pass it on with.
 async fn read_request(client: &mut TcpStream) -> Outcome<(Request, String)> {
     let mut lines = BufReader::new(client).lines();
     let first = lines.next_line().await?.unwrap_or_default();
     let (method, rest) = first.split_once(' ').ok_or("no request line")?;
-    let mut request = Request::new(method.parse()?, rest.split(' ').next().unwrap_or_default());
-    let mut authorization = String::new();
+    let target = rest.split(' ').next().unwrap_or_default();
+    let (token, path) = target.trim_start_matches('/').split_once('/').ok_or("no token")?;
+    let mut request = Request::new(method.parse()?, &format!("/{path}"));
+    let authorization = format!("Bearer {token}");
     while let Some((name, value)) = lines.next_line().await?.unwrap_or_default().split_once(": ") {
-        if AUTHORIZATION == name {
-            authorization = value.into();
-        } else if CONTENT_TYPE == name {
+        if CONTENT_TYPE == name {
             request.content_type = value.into();
         } else if CONTENT_LENGTH == name {
             request.body.resize(value.parse()?, 0);

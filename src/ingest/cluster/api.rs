@@ -14,6 +14,7 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 use tracing::debug;
 
+use super::certificates;
 use crate::ingest::feed::Fault;
 use crate::util::text::printable;
 
@@ -51,9 +52,13 @@ impl Failure {
     }
 
     pub fn unreachable(error: &(dyn Error + 'static)) -> Self {
-        let root =
-            std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-        Self::new(Fault::Unreachable, format!("the connection failed: {root}"))
+        let causes = std::iter::successors(Some(error), |error| (*error).source());
+        let causes: Vec<String> = causes.map(ToString::to_string).collect();
+        let root = causes.last().map_or("", String::as_str);
+        let is_to_proxy = causes.iter().any(|cause| cause.starts_with("tunnel error"));
+        let refusal = certificates::refused_in_handshake(root, is_to_proxy);
+        let cause = refusal.as_deref().unwrap_or(root);
+        Self::new(Fault::Unreachable, format!("the connection failed: {cause}"))
     }
 
     pub fn silent(waited: Duration) -> Self {

@@ -4,15 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use anyhow::{Context, Result, ensure};
 use kube::{Client, Config};
 
 use super::restores::Restores;
-use crate::util::text;
+use super::{certificates, kubeconfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_KUBECONFIG_MIB: u64 = 16;
 
 pub struct Connector {
     kubeconfig: Option<PathBuf>,
@@ -26,7 +24,7 @@ pub struct Connector {
 impl Connector {
     /// Fails on a bad configuration. It doesn't contact the server.
     pub async fn new(kubeconfig: Option<&Path>) -> Result<Arc<Self>> {
-        let config = load(kubeconfig).await?;
+        let config = load(kubeconfig)?;
         let connector = Self {
             kubeconfig: kubeconfig.map(Into::into),
             last_good: Mutex::new(config),
@@ -73,12 +71,15 @@ impl Connector {
         if let Some(client) = &self.simulated {
             return Ok(client.clone());
         }
-        if let Ok(config) = load(self.kubeconfig.as_deref()).await {
+        // A pipe can be read only once.
+        let can_reload = self.kubeconfig.as_deref().is_none_or(Path::is_file);
+        if can_reload && let Ok(config) = load(self.kubeconfig.as_deref()) {
             *self.last_good.lock().unwrap_or_else(PoisonError::into_inner) = config;
         }
         let config = self.config();
         // A credential plugin runs here, and may be slow.
-        Ok(tokio::task::spawn_blocking(|| Client::try_from(config)).await??)
+        let client = tokio::task::spawn_blocking(|| Client::try_from(config)).await?;
+        client.map_err(certificates::refused_in_setup)
     }
 
     fn config(&self) -> Config {
@@ -86,29 +87,18 @@ impl Connector {
     }
 }
 
-async fn load(kubeconfig: Option<&Path>) -> Result<Config> {
-    let options = KubeConfigOptions::default();
-    let mut config = match kubeconfig {
-        Some(path) => {
-            let name = || format!("kubeconfig {}", path.display());
-            // For its limit and its plainer errors. kube reads the file again, to resolve relative paths.
-            text::read(path, MAX_KUBECONFIG_MIB).with_context(name)?;
-            let read = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-            read.await.map_err(|error| {
-                // The lines after the first quote the file, which holds secrets.
-                let cause = error.to_string();
-                let cause = cause.lines().next().unwrap_or_default();
-                anyhow!("{}: {cause}; check it with `kubectl config view --minify`", name())
-            })?
-        }
-        None => match Config::incluster() {
-            Ok(config) => config,
-            Err(_) => Config::from_kubeconfig(&options).await.map_err(|error| {
-                let cause = error.to_string();
-                let cause = cause.lines().next().unwrap_or_default();
-                anyhow!("no cluster found: not in a Pod with a token, and {cause}; pass --kubeconfig PATH")
-            })?,
-        },
+fn load(path: Option<&Path>) -> Result<Config> {
+    let mut config = match path {
+        Some(path) => kubeconfig::load(&[path.into()])?,
+        None => Config::incluster().or_else(|_| {
+            let paths = kubeconfig::default_paths();
+            ensure!(
+                !paths.is_empty(),
+                "no cluster found: not in a Pod with a token, and no file at $KUBECONFIG or \
+                 ~/.kube/config; pass --kubeconfig PATH"
+            );
+            kubeconfig::load(&paths)
+        })?,
     };
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     // Our callers pace their own retries.

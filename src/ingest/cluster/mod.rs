@@ -7,13 +7,16 @@
 mod api;
 mod backoff;
 mod caller;
+mod certificates;
 mod connect;
+mod kubeconfig;
 mod link;
 mod list;
 mod list_items;
 mod lookup;
 mod merge;
 mod position;
+mod proxy;
 mod restores;
 mod watch_request;
 mod watcher;

@@ -67,9 +67,8 @@ impl Scene {
         cluster
             .create(json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata }));
         let token = cluster.token(&namespace, "etcd");
-        let (relay, user) = (HttpRelay::start(&cluster), json!({ "token": token }));
-        let url = format!("http://{}", relay.addr);
-        let kubeconfig = cluster.write_kubeconfig_for(&namespace, &url, user);
+        let relay = HttpRelay::start(&cluster);
+        let kubeconfig = cluster.write_kubeconfig_for(&namespace, &relay.url(&token), json!({}));
         let dns = Slicedns::watching(&cluster, &["--service", SERVICE]);
         Self { namespace, service, pod, kubeconfig, relay, dns, cluster }
     }

@@ -4,6 +4,7 @@
 
 mod credentials;
 mod fixture;
+mod kubeconfigs;
 mod outage;
 mod overload;
 mod queueing;

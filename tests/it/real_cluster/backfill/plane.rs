@@ -108,8 +108,7 @@ impl<'a> Plane<'a> {
     pub fn command_for_all(&self, relay: Option<&HttpRelay>, flags: &str) -> Command {
         let kubeconfig = relay.map_or(self.kubeconfig.clone(), |relay| {
             let name = format!("backfill-{}", relay.addr.port());
-            let url = format!("http://{}", relay.addr);
-            self.cluster.write_kubeconfig_for(&name, &url, json!({ "token": self.token }))
+            self.cluster.write_kubeconfig_for(&name, &relay.url(&self.token), json!({}))
         });
         let mut command = slicedns::command();
         command.arg("backfill").arg("--kubeconfig").arg(kubeconfig);

@@ -76,7 +76,7 @@ impl Scene {
 
     pub fn command(&self, relay: Option<&HttpRelay>, arguments: &[String]) -> Command {
         let url = match relay {
-            Some(relay) => format!("http://{}", relay.addr),
+            Some(relay) => relay.url(&self.token),
             None => format!("https://{}", self.cluster.addr),
         };
         let user = json!({ "token": self.token });
