@@ -11,11 +11,11 @@ use tokio::time::Instant;
 
 use crate::cli::config::ServeArgs;
 use crate::dns::wire::{Responder, parse};
-use crate::ingest::cluster::ListItems;
-use crate::ingest::decode::decode;
+use crate::ingest::cluster::{ListItems, ListReader};
+use crate::ingest::decode::{Format, Item, decode};
 use crate::ingest::files;
 use crate::model::event::{Batch, Event};
-use crate::model::object::Kind;
+use crate::model::object::{Arrival, Kind};
 use crate::zone::{Writer, Zone};
 
 pub use crate::dns::wire::Transport;
@@ -40,12 +40,7 @@ impl Core {
 
     /// Takes one object's JSON, as from a list or a watch.
     pub fn receive(&mut self, kind: &str, json: &[u8]) {
-        let kind = match kind {
-            "Service" => Kind::Service,
-            "Pod" => Kind::Pod,
-            _ => Kind::EndpointSlice,
-        };
-        self.feed(0, vec![Event::Apply(decode(kind, json))]);
+        self.feed(0, vec![Event::Apply(decode(kind_named(kind), json))]);
     }
 
     pub fn finish_list(&mut self) {
@@ -123,4 +118,30 @@ pub fn split_list<'a>(
         splitter.push(chunk, |item| items.push(item.to_vec())).ok()?;
     }
     Some((items, splitter.envelope().to_vec()))
+}
+
+/// What we make of each object in a list of the API server's that arrives in `chunks`, in words,
+/// and the list's version. `None` if the list is refused.
+pub fn read_list<'a>(
+    kind: &str,
+    is_protobuf: bool,
+    chunks: impl IntoIterator<Item = &'a [u8]>,
+) -> Option<(Vec<String>, u64)> {
+    let format = if is_protobuf { Format::Protobuf } else { Format::Json };
+    let mut reader = ListReader::new(format);
+    let mut objects = Vec::new();
+    for chunk in chunks {
+        let describe =
+            |item: &[u8]| format!("{:?}", Arrival::decode(kind_named(kind), format, item));
+        reader.push(chunk, |item| objects.push(describe(item))).ok()?;
+    }
+    Some((objects, reader.position().ok()?.version))
+}
+
+fn kind_named(name: &str) -> Kind {
+    match name {
+        "Service" => Kind::Service,
+        "Pod" => Kind::Pod,
+        _ => Kind::EndpointSlice,
+    }
 }

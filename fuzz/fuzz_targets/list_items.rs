@@ -1,10 +1,11 @@
 #![no_main]
 
 use serde_json::value::RawValue;
-use slicedns::testing::split_list;
+use slicedns::testing::{read_list, split_list};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     split_in_many_ways(bytes);
+    read_as_protobuf(bytes);
     if let Some(expected) = array_of_objects(bytes) {
         let array = bytes.trim_ascii();
         let (items, envelope) = split_in_many_ways(&list(array, array));
@@ -30,6 +31,21 @@ fn split_in_many_ways(bytes: &[u8]) -> (Vec<Vec<u8>>, Vec<u8>) {
     uneven.push(rest);
     assert_eq!(split_list(uneven), whole, "uneven chunks");
     whole.expect("an input far below the size limit")
+}
+
+/// Wraps `bytes` as the one item of a list, so that they reach each kind's decoder.
+fn read_as_protobuf(bytes: &[u8]) {
+    let field = |number: u8, value: &[u8]| {
+        let len = [0, 7, 14].map(|shift| (value.len() >> shift) as u8 & 0x7f);
+        [&[number << 3 | 2, len[0] | 0x80, len[1] | 0x80, len[2]], value].concat()
+    };
+    let list = [field(1, &field(2, b"7")), field(2, bytes)].concat();
+    for body in [field(2, &list), bytes.to_vec()] {
+        let reply = [b"k8s\0", &body[..]].concat();
+        for kind in ["Service", "EndpointSlice", "Pod"] {
+            assert_eq!(read_list(kind, true, reply.chunks(3)), read_list(kind, true, [&reply[..]]));
+        }
+    }
 }
 
 /// The text of each object, as serde_json finds it.

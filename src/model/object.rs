@@ -114,7 +114,7 @@ pub enum ServiceKind {
     /// Addresses and ports are sorted.
     ClusterIp {
         addresses: Box<[IpAddr]>,
-        ports: Box<[Port]>,
+        ports: Arc<[Port]>,
     },
     Headless(Box<Selection>),
     ExternalName(DomainName),

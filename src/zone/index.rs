@@ -1,12 +1,9 @@
 //! The objects held, indexed by the Services and addresses that they bear on.
 
-use std::hash::Hash;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use dashmap::DashMap;
 use foldhash::HashSet;
-use foldhash::fast::RandomState;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -68,8 +65,7 @@ impl Index {
     }
 
     fn has_controller_slice(&self, service: &Key) -> bool {
-        let sources = self.zone.sources.get(service);
-        sources.is_some_and(|sources| sources.slices().any(|slice| slice.is_controllers()))
+        self.zone.sources.read(service, |sources| sources.slices().any(|s| s.is_controllers()))
     }
 
     /// Whether a Pod is worth a read depends on the selectors of the Services that list it.
@@ -165,31 +161,16 @@ impl Index {
             self.edit(&service, |sources| change(&mut sources.pods));
         }
         for address in pod.owned_addresses() {
-            edit_entry(&self.zone.holders, address, &change, Vec::is_empty);
+            change(&mut self.zone.holders.entry(*address).or_default());
+            self.zone.holders.remove_if(address, |_, pods| pods.is_empty());
             self.moved.insert(*address);
         }
     }
 
     fn edit<T>(&mut self, service: &Key, change: impl FnOnce(&mut Sources) -> T) -> T {
         self.touched.insert(service.clone());
-        edit_entry(&self.zone.sources, service, change, Sources::is_empty)
+        self.zone.sources.edit(service, change)
     }
-}
-
-/// Changes a value, which starts as the default and goes when it is empty.
-fn edit_entry<K: Clone + Eq + Hash, V: Default, T>(
-    map: &DashMap<K, V, RandomState>,
-    key: &K,
-    change: impl FnOnce(&mut V) -> T,
-    is_empty: fn(&V) -> bool,
-) -> T {
-    let mut value = map.entry(key.clone()).or_default();
-    let result = change(&mut value);
-    if is_empty(&value) {
-        drop(value);
-        map.remove(key);
-    }
-    result
 }
 
 fn remove_one<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool) {

@@ -11,7 +11,7 @@ use crate::model::object::{Key, Pod, sorted_set};
 
 impl Zone {
     pub fn sources_of(&self, service: &Key) -> Sources {
-        self.sources.get(service).map(|sources| sources.clone()).unwrap_or_default()
+        self.sources.read(service, Sources::clone)
     }
 
     /// The Pod that has an address now. One that the slices have overtaken may have left it.
@@ -29,8 +29,7 @@ impl Zone {
             endpoints.any(|endpoint| endpoint.address == address)
                 || sources.pods.iter().any(|pod| pod.addresses.contains(&address))
         };
-        let found = self.sources.iter().filter(|sources| has_it(sources));
-        sorted_set(found.map(|sources| sources.key().clone()))
+        sorted_set(self.sources.services_where(has_it))
     }
 
     pub fn services_in(&self, namespace: &str) -> Vec<Key> {

@@ -58,11 +58,10 @@ fn could_be_watched(zone: &Zone, pod: &Key, watched: &Selector) -> bool {
     let services: Vec<Key> = evidence.services_naming(pod).cloned().collect();
     drop(evidence);
     services.iter().any(|service| {
-        let Some(sources) = zone.sources.get(service) else { return true };
-        match sources.selection() {
+        zone.sources.read(service, |sources| match sources.selection() {
             Some(selection) => !watched.excludes_all_with(&selection.selector),
             // The slices of other kinds of Service make no records, but one may be yet to come.
             None => sources.service.is_none(),
-        }
+        })
     })
 }

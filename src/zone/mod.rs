@@ -22,6 +22,7 @@ pub mod precedence;
 mod publisher;
 mod reverse;
 mod schedule;
+mod source_map;
 mod sources;
 mod store;
 mod unlabelled;
@@ -39,6 +40,7 @@ use papaya::{Guard, LocalGuard};
 
 use crate::model::object::{Key, Pod};
 use evidence::Evidence;
+use source_map::SourceMap;
 
 pub use census::Census;
 pub use claims::{Rules, settled};
@@ -59,7 +61,7 @@ pub struct Zone {
     /// How many Services each namespace has.
     namespaces: Published<Box<[u8]>, usize>,
     behind: AtomicBool,
-    sources: DashMap<Key, Sources, RandomState>,
+    sources: SourceMap,
     evidence: Mutex<Evidence>,
     /// The live Pods at each address. There are several while one hands it to the next.
     holders: DashMap<IpAddr, Vec<Arc<Pod>>, RandomState>,

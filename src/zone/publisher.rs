@@ -39,13 +39,12 @@ impl Publisher {
         let zone = self.zone.clone();
         let mut pointers = NewClaims::default();
         for key in services {
-            let sources = zone.sources.get(key);
-            let view = sources.as_ref().and_then(|s| self.build(key, s, &mut pointers, now));
+            let view = zone.sources.read(key, |s| self.build(key, s, &mut pointers, now));
             if view.as_ref().is_none_or(|view| view.members.is_none()) {
                 zone.lag().forget(key);
             }
             let limit = match &view {
-                _ if sources.is_some_and(|sources| is_too_large(&sources)) => Some(Limit::Size),
+                _ if zone.sources.read(key, is_too_large) => Some(Limit::Size),
                 Some(view) if view.ports().is_none() => Some(Limit::Ports),
                 _ => None,
             };

@@ -24,6 +24,10 @@ pub struct Sources {
 }
 
 impl Sources {
+    pub(super) fn of(service: Arc<Service>) -> Self {
+        Self { service: Some(service), ..Self::default() }
+    }
+
     /// `None` unless the Service exists and is headless.
     pub fn selection(&self) -> Option<&Selection> {
         match &self.service.as_ref()?.kind {
@@ -62,8 +66,10 @@ impl Sources {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.service.is_none() && self.slices.is_empty() && self.pods.is_empty()
+    /// Also if it has nothing at all.
+    pub(super) fn has_only_its_service(&self) -> bool {
+        let has_doubt = self.service.is_some() && self.unlabelled.is_some();
+        self.slices.is_empty() && self.pods.is_empty() && !has_doubt
     }
 
     fn position_of(&self, slice: &Key) -> usize {

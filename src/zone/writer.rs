@@ -11,7 +11,7 @@ use super::publisher::Publisher;
 use super::schedule::{Change, ENDPOINTS_PER_TURN, Schedule};
 use super::store::Store;
 use super::unlabelled::Searches;
-use super::{Census, Rules, Zone, lookups};
+use super::{Census, Rules, Sources, Zone, lookups};
 use crate::model::event::{Batch, Finding, Lookup};
 use crate::model::object::Key;
 use crate::model::scope::Scope;
@@ -140,7 +140,7 @@ impl Writer {
 
     fn take_turn(&mut self, now: Instant) -> Vec<Instant> {
         let turn = self.schedule.take_turn(now, |service| {
-            let size = self.zone.sources.get(service).map_or(0, |sources| sources.size());
+            let size = self.zone.sources.read(service, Sources::size);
             (!self.addresses.is_busy(service)).then_some(size)
         });
         for group in &turn {

@@ -240,6 +240,17 @@ impl Cluster {
             .unwrap_or_else(|_| panic!("the API server did not answer for {path}"))
     }
 
+    /// The body of a response in this media type.
+    pub fn get_as(&self, media_type: &str, path: &str) -> Vec<u8> {
+        let request = Request::get(path).header(header::ACCEPT, media_type);
+        let request = request.body(Vec::new().into()).expect("a valid request");
+        self.runtime.block_on(async {
+            let response = self.client.send(request).await.expect("a response");
+            assert_eq!(response.headers()[header::CONTENT_TYPE], media_type);
+            response.into_body().collect_bytes().await.expect("a whole body").into()
+        })
+    }
+
     fn add_reader(&self) {
         self.write_kubeconfig("reader", self.addr, READER_TOKEN);
         self.create(json!({

@@ -5,22 +5,24 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request};
 use http_body_util::{BodyExt, Limited};
 use kube::Client;
 use kube::client::Body;
-use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::certificates;
+use super::status::Status;
+use crate::ingest::decode::{Format, protobuf};
 use crate::ingest::feed::Fault;
 use crate::util::text::printable;
 
 /// How long to wait for a response that may be in the server's queues. It is also longer than
 /// the minute between the bookmarks of a sound watch.
 pub const LONGEST_QUEUE: Duration = Duration::from_secs(65);
+const PROTOBUF: &[u8] = b"application/vnd.kubernetes.protobuf";
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// A longer Retry-After is taken for a mistake.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
@@ -67,23 +69,11 @@ impl Failure {
 
     /// From an error's body or a watch's ERROR event: usually a `Status` object.
     pub fn from_status(http_code: u16, body: &[u8]) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            code: Option<u16>,
-            message: String,
-            details: Details,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Details {
-            retry_after_seconds: u64,
-        }
+        Self::from_status_in(Format::Json, http_code, body)
+    }
 
-        let status = serde_json::from_slice(body).unwrap_or_else(|_| Status {
-            message: String::from_utf8_lossy(body).trim().into(),
-            ..Status::default()
-        });
+    pub fn from_status_in(format: Format, http_code: u16, body: &[u8]) -> Self {
+        let status = Status::read(format, body);
         let code = status.code.unwrap_or(http_code);
         let fault = match code {
             401 => Fault::Unauthorized,
@@ -127,7 +117,18 @@ impl Failure {
 }
 
 /// The body of a successful response.
-pub struct Stream(Body);
+pub struct Stream {
+    body: Body,
+    pub format: Format,
+}
+
+/// Protobuf costs the server a fraction of what JSON does, and compressing it would cost more than
+/// writing it. A server that has no protobuf sends JSON.
+pub fn ask_for_protobuf(request: &mut Request<Vec<u8>>) {
+    let formats = "application/vnd.kubernetes.protobuf, application/json";
+    request.headers_mut().insert(ACCEPT, HeaderValue::from_static(formats));
+    request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+}
 
 pub async fn open(
     client: &Client,
@@ -145,8 +146,11 @@ pub async fn open(
             client.send(request.map(Body::from)).await.map_err(|e| Failure::unreachable(&e))?;
         let (head, body) = response.into_parts();
         debug!(status = head.status.as_u16(), waited = ?asked.elapsed(), "response to {target}");
+        let content_type = head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+        let is_protobuf = content_type.is_some_and(|name| name.starts_with(PROTOBUF));
+        let format = if is_protobuf { Format::Protobuf } else { Format::Json };
         if head.status.is_success() {
-            return Ok(Stream(body));
+            return Ok(Stream { body, format });
         }
         let body = Limited::new(body, MAX_ERROR_BYTES)
             .collect()
@@ -155,7 +159,9 @@ pub async fn open(
             .unwrap_or_default();
         let retry_after =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(Failure::from_status(head.status.as_u16(), &body).not_before(retry_after.unwrap_or(0)))
+        let status = protobuf::unwrap_object(&body).unwrap_or(&body);
+        let failure = Failure::from_status_in(format, head.status.as_u16(), status);
+        Err(failure.not_before(retry_after.unwrap_or(0)))
     };
     timeout(patience, exchange).await.map_err(|_| Failure::silent(patience))?
 }
@@ -163,7 +169,7 @@ pub async fn open(
 impl Stream {
     /// `None` once the server has ended the body cleanly.
     pub async fn next(&mut self, patience: Duration) -> Result<Option<Bytes>, Failure> {
-        match timeout(patience, self.0.frame()).await.map_err(|_| Failure::silent(patience))? {
+        match timeout(patience, self.body.frame()).await.map_err(|_| Failure::silent(patience))? {
             Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
             Some(Err(error)) => Err(Failure::unreachable(&error)),
             None => Ok(None),

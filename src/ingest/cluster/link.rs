@@ -10,6 +10,7 @@ use tracing::{info, warn};
 
 use super::api::{self, Failure, Stream};
 use super::{Connector, Watch};
+use crate::ingest::decode::{Format, Item};
 use crate::ingest::feed::{Fault, Feed};
 
 pub type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
@@ -22,7 +23,7 @@ pub struct Link<T> {
     client: Arc<OnceCell<Client>>,
 }
 
-impl<T> Link<T> {
+impl<T: Item> Link<T> {
     pub fn new(connector: Arc<Connector>, watch: Watch, feed: Feed<T>) -> Self {
         Self { connector, watch, feed, client: Arc::default() }
     }
@@ -40,7 +41,11 @@ impl<T> Link<T> {
                 .await
                 .map_err(|_| Failure::silent(patience))?
                 .map_err(|error| Failure::new(Fault::Unauthorized, format!("{error:#}")))?;
-            api::open(client, request.map_err(Failure::unreadable)?, patience).await
+            let mut request = request.map_err(Failure::unreadable)?;
+            if T::BEST_FORMAT == Format::Protobuf {
+                api::ask_for_protobuf(&mut request);
+            }
+            api::open(client, request, patience).await
         }
     }
 

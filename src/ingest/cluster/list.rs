@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 use super::Watch;
 use super::api::{Failure, LONGEST_QUEUE};
 use super::backoff::Backoff;
+use super::framing::ListReader;
 use super::link::Link;
-use super::list_items::ListItems;
 use super::position::Position;
 use crate::ingest::decode::Item;
 use crate::ingest::feed::Fault;
@@ -98,15 +98,16 @@ async fn read_page<T: Item>(
         Page::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
     };
     let mut body = link.open(Request::new(link.watch.path()).list(&params), silence).await?;
-    let mut items = ListItems::default();
+    let mut items = ListReader::new(body.format);
     while let Some(chunk) = body.next(silence).await? {
         let mut events = Vec::new();
-        items.push(&chunk, |item| events.push(Event::Apply(T::decode(link.watch.kind, item))))?;
+        let decode = |item: &[u8]| T::decode(link.watch.kind, body.format, item);
+        items.push(&chunk, |item| events.push(Event::Apply(decode(item))))?;
         link.feed.send(events).await;
         // A long list must not hold up the other watches.
         tokio::task::yield_now().await;
     }
-    Position::of(items.envelope())
+    items.position()
 }
 
 /// Announces a restore if etcd's version is below `held`. Such a server would accept our
@@ -154,11 +155,11 @@ fn version_of_small_list<T: Item>(
     let response = link.open(request, patience);
     async move {
         let mut body = response.await?;
-        let mut items = ListItems::default();
+        let mut items = ListReader::new(body.format);
         while let Some(chunk) = body.next(FIRST_SILENCE).await? {
             items.push(&chunk, |_| {})?;
         }
-        Ok(Position::of(items.envelope())?.version)
+        Ok(items.position()?.version)
     }
 }
 

@@ -4,12 +4,10 @@
 //! event above the feed's version is the next one, whichever response brings it, and any other
 //! has been seen.
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-
 use super::api::Failure;
-use super::position::Position;
-use crate::ingest::decode::Item;
+use super::framing::{Events, RawEvent};
+use super::position::version_of;
+use crate::ingest::decode::{Format, Item};
 use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 use crate::model::object::Kind;
@@ -30,13 +28,6 @@ pub struct Cursor {
     pub has_bookmark: bool,
 }
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
 impl Merge {
     pub fn new(kind: Kind, version: u64) -> Self {
         Self { kind, version, last_event: version }
@@ -51,36 +42,36 @@ impl Merge {
     pub fn read<T: Item>(
         &mut self,
         cursor: &mut Cursor,
-        lines: &[u8],
+        events: &Events,
         news: &mut Vec<Event<T>>,
     ) -> Result<(), Failure> {
-        for line in lines.split(|&byte| byte == b'\n') {
-            if !line.trim_ascii().is_empty() {
-                news.extend(self.read_line(cursor, line)?);
-                self.version = self.version.max(cursor.version);
-            }
+        for event in events.iter() {
+            news.extend(self.read_event(cursor, events.format, &event?)?);
+            self.version = self.version.max(cursor.version);
         }
         Ok(())
     }
 
-    fn read_line<T: Item>(
+    fn read_event<T: Item>(
         &mut self,
         cursor: &mut Cursor,
-        line: &[u8],
+        format: Format,
+        raw: &RawEvent<'_>,
     ) -> Result<Option<Event<T>>, Failure> {
-        let line: Line<'_> = serde_json::from_slice(line).map_err(Failure::unreadable)?;
-        let json = line.object.get().as_bytes();
-        let event = match line.r#type {
+        let event = match raw.kind {
             "ADDED" | "MODIFIED" => Event::Apply,
             "DELETED" => Event::Delete,
-            "BOOKMARK" => return cursor.pass_bookmark(Position::of(json)?.version).map(|()| None),
-            "ERROR" => return Err(Failure::from_status(500, json)),
+            "BOOKMARK" => {
+                cursor.pass_bookmark(version_of(format, raw.object)?)?;
+                return Ok(None);
+            }
+            "ERROR" => return Err(Failure::from_status_in(format, 500, raw.object)),
             other => return Err(Failure::unreadable(format_args!("unknown event type '{other}'"))),
         };
-        let arrival = T::decode(self.kind, json);
+        let arrival = T::decode(self.kind, format, raw.object);
         cursor.version = match arrival.version() {
             // An object that can't be decoded still has its place in the order.
-            0 => Position::of(json)?.version,
+            0 => version_of(format, raw.object)?,
             version => version,
         };
         cursor.events += 1;
@@ -109,6 +100,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::ingest::cluster::framing::EventBuffer;
 
     /// The versions of the events that these lines add to the feed.
     fn read(merge: &mut Merge, cursor: &mut Cursor, lines: &[(&str, u64)]) -> Vec<u64> {
@@ -119,7 +111,8 @@ mod tests {
             text += &format!("{}\n", json!({ "type": kind, "object": { "metadata": metadata } }));
         }
         let mut news = Vec::new();
-        merge.read(cursor, text.as_bytes(), &mut news).unwrap();
+        let events = EventBuffer::default().push(Format::Json, text.as_bytes()).unwrap();
+        merge.read(cursor, &events, &mut news).unwrap();
         let version = |event: &Event| match event {
             Event::Apply(arrival) | Event::Delete(arrival) => arrival.version,
             other => panic!("{other:?}"),

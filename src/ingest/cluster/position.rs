@@ -3,6 +3,8 @@
 use serde::Deserialize;
 
 use super::api::Failure;
+use crate::ingest::decode::Format;
+use crate::ingest::decode::protobuf::Value;
 
 pub struct Position {
     pub version: u64,
@@ -24,8 +26,35 @@ impl Position {
         }
 
         let Versioned { metadata } = serde_json::from_slice(json).map_err(Failure::unreadable)?;
-        let version = (metadata.resource_version.parse())
-            .map_err(|_| Failure::unreadable("its resourceVersion is not a number"))?;
-        Ok(Self { version, next_page: metadata.r#continue.filter(|token| !token.is_empty()) })
+        Self::new(&metadata.resource_version, metadata.r#continue.unwrap_or_default())
     }
+
+    /// From a protobuf `ListMeta`.
+    pub fn of_list_metadata(metadata: &[u8]) -> Result<Self, Failure> {
+        let text = |number| {
+            let bytes = Value::Bytes(metadata).bytes_of_field(number);
+            bytes.map(String::from_utf8_lossy).map_err(Failure::unreadable)
+        };
+        Self::new(&text(2)?, text(3)?.into())
+    }
+
+    fn new(version: &str, token: String) -> Result<Self, Failure> {
+        Ok(Self { version: parse(version)?, next_page: (!token.is_empty()).then_some(token) })
+    }
+}
+
+/// The version of a watch's object or bookmark.
+pub fn version_of(format: Format, object: &[u8]) -> Result<u64, Failure> {
+    match format {
+        Format::Json => Ok(Position::of(object)?.version),
+        Format::Protobuf => {
+            let metadata = Value::Bytes(object).bytes_of_field(1);
+            let version = metadata.and_then(|metadata| Value::Bytes(metadata).bytes_of_field(6));
+            parse(&String::from_utf8_lossy(version.map_err(Failure::unreadable)?))
+        }
+    }
+}
+
+fn parse(version: &str) -> Result<u64, Failure> {
+    version.parse().map_err(|_| Failure::unreadable("its resourceVersion is not a number"))
 }

@@ -9,9 +9,10 @@ use kube::core::Request;
 use tokio::time::Instant;
 
 use super::api::{Failure, LONGEST_QUEUE, Stream};
+use super::framing::{EventBuffer, Events};
 use super::link::Link;
-use super::list_items::check_size;
 use super::merge::Cursor;
+use crate::ingest::decode::Item;
 use crate::ingest::feed::Fault;
 
 /// How late an end or an event may be on a sound connection.
@@ -29,8 +30,8 @@ pub enum Role {
 
 pub enum Step {
     Opened,
-    /// Whole lines, an event on each. Empty if only part of one came.
-    Lines(Vec<u8>),
+    /// There are none if only part of one came.
+    Events(Events),
     Ended,
 }
 
@@ -50,11 +51,11 @@ pub struct WatchRequest {
     pub heard: Instant,
     pub cursor: Cursor,
     response: Response,
-    unfinished_line: Vec<u8>,
+    buffer: EventBuffer,
 }
 
 impl WatchRequest {
-    pub fn new<T: 'static>(link: &Link<T>, role: Role, length: Duration, cursor: Cursor) -> Self {
+    pub fn new<T: Item>(link: &Link<T>, role: Role, length: Duration, cursor: Cursor) -> Self {
         let params = WatchParams {
             label_selector: link.watch.labels.clone(),
             field_selector: link.watch.fields.clone(),
@@ -69,7 +70,7 @@ impl WatchRequest {
             heard: Instant::now(),
             cursor,
             response: Response::Awaited(link.open(request, LONGEST_QUEUE).boxed()),
-            unfinished_line: Vec::new(),
+            buffer: EventBuffer::default(),
         }
     }
 
@@ -97,6 +98,7 @@ impl WatchRequest {
                 return Ok(Step::Opened);
             }
         };
+        let format = body.format;
         let silence = self.length + GRACE;
         let chunk = match body.next(silence.saturating_sub(self.heard.elapsed())).await {
             Ok(Some(chunk)) => chunk,
@@ -107,21 +109,14 @@ impl WatchRequest {
             Err(failure) => return Err(failure),
         };
         self.heard = Instant::now();
-        let Some(last) = memchr::memrchr(b'\n', &chunk) else {
-            self.unfinished_line.extend_from_slice(&chunk);
-            check_size(self.unfinished_line.len())?;
-            return Ok(Step::Lines(Vec::new()));
-        };
-        let mut lines = std::mem::replace(&mut self.unfinished_line, chunk[last + 1..].to_vec());
-        lines.extend_from_slice(&chunk[..last]);
-        Ok(Step::Lines(lines))
+        self.buffer.push(format, &chunk).map(Step::Events)
     }
 
     /// A server that is shutting down ends its watches early. The time counts from the request,
     /// since a response that was held up may end as soon as it begins.
     fn end(&self) -> Result<Step, Failure> {
         let is_early = self.asked.elapsed() < self.length.mul_f64(0.9);
-        if is_early || !self.unfinished_line.trim_ascii().is_empty() {
+        if is_early || self.buffer.has_part_of_an_event() {
             return Err(Failure::new(Fault::Server, "the server ended the watch early"));
         }
         Ok(Step::Ended)

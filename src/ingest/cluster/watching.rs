@@ -21,6 +21,7 @@ use tracing::debug;
 
 use super::api::Failure;
 use super::backoff::Backoff;
+use super::framing::Events;
 use super::link::Link;
 use super::list::check_version;
 use super::merge::Merge;
@@ -203,7 +204,7 @@ impl<'a, T: Item> Watching<'a, T> {
                 self.long_opened();
             }
             Step::Opened => self.probe_opened(index),
-            Step::Lines(lines) => self.deliver(index, &lines).await?,
+            Step::Events(events) => self.deliver(index, &events).await?,
             Step::Ended => self.ended(index),
         }
         self.track_what_is_owed();
@@ -252,10 +253,10 @@ impl<'a, T: Item> Watching<'a, T> {
         self.requests.retain(|other| !is_overtaken(other) && !is_trickling(other));
     }
 
-    async fn deliver(&mut self, index: usize, lines: &[u8]) -> Result<(), Failure> {
+    async fn deliver(&mut self, index: usize, events: &Events) -> Result<(), Failure> {
         let before = self.merge.version;
         let mut news = Vec::new();
-        let result = self.merge.read(&mut self.requests[index].cursor, lines, &mut news);
+        let result = self.merge.read(&mut self.requests[index].cursor, events, &mut news);
         self.link.feed.send(news).await;
         if result.is_ok() && self.merge.version > before {
             self.went_silent = false;

@@ -1,14 +1,18 @@
+//! A Pod: its names, addresses and named ports, and whether it is ready.
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use serde::Deserialize;
 
-use super::{Metadata, Raw, RawLabels, RawPort, Text, labels, lower_case, text};
+use super::Raw;
+use super::fields::{Metadata, RawLabels, RawPort, Text, labels, lower_case, text};
+use super::protobuf::{self, Message, Value};
 use crate::model::name;
 use crate::model::object::{Key, Object, Pod, Uid, sorted_set};
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct RawPod {
     metadata: Metadata<RawLabels>,
     spec: Option<Spec>,
@@ -25,7 +29,7 @@ struct Spec {
     init_containers: Option<Vec<Container>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Container {
     ports: Option<Vec<RawPort>>,
@@ -42,12 +46,12 @@ struct Status {
     conditions: Option<Vec<Condition>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct PodIp {
     ip: Option<Text>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Condition {
     r#type: Option<Text>,
     status: Option<Text>,
@@ -90,7 +94,8 @@ impl Status {
 
 impl RawPod {
     fn read(self, key: Key, problem: &mut Option<String>) -> Result<Pod, String> {
-        let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
+        let spec = self.spec.unwrap_or_default();
+        let status = self.status.unwrap_or_default();
         let named_ports = spec.ports().filter(|port| text(&port.name).is_some());
         Ok(Pod {
             version: self.metadata.version(),
@@ -125,5 +130,75 @@ impl Raw for RawPod {
     /// A Pod that we can't read is no witness.
     fn placeholder(_: Metadata<RawLabels>, _: Key) -> Option<Object> {
         None
+    }
+}
+
+impl Message for RawPod {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.metadata = value.message()?,
+            2 => self.spec = Some(value.message()?),
+            3 => self.status = Some(value.message()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Message for Spec {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            2 => self.containers.get_or_insert_default().push(value.message()?),
+            11 => self.host_network = Some(value.flag()?),
+            16 => self.hostname = Some(value.text()?),
+            17 => self.subdomain = Some(value.text()?),
+            20 => self.init_containers.get_or_insert_default().push(value.message()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Message for Container {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            6 => self.ports.get_or_insert_default().push(RawPort::from_protobuf(value, 4)?),
+            24 => self.restart_policy = Some(value.text()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Message for Status {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.phase = Some(value.text()?),
+            2 => self.conditions.get_or_insert_default().push(value.message()?),
+            6 => self.pod_ip = Some(value.text()?),
+            12 => self.pod_ips.get_or_insert_default().push(value.message()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Message for PodIp {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        if number == 1 {
+            self.ip = Some(value.text()?);
+        }
+        Ok(())
+    }
+}
+
+impl Message for Condition {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.r#type = Some(value.text()?),
+            2 => self.status = Some(value.text()?),
+            _ => {}
+        }
+        Ok(())
     }
 }

@@ -1,22 +1,26 @@
+//! A Service: its kind, and its addresses, target or selector.
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Metadata, Raw, RawLabels, RawPort, Text, labels, lower_case, text};
+use super::Raw;
+use super::fields::{LabelSet, Metadata, RawLabels, RawPort, Text, labels, lower_case, text};
+use super::protobuf::{self, Message, Value};
 use crate::model::name;
 use crate::model::object::{
-    Key, Object, Port, Selection, Service, ServiceKind, TargetPort, sorted_set,
+    Key, Object, Port, Selection, Service, ServiceKind, TargetPort, port_list, sorted_set,
 };
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct RawService {
     metadata: Metadata,
     spec: Spec,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spec {
     r#type: Option<Text>,
@@ -36,7 +40,8 @@ impl Spec {
         let families = self.ip_families.unwrap_or_default();
         let has = |family: &str| families.is_empty() || families.iter().any(|f| f.0 == family);
         let ports = self.ports.iter().flatten().filter_map(|raw| {
-            let (port, target) = (raw.slim(problem)?, text(&raw.target_port).unwrap_or("0"));
+            let port = raw.slim(problem)?;
+            let target = text(&raw.target_port).unwrap_or("0");
             Some(match target.parse() {
                 Ok(0) => TargetPort { port, named: None },
                 Ok(number) => TargetPort { port: Port { number, ..port }, named: None },
@@ -72,7 +77,7 @@ impl Spec {
             return Err("it has no clusterIP: give an address, or None".into());
         }
         let ports = self.ports.iter().flatten().filter_map(|port| port.slim(problem));
-        Ok(ServiceKind::ClusterIp { addresses: sorted_set(addresses), ports: sorted_set(ports) })
+        Ok(ServiceKind::ClusterIp { addresses: sorted_set(addresses), ports: port_list(ports) })
     }
 }
 
@@ -105,4 +110,46 @@ impl Raw for RawService {
         let service = Service { key, version: metadata.version(), kind: ServiceKind::Unusable };
         name::is_label(service.key.name()).then(|| Object::Service(Arc::new(service)))
     }
+}
+
+impl Message for RawService {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.metadata = value.message()?,
+            2 => self.spec = value.message()?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Message for Spec {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.ports.get_or_insert_default().push(service_port(value)?),
+            2 => self.selector.get_or_insert_default().take_entry(value)?,
+            3 => self.cluster_ip = Some(value.text()?),
+            4 => self.r#type = Some(value.text()?),
+            10 => self.external_name = Some(value.text()?),
+            13 => self.publish_not_ready_addresses = Some(value.flag()?),
+            18 => self.cluster_ips.get_or_insert_default().push(value.text()?),
+            19 => self.ip_families.get_or_insert_default().push(value.text()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn service_port(value: Value<'_>) -> protobuf::Result<RawPort> {
+    let mut port = RawPort::from_protobuf(value, 2)?;
+    // An `IntOrString`: its first field says which of the other two counts.
+    if let Some(target) = value.field(4)? {
+        let is_name = target.field(1)?.map_or(Ok(false), Value::flag)?;
+        port.target_port = if is_name {
+            target.field(3)?.map(Value::text).transpose()?
+        } else {
+            target.field(2)?.map(Value::digits).transpose()?
+        };
+    }
+    Ok(port)
 }

@@ -1,9 +1,13 @@
+//! An EndpointSlice: its Service, its writer, and an endpoint for each of its addresses.
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Metadata, Raw, RawPort, Text, lower_case, text};
+use super::Raw;
+use super::fields::{LabelSet, Metadata, RawPort, Text, lower_case, text};
+use super::protobuf::{self, Message, Value};
 use crate::model::name;
 use crate::model::object::{Endpoint, Key, Object, Slice, Uid, port_list};
 
@@ -11,7 +15,7 @@ pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 pub const HEADLESS_LABEL: &str = "service.kubernetes.io/headless";
 pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct RawSlice {
     metadata: Metadata<Labels>,
@@ -28,7 +32,7 @@ pub(super) struct Labels {
     manager: Option<Text>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct RawEndpoint {
     addresses: Option<Vec<Text>>,
@@ -37,7 +41,7 @@ struct RawEndpoint {
     target_ref: Option<Reference>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Reference {
     kind: Option<Text>,
     namespace: Option<Text>,
@@ -62,7 +66,7 @@ fn is_object_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Conditions {
     ready: Option<bool>,
 }
@@ -142,5 +146,63 @@ impl Raw for RawSlice {
 
     fn placeholder(metadata: Metadata<Labels>, key: Key) -> Option<Object> {
         empty_slice(&metadata, key).map(|slice| Object::Slice(Arc::new(slice)))
+    }
+}
+
+impl LabelSet for Labels {
+    fn insert_label(&mut self, key: &[u8], value: &[u8]) {
+        if key == SERVICE_NAME_LABEL.as_bytes() {
+            self.service = Some(value.into());
+        } else if key == MANAGED_BY_LABEL.as_bytes() {
+            self.manager = Some(value.into());
+        }
+    }
+}
+
+impl Message for RawSlice {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.metadata = value.message()?,
+            2 => self.endpoints.get_or_insert_default().push(value.message()?),
+            3 => self.ports.get_or_insert_default().push(RawPort::from_protobuf(value, 2)?),
+            4 => self.address_type = Some(value.text()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Message for RawEndpoint {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.addresses.get_or_insert_default().push(value.text()?),
+            2 => self.conditions = Some(value.message()?),
+            3 => self.hostname = Some(value.text()?),
+            4 => self.target_ref = Some(value.message()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Message for Conditions {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        if number == 1 {
+            self.ready = Some(value.flag()?);
+        }
+        Ok(())
+    }
+}
+
+impl Message for Reference {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.kind = Some(value.text()?),
+            2 => self.namespace = Some(value.text()?),
+            3 => self.name = Some(value.text()?),
+            4 => self.uid = Some(value.text()?),
+            _ => {}
+        }
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ServicePort;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde::Deserialize;
 
-use crate::ingest::decode::{HEADLESS_LABEL, Item, decode, selection_of};
+use crate::ingest::decode::{Format, HEADLESS_LABEL, Item, decode, selection_of};
 use crate::model::object::{self, Kind, Object, ObjectId, Selection, ServiceKind};
 
 pub struct Service {
@@ -50,7 +50,10 @@ pub struct Watched {
 }
 
 impl Item for Watched {
-    fn decode(kind: Kind, json: &[u8]) -> Self {
+    /// It needs more fields than `serve`, and has only a JSON shape for them.
+    const BEST_FORMAT: Format = Format::Json;
+
+    fn decode(kind: Kind, _: Format, json: &[u8]) -> Self {
         let arrival = decode(kind, json);
         let held = arrival.object.and_then(|slim| complete(slim, json));
         Self { id: arrival.id, version: arrival.version, held }

@@ -11,7 +11,7 @@ use super::objects::Watched;
 use super::plan::{self, Change};
 use super::queue::{Queue, TICK};
 use crate::ingest::cluster::Failure;
-use crate::ingest::decode::Item;
+use crate::ingest::decode::{Format, Item};
 use crate::model::event::{Batch, Event};
 use crate::model::object::{Kind, Slice};
 
@@ -97,7 +97,7 @@ fn watched(object: &Value) -> Watched {
         Some("Pod") => Kind::Pod,
         _ => Kind::EndpointSlice,
     };
-    Watched::decode(kind, object.to_string().as_bytes())
+    Watched::decode(kind, Format::Json, object.to_string().as_bytes())
 }
 
 fn event_for(change: &Change) -> Event<Watched> {

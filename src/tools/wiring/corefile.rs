@@ -18,7 +18,9 @@ pub fn blocks(wiring: &Wiring) -> String {
         return stub_zone(wiring);
     }
     let (_, not_the_fallback) = hop(wiring);
-    let names = format!("name() matches '{}' && {not_the_fallback}", pattern(wiring));
+    let quick_test = quick_test(wiring);
+    let pattern = pattern(wiring);
+    let names = format!("{quick_test}name() matches '{pattern}' && {not_the_fallback}");
     let mut blocks = view(wiring, &[wiring.zone.to_string()], &names, "REFUSED SERVFAIL");
     let zones = wiring.reverse_zones();
     if !zones.is_empty() {
@@ -93,6 +95,22 @@ fn copied(wiring: &Wiring) -> &str {
 
 fn port(wiring: &Wiring) -> String {
     wiring.fit.as_ref().map_or_else(|| wiring.port.to_string(), |fit| fit.port.clone())
+}
+
+/// Every query in the zone goes through the view. This spares most of them the pattern, by first
+/// looking for the text that all of the Services' names start with.
+fn quick_test(wiring: &Wiring) -> String {
+    let starts = wiring.services.iter().map(|service| match service {
+        ServicePattern::Exact(start) | ServicePattern::Prefix(start) => start.as_str(),
+    });
+    let shared = starts.reduce(|shared, start| {
+        let len = shared.bytes().zip(start.bytes()).take_while(|(a, b)| a == b).count();
+        &shared[..len]
+    });
+    match shared {
+        None | Some("") => String::new(),
+        Some(shared) => format!("name() contains '{shared}' && "),
+    }
 }
 
 /// A Service's name, its members' and its ports'. Labels hold nothing that needs escaping.

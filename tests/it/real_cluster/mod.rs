@@ -7,6 +7,7 @@ mod compare;
 mod controller;
 mod deploy;
 mod differential;
+mod formats;
 mod register;
 mod service_filter;
 mod stand_in;

@@ -1,0 +1,126 @@
+//! Where one object ends and the next begins, in a list or a watch of either format.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::api::Failure;
+use super::list_items::{ListItems, check_size};
+use super::position::Position;
+use super::protobuf_items::ProtobufItems;
+use crate::ingest::decode::Format;
+use crate::ingest::decode::protobuf::{self, Value};
+
+/// Cuts a list into its items as the bytes arrive.
+pub enum ListReader {
+    Json(ListItems),
+    Protobuf(ProtobufItems),
+}
+
+impl ListReader {
+    pub fn new(format: Format) -> Self {
+        match format {
+            Format::Json => Self::Json(ListItems::default()),
+            Format::Protobuf => Self::Protobuf(ProtobufItems::default()),
+        }
+    }
+
+    pub fn push(&mut self, chunk: &[u8], on_item: impl FnMut(&[u8])) -> Result<(), Failure> {
+        match self {
+            Self::Json(items) => items.push(chunk, on_item),
+            Self::Protobuf(items) => items.push(chunk, on_item),
+        }
+    }
+
+    /// Call it after the last chunk.
+    pub fn position(&self) -> Result<Position, Failure> {
+        match self {
+            Self::Json(items) => Position::of(items.envelope()),
+            Self::Protobuf(items) => items.position(),
+        }
+    }
+}
+
+/// Holds back the start of a watch's event until the rest has come.
+#[derive(Default)]
+pub struct EventBuffer(Vec<u8>);
+
+impl EventBuffer {
+    /// Returns the events that `chunk` completes.
+    pub fn push(&mut self, format: Format, chunk: &[u8]) -> Result<Events, Failure> {
+        let held = self.0.len();
+        self.0.extend_from_slice(chunk);
+        let whole_len = match format {
+            Format::Json => memchr::memrchr(b'\n', chunk).map_or(0, |last| held + last + 1),
+            Format::Protobuf => frames(&self.0).map(|frame| FRAME_HEAD_LEN + frame.len()).sum(),
+        };
+        if whole_len == 0 {
+            check_size(self.0.len())?;
+            return Ok(Events { format, bytes: Vec::new() });
+        }
+        let unfinished = self.0.split_off(whole_len);
+        Ok(Events { format, bytes: std::mem::replace(&mut self.0, unfinished) })
+    }
+
+    pub fn has_part_of_an_event(&self) -> bool {
+        !self.0.trim_ascii().is_empty()
+    }
+}
+
+/// Whole events of a watch, or none.
+pub struct Events {
+    pub format: Format,
+    bytes: Vec<u8>,
+}
+
+pub struct RawEvent<'a> {
+    /// Such as `ADDED`.
+    pub kind: &'a str,
+    pub object: &'a [u8],
+}
+
+impl Events {
+    pub fn iter(&self) -> Box<dyn Iterator<Item = Result<RawEvent<'_>, Failure>> + '_> {
+        match self.format {
+            Format::Json => {
+                let lines = self.bytes.split(|&byte| byte == b'\n');
+                Box::new(lines.filter(|line| !line.trim_ascii().is_empty()).map(json_event))
+            }
+            Format::Protobuf => Box::new(
+                frames(&self.bytes).map(|frame| protobuf_event(frame).map_err(Failure::unreadable)),
+            ),
+        }
+    }
+}
+
+/// In protobuf, each event follows its length.
+const FRAME_HEAD_LEN: usize = size_of::<u32>();
+
+/// The whole frames at the start of `bytes`.
+fn frames(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (head, rest) = bytes.split_first_chunk::<FRAME_HEAD_LEN>()?;
+        let (frame, rest) = rest.split_at_checked(u32::from_be_bytes(*head) as usize)?;
+        bytes = rest;
+        Some(frame)
+    })
+}
+
+fn json_event(line: &[u8]) -> Result<RawEvent<'_>, Failure> {
+    #[derive(Deserialize)]
+    struct Line<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+
+    let line: Line<'_> = serde_json::from_slice(line).map_err(Failure::unreadable)?;
+    Ok(RawEvent { kind: line.r#type, object: line.object.get().as_bytes() })
+}
+
+/// A `WatchEvent`, whose object is the first field of a `RawExtension`.
+fn protobuf_event(frame: &[u8]) -> protobuf::Result<RawEvent<'_>> {
+    let event = Value::Bytes(frame);
+    let kind = str::from_utf8(event.bytes_of_field(1)?).map_err(|_| protobuf::Error::Malformed)?;
+    let extension = Value::Bytes(event.bytes_of_field(2)?);
+    Ok(RawEvent { kind, object: protobuf::unwrap_object(extension.bytes_of_field(1)?)? })
+}
