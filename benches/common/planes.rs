@@ -8,7 +8,11 @@ use std::net::Ipv4Addr;
 use serde_json::{Value, json};
 
 pub const MEMBERS: usize = 3;
-const PLAIN_SERVICES: usize = 28;
+pub const PLAIN_SERVICES: usize = 28;
+const ETCD_SERVICES: [&str; 2] = ["etcd-discovery", "etcd-client"];
+pub const NODE: &str = "worker";
+const VOLUMES: [&str; 6] =
+    ["peer-tls", "server-tls", "client-tls", "etcd-ca", "etcd-metrics-ca", "cluster-state"];
 pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
 pub const SELF_REGISTERED: &str = "etcd-self-register.hypershift.openshift.io";
 
@@ -46,19 +50,16 @@ impl Plane {
 
     /// The Services and slices.
     pub fn objects(self, members: &[Incarnation; MEMBERS]) -> Vec<Value> {
-        let mut objects = Vec::new();
-        for name in ["etcd-discovery", "etcd-client"] {
-            objects.extend([self.service(name, "etcd", "None"), self.etcd_slice(name, members)]);
-        }
+        let mut objects = self.etcd_services().to_vec();
+        objects.extend(ETCD_SERVICES.map(|name| self.etcd_slice(name, members)));
         objects.extend((0..MEMBERS).map(|member| self.own_slice(member, &members[member])));
         for index in 0..PLAIN_SERVICES {
-            let (name, number) =
-                (format!("component-{index}"), (self.0 * PLAIN_SERVICES + index) as u32);
-            let cluster_ip = Ipv4Addr::from_bits(0xac10_0100 + number);
+            let name = format!("component-{index}");
+            let cluster_ip = self.cluster_ip(index);
             let endpoints = (0..3).map(|pod| {
                 self.endpoint(
                     &format!("{name}-7d9c6b5f48-{pod}"),
-                    Ipv4Addr::from_bits(0x0a00_0001 + number * 3 + pod),
+                    self.other_pods_address(index, pod),
                     0,
                 )
             });
@@ -71,6 +72,20 @@ impl Plane {
             ));
         }
         objects
+    }
+
+    pub fn etcd_services(self) -> [Value; 2] {
+        ETCD_SERVICES.map(|name| self.service(name, "etcd", "None"))
+    }
+
+    /// Of the Service `component-INDEX`.
+    pub fn cluster_ip(self, index: usize) -> Ipv4Addr {
+        Ipv4Addr::from_bits(0xac10_0100 + (self.0 * PLAIN_SERVICES + index) as u32)
+    }
+
+    /// Of one of that Service's three Pods.
+    pub fn other_pods_address(self, index: usize, pod: usize) -> Ipv4Addr {
+        Ipv4Addr::from_bits(0x0a00_0001 + ((self.0 * PLAIN_SERVICES + index) * 3 + pod) as u32)
     }
 
     /// The controller's slice.
@@ -93,14 +108,12 @@ impl Plane {
         )
     }
 
-    /// With no status yet. A real one is several times as large.
+    /// With no status yet. Once stored, it is about 20 KB of JSON, as a real one is.
     pub fn pod(self, member: usize) -> Value {
         let name = format!("etcd-{member}");
-        let containers = ["etcd", "etcd-metrics", "healthz"].map(|name| json!({
-            "name": name, "image": format!("example.invalid/release@sha256:{:064x}", self.0),
-            "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
-            "resources": {"requests": {"cpu": "300m", "memory": "600Mi"}},
-        }));
+        let init_containers = ["ensure-dns", "reset-member"].map(|name| self.container(name));
+        let containers = ["etcd", "etcd-metrics", "healthz"].map(|name| self.container(name));
+        let volumes = VOLUMES.map(|name| json!({"name": name, "secret": {"secretName": name}}));
         let labels = json!({
             "app": "etcd",
             "apps.kubernetes.io/pod-index": member.to_string(),
@@ -112,7 +125,23 @@ impl Plane {
         json!({
             "apiVersion": "v1", "kind": "Pod",
             "metadata": {"namespace": self.namespace(), "name": name, "labels": labels},
-            "spec": {"hostname": name, "subdomain": "etcd-discovery", "containers": containers},
+            "spec": {
+                "hostname": name, "subdomain": "etcd-discovery", "nodeName": NODE,
+                "initContainers": init_containers, "containers": containers, "volumes": volumes,
+            },
+        })
+    }
+
+    fn container(self, name: &str) -> Value {
+        let settings = (0..12).map(|n| {
+            let value = format!("https://etcd-{n}.etcd-discovery.{}.svc:2380", self.namespace());
+            json!({"name": format!("ETCD_SETTING_NUMBER_{n}"), "value": value})
+        });
+        let mounts = VOLUMES.map(|name| json!({"name": name, "mountPath": format!("/etc/{name}")}));
+        json!({
+            "name": name, "image": format!("example.invalid/release@sha256:{:064x}", self.0),
+            "env": settings.collect::<Vec<_>>(), "volumeMounts": mounts,
+            "resources": {"requests": {"cpu": "300m", "memory": "600Mi"}},
         })
     }
 

@@ -12,8 +12,7 @@ use crate::load::Load;
 use crate::machine;
 use crate::questions::{self, Question};
 use crate::results::{Row, Table};
-use crate::servers::{Kind, Server};
-use crate::support::dns::Dns;
+use crate::servers::{CLIENT, Kind, Server};
 use crate::support::objects::{Service, Slice, namespace};
 use crate::support::{process, programs, wait};
 
@@ -78,8 +77,11 @@ fn dnsperf(server: &Server, questions: &[Question], options: &Options, row: &mut
     let input = NamedTempFile::new().unwrap();
     fs::write(&input, questions.iter().map(|q| format!("{}\n", q.text)).collect::<String>())
         .unwrap();
-    let flags =
-        format!("-e -s 127.0.0.1 -p {} -l {} -d", server.addr.port(), options.seconds * 3.0);
+    let flags = format!(
+        "-e -a {CLIENT} -s 127.0.0.1 -p {} -l {} -d",
+        server.addr.port(),
+        options.seconds * 3.0
+    );
     let mut command = programs::command("dnsperf");
     let (report, cpu) =
         server.using_cpu(|| process::run(command.args(flags.split(' ')).arg(input.path())));
@@ -106,7 +108,7 @@ fn relist(fleet: &mut Fleet, servers: &[Server]) {
     for server in servers {
         wait::within(wait::STARTUP, &format!("{} to relist", server.kind.label()), || {
             std::thread::sleep(std::time::Duration::from_millis(100));
-            let reply = Dns::udp(server.addr).try_ask("etcd-discovery.default.svc.cluster.local A");
+            let reply = server.dns().try_ask("etcd-discovery.default.svc.cluster.local A");
             let is_behind = server.slicedns.as_ref().is_some_and(|slicedns| {
                 let metrics = slicedns.get("/metrics").body;
                 metrics

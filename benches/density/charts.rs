@@ -5,7 +5,7 @@ use std::path::Path;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use crate::incident::HORIZON;
+use crate::incident::{Controller, HORIZON, Start};
 use crate::report::{incident_label, number};
 use crate::results::{Results, Row, Table};
 
@@ -31,7 +31,7 @@ pub fn draw(results: &Results, folder: &Path) {
 }
 
 fn bars(path: &Path, title: &str, table: &Table, figure: fn(&Row) -> f64) {
-    let (left, width, step) = (200, 480.0, 28);
+    let (left, width, step) = (230, 480.0, 28);
     let mut rows: Vec<_> = table.iter().map(|(kind, row)| (*kind, figure(row))).collect();
     rows.sort_by(|a, b| a.1.total_cmp(&b.1));
     let page = SVGBackend::new(path, (760, 55 + (step * rows.len()) as u32)).into_drawing_area();
@@ -56,7 +56,7 @@ fn incident(path: &Path, results: &Results) {
     let page = SVGBackend::new(path, (760, 420)).into_drawing_area();
     page.fill(&WHITE).unwrap();
     let mut chart = ChartBuilder::on(&page)
-        .caption("Pods whose name gives their address alone (modelled controller)", (FONT, 22))
+        .caption("Replaced members whose name gives their new address alone", (FONT, 22))
         .margin(14)
         .x_label_area_size(45)
         .y_label_area_size(50)
@@ -72,7 +72,11 @@ fn incident(path: &Path, results: &Results) {
     .y_label_formatter(&|share| format!("{share:.0}%"))
     .draw()
     .unwrap();
-    for ((kind, times), (colour, width)) in results.incident.iter().zip(LINES) {
+    let rows = results.incident.iter().rev();
+    let rows =
+        rows.filter(|row| row.controller == Controller::Real && row.start == Start::ReplacedMember);
+    for (row, (colour, width)) in rows.zip(LINES) {
+        let times = &row.seconds;
         let share = |limit: f64| {
             100.0 * times.iter().flatten().filter(|time| **time <= limit).count() as f64
                 / times.len() as f64
@@ -82,7 +86,7 @@ fn incident(path: &Path, results: &Results) {
         (chart
             .draw_series(LineSeries::new(limits.map(|limit| (limit, share(limit))), style))
             .unwrap())
-        .label(incident_label(*kind))
+        .label(incident_label(row.server))
         .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
     }
     let mut legend = chart.configure_series_labels();

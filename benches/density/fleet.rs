@@ -8,12 +8,15 @@ use http::{Method, Request, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::planes::{Incarnation, MEMBERS, Plane};
+use crate::machine;
+use crate::planes::{Incarnation, MEMBERS, NODE, Plane, SELF_REGISTERED};
 use crate::support::cluster::{self, Cluster, collection_path, object_path};
 use crate::support::objects::namespace;
 
 /// From 1.33 on, each cluster IP that is allocated scans those before it.
 const API_FLAGS: &[&str] = &["--emulated-version=1.32"];
+/// Raise it when the planes' objects change, so that an older fill is not used.
+const FILL_VERSION: u32 = 2;
 const WRITERS: usize = 8;
 
 /// A member: its plane, and its number there.
@@ -30,7 +33,8 @@ pub struct Fleet {
 impl Fleet {
     /// Fills a cluster the first time, and runs on a copy of that fill.
     pub fn open(planes: usize) -> Self {
-        let saved = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fleet-{planes}"));
+        let saved =
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fleet-{planes}-v{FILL_VERSION}"));
         if !saved.exists() {
             let fleet = Self::start(planes, None);
             fleet.for_each("filling", 0..planes, |index| fleet.create(Plane(index)));
@@ -38,20 +42,38 @@ impl Fleet {
         }
         eprintln!("starting an API server on {}", saved.display());
         let fleet = Self::start(planes, Some(&saved));
-        let pods = fleet.cluster.get("/api/v1/pods");
-        for pod in pods["items"].as_array().expect("Pods") {
+        // The members' own slices have the Pods' UIDs, in a twentieth of the bytes.
+        let own = format!("endpointslice.kubernetes.io/managed-by={SELF_REGISTERED}");
+        let path = format!("/apis/discovery.k8s.io/v1/endpointslices?labelSelector={own}");
+        for slice in fleet.cluster.get(&path)["items"].as_array().expect("slices") {
+            let pod = &slice["endpoints"][0]["targetRef"];
             let [plane, member] = ["namespace", "name"].map(|field| {
-                let number =
-                    pod["metadata"][field].as_str().and_then(|text| text.rsplit('-').next());
+                let number = pod[field].as_str().and_then(|text| text.rsplit('-').next());
                 number.and_then(|number| number.parse().ok()).expect("a numbered name")
             });
-            fleet.note_pod((Plane(plane), member), pod);
+            fleet.note_uid((Plane(plane), member), &pod["uid"]);
         }
         fleet
     }
 
-    pub fn empty() -> Self {
-        Self::start(0, None)
+    /// With room for so many planes, but none of their objects.
+    pub fn empty(planes: usize) -> Self {
+        let fleet = Self::start(planes, None);
+        fleet
+            .cluster
+            .create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}}));
+        fleet
+    }
+
+    /// The size of a Pod as the API server has stored it.
+    pub fn pod_json_bytes(&self) -> usize {
+        let (plane, member) = self.members().last().expect("a member");
+        self.cluster.get(&object_path(&plane.pod(member))).to_string().len()
+    }
+
+    /// What the API server and its etcd have used so far.
+    pub fn api_cpu_seconds(&self) -> f64 {
+        self.cluster.process_ids().into_iter().map(machine::cpu_seconds).sum()
     }
 
     fn start(planes: usize, saved: Option<&Path>) -> Self {
@@ -107,7 +129,9 @@ impl Fleet {
 
     /// Leaves the new Pod with no address.
     pub async fn replace_pod(&self, member: Member) {
-        self.request(Method::DELETE, &object_path(&member.0.pod(member.1)), &json!({})).await;
+        // No kubelet would confirm that it has stopped.
+        let at_once = json!({"gracePeriodSeconds": 0});
+        self.request(Method::DELETE, &object_path(&member.0.pod(member.1)), &at_once).await;
         self.create_pod(member).await;
     }
 
@@ -130,14 +154,34 @@ impl Fleet {
         self.put(&plane.etcd_slice("etcd-discovery", &self.of_plane(plane))).await;
     }
 
-    async fn create_pod(&self, member: Member) {
-        let created = self.post(&member.0.pod(member.1)).await;
-        self.note_pod(member, &serde_json::from_str(&created).unwrap());
+    /// The first write of a new member's own slice.
+    pub async fn register(&self, member: Member) {
+        self.post(&member.0.own_slice(member.1, &self.now(member))).await;
     }
 
-    fn note_pod(&self, (plane, member): Member, pod: &Value) {
-        self.members.lock().unwrap()[plane.0][member].uid =
-            pod["metadata"]["uid"].as_str().map(Into::into);
+    /// The first write of a new plane's, by the controller, with so many of its members.
+    pub async fn create_controller_slice(&self, plane: Plane, members: usize) {
+        let mut slice = plane.etcd_slice("etcd-discovery", &self.of_plane(plane));
+        slice["endpoints"].as_array_mut().expect("endpoints").truncate(members);
+        self.post(&slice).await;
+    }
+
+    pub async fn create_pod(&self, member: Member) {
+        let created: Value =
+            serde_json::from_str(&self.post(&member.0.pod(member.1)).await).unwrap();
+        self.note_uid(member, &created["metadata"]["uid"]);
+    }
+
+    /// All of a replacement but the controller's part.
+    pub async fn replace_member(&self, member: Member) {
+        self.advance(member);
+        self.replace_pod(member).await;
+        self.report_address(member).await;
+        self.write_own_slice(member).await;
+    }
+
+    fn note_uid(&self, (plane, member): Member, uid: &Value) {
+        self.members.lock().unwrap()[plane.0][member].uid = uid.as_str().map(Into::into);
     }
 
     fn now(&self, (plane, member): Member) -> Incarnation {

@@ -1,4 +1,4 @@
-//! One server alone: latency on a fixed schedule, idle and while every etcd Pod is replaced.
+//! One server alone: latency on a fixed schedule, idle and while etcd Pods are replaced.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
@@ -18,6 +18,7 @@ use crate::support::wait;
 /// A rate that every server can take.
 const LIGHT_RATE: f64 = 5000.0;
 const TCP_RATE: f64 = 1000.0;
+const REPLACED_MEMBERS: usize = 300;
 
 pub fn measure(kind: Kind, fleet: &Fleet, options: &Options, row: &mut Row) {
     eprintln!("{} alone", kind.label());
@@ -44,9 +45,7 @@ pub fn measure(kind: Kind, fleet: &Fleet, options: &Options, row: &mut Row) {
     let (udp, tcp) = thread::scope(|scope| {
         let load =
             scope.spawn(|| paced(&server, &questions, check, half, |_| is_done.load(Relaxed)));
-        let replaced = scope
-            .spawn(|| replace_every_pod(fleet, matches!(kind, Kind::EtcdAndPods | Kind::Chart)))
-            .join();
+        let replaced = scope.spawn(|| replace_pods(fleet)).join();
         is_done.store(true, Relaxed);
         replaced.and(load.join()).unwrap()
     });
@@ -81,17 +80,11 @@ fn paced(
     })
 }
 
-/// As fast as the API server can. A server that doesn't watch Pods sees only the slices.
-fn replace_every_pod(fleet: &Fleet, with_pods: bool) {
+/// As fast as the API server can, and the same for every server.
+fn replace_pods(fleet: &Fleet) {
     machine::yield_to_the_generator();
-    fleet.for_each("replacing", fleet.members(), |member| async move {
-        fleet.advance(member);
-        if with_pods {
-            fleet.replace_pod(member).await;
-            fleet.report_address(member).await;
-        }
-        fleet.write_own_slice(member).await;
-    });
+    let members = fleet.members().take(REPLACED_MEMBERS);
+    fleet.for_each("replacing", members, |member| fleet.replace_member(member));
 }
 
 fn update_delay_p99(slicedns: &Slicedns) -> f64 {

@@ -11,7 +11,9 @@ use nix::sys::socket::{
     sendmmsg, sendmsg, setsockopt, sockopt,
 };
 use nix::sys::time::TimeSpec;
-use socket2::SockRef;
+use socket2::{Domain, SockRef, Socket, Type};
+
+use crate::servers::CLIENT;
 
 const BATCH: usize = 64;
 const DATAGRAM: usize = 1232;
@@ -48,7 +50,7 @@ impl Udp {
     }
 
     pub fn connect(server: SocketAddr) -> Self {
-        let link = Self::bind(SocketAddr::new(server.ip(), 0));
+        let link = Self::bind((CLIENT, 0).into());
         link.socket.connect(server).unwrap();
         link
     }
@@ -137,7 +139,10 @@ pub struct Tcp {
 
 impl Tcp {
     pub fn connect(server: SocketAddr) -> Self {
-        let stream = TcpStream::connect(server).unwrap();
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::from((CLIENT, 0)).into()).unwrap();
+        socket.connect(&server.into()).unwrap();
+        let stream = TcpStream::from(socket);
         stream.set_nodelay(true).and(stream.set_nonblocking(true)).unwrap();
         Self { stream, server, unsent: Vec::new(), unread: Vec::new() }
     }

@@ -16,12 +16,14 @@ mod questions;
 mod servers;
 
 // What is measured.
+mod api_cost;
 mod capacity;
 mod freshness;
 mod incident;
 mod latency;
 mod neighbours;
 mod new_planes;
+mod price;
 mod scale;
 
 // What comes out.
@@ -37,6 +39,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 
 use fleet::Fleet;
+use incident::Controller;
 use results::Results;
 use servers::Kind;
 use support::coredns::CoreDns;
@@ -46,6 +49,10 @@ enum Part {
     Capacity,
     /// Runs `capacity` too, which gives it its rates
     Latency,
+    /// What a replica costs the API server
+    ApiCost,
+    /// What the wiring costs other names
+    Price,
     Incident,
     Scale,
     /// New planes beside a throttled controller
@@ -57,15 +64,15 @@ enum Part {
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 struct Options {
-    /// The sizes of fleet. The incident is replayed on the last; `scale` goes to ten times that
-    #[arg(long, value_delimiter = ',', default_value = "100,2500", value_parser = clap::value_parser!(u16).range(2..=3000))]
+    /// The sizes of fleet. `scale` goes to ten times the last
+    #[arg(long, value_delimiter = ',', default_value = "2500", value_parser = clap::value_parser!(u16).range(2..=3000))]
     planes: Vec<u16>,
 
     /// What to measure
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "capacity,latency,incident,scale,backfill,neighbours"
+        default_value = "capacity,latency,api-cost,price,incident,scale,backfill,neighbours"
     )]
     parts: Vec<Part>,
 
@@ -88,6 +95,18 @@ struct Options {
     /// Run the incident's model this many times faster. Caches don't follow, so it is only for tests
     #[arg(long, default_value_t = 1.0)]
     incident_speed: f64,
+
+    /// How many planes are new in the incident. As many have a member replaced
+    #[arg(long, default_value_t = 250, value_parser = clap::value_parser!(u16).range(1..=1500))]
+    incident_planes: u16,
+
+    /// The fleet's size for `api-cost`
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(2..=3000))]
+    api_cost_planes: u16,
+
+    /// The fleet's size for `price`. Its names should fit in CoreDNS's cache
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u16).range(2..=3000))]
+    price_planes: u16,
 
     /// How many planes `backfill` starts at once
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..=3000))]
@@ -129,17 +148,25 @@ fn main() {
         return println!("{}", serde_json::json!(scale::replay(planes)));
     }
     let mut results = Results { versions: versions(), ..Results::default() };
-    let (has, last) =
-        (|part| options.parts.contains(&part), options.planes[options.planes.len() - 1]);
+    let has = |part| options.parts.contains(&part);
+    let last = options.planes[options.planes.len() - 1];
     for &planes in options.planes.iter().filter(|_| has(Part::Capacity) || has(Part::Latency)) {
-        // On a thread of its own, so that what follows has every core again.
-        std::thread::scope(|scope| {
-            scope.spawn(|| race(planes.into(), &options, &mut results));
-        });
+        on_its_own_thread(|| race(planes.into(), &options, &mut results));
     }
-    if has(Part::Incident) {
-        results.incident = incident::replay(&Fleet::open(last.into()), options.incident_speed);
+    if has(Part::ApiCost) {
+        results.api_cost = Some(api_cost::measure(options.api_cost_planes.into(), &options));
         save(&results, &options);
+    }
+    if has(Part::Price) {
+        results.price = on_its_own_thread(|| price::measure(options.price_planes.into(), &options));
+        save(&results, &options);
+    }
+    for controller in [Controller::Model, Controller::Real] {
+        if has(Part::Incident) {
+            let planes = options.incident_planes.into();
+            results.incident.extend(incident::replay(planes, controller, options.incident_speed));
+            save(&results, &options);
+        }
     }
     if has(Part::Scale) {
         let sizes = [last.div_ceil(10), last, last * 10];
@@ -160,6 +187,11 @@ fn main() {
     for (kind, row) in results.fleets.values().flatten() {
         assert!(row.answered > 0 && row.wrong == 0, "{} gave wrong answers, or none", kind.label());
     }
+}
+
+/// For a part that keeps to one core, so that what follows has every core again.
+fn on_its_own_thread<T: Send>(part: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(part).join().unwrap())
 }
 
 fn race(planes: usize, options: &Options, results: &mut Results) {
@@ -184,8 +216,13 @@ fn save(results: &Results, options: &Options) {
 fn versions() -> Vec<String> {
     let first_line =
         |(program, flag)| machine::output(program, flag).lines().next().unwrap().to_owned();
-    let programs =
-        [("knotd", "--version"), ("nsd", "-v"), ("kube-apiserver", "--version"), ("uname", "-sr")];
+    let programs = [
+        ("etcd", "--version"),
+        ("knotd", "--version"),
+        ("nsd", "-v"),
+        ("kube-apiserver", "--version"),
+        ("uname", "-sr"),
+    ];
     let ours = [
         format!("slicedns {}", env!("CARGO_PKG_VERSION")),
         format!("CoreDNS {}", CoreDns::version()),

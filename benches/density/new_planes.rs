@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::fleet::Fleet;
-use crate::planes::{CONTROLLER, MEMBERS, Plane};
+use crate::planes::{CONTROLLER, MEMBERS, NODE, Plane};
 use crate::results::Samples;
 use crate::support::objects::{Pod, namespace};
 use crate::support::process::Process;
@@ -56,10 +56,7 @@ struct Record {
 }
 
 pub fn measure(planes: usize) -> Outcome {
-    let fleet = Fleet::empty();
-    fleet
-        .cluster
-        .create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "worker"}}));
+    let fleet = Fleet::empty(0);
     let record = Arc::new(Mutex::new(Record::default()));
     let watch = fleet.runtime.spawn(follow_slices(fleet.client.clone(), record.clone()));
     let _programs = start_programs(&fleet);
@@ -126,7 +123,7 @@ async fn create(fleet: &Fleet, plane: Plane, record: &Mutex<Record>) {
         for member in 0..MEMBERS {
             let pod = Pod::member(&space, name, &format!("{name}-{member}")).label("app", name);
             let mut pod = Value::from(pod);
-            pod["spec"]["nodeName"] = json!("worker");
+            pod["spec"]["nodeName"] = json!(NODE);
             fleet.post(&pod).await;
             let address: Ipv4Addr = plane.member_address(member, index);
             fleet.patch_status(&pod, Pod::status("Running", &[&address.to_string()])).await;

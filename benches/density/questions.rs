@@ -7,6 +7,7 @@ use hickory_proto::rr::{Name, RecordType};
 use memchr::memmem;
 
 use crate::fleet::{Fleet, Member};
+use crate::planes::{PLAIN_SERVICES, Plane};
 
 /// Queries of one length come in runs of this many, so that one system call can send a run.
 pub const RUN: usize = 16;
@@ -30,6 +31,8 @@ enum Expected {
     Pointer(Vec<u8>, Vec<u8>),
     NoData,
     Miss,
+    /// Any record at all.
+    Record,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +76,7 @@ impl Question {
             (Expected::Pointer(_, namespace), Check::Changing) => has(namespace),
             (Expected::Address(own), _) => addresses().any(|a| a == own),
             (Expected::Pointer(host, namespace), _) => has(host) && has(namespace),
+            (Expected::Record, _) => rcode == NOERROR && answers > 0,
             (Expected::NoData, _) => (rcode, answers) == (NOERROR, 0),
             (Expected::Miss, Check::MissesRefused) => rcode == REFUSED,
             (Expected::Miss, _) => rcode == NXDOMAIN,
@@ -108,7 +112,30 @@ pub fn of_member(member: Member, address: std::net::Ipv4Addr) -> Vec<Question> {
 
 /// Every member's questions, shuffled.
 pub fn mix(fleet: &Fleet) -> Vec<Question> {
-    let mut all: Vec<_> = fleet.members().flat_map(|m| of_member(m, fleet.address(m))).collect();
+    in_runs(fleet.members().flat_map(|m| of_member(m, fleet.address(m))).collect())
+}
+
+/// The address of each Service that isn't etcd's.
+pub fn other_services(fleet: &Fleet) -> Vec<Question> {
+    of_plain_services(fleet, |plane, index| {
+        let name = format!("component-{index}.{}.svc.cluster.local.", plane.namespace());
+        Question::new(Name::from_ascii(name).unwrap(), RecordType::A, Expected::Record)
+    })
+}
+
+/// The PTR of one Pod of each of those.
+pub fn other_pods(fleet: &Fleet) -> Vec<Question> {
+    of_plain_services(fleet, |plane, index| {
+        Question::new(plane.other_pods_address(index, 0).into(), RecordType::PTR, Expected::Record)
+    })
+}
+
+fn of_plain_services(fleet: &Fleet, ask: fn(Plane, usize) -> Question) -> Vec<Question> {
+    let of_plane = |plane| (0..PLAIN_SERVICES).map(move |index| ask(Plane(plane), index));
+    in_runs((0..fleet.planes).flat_map(of_plane).collect())
+}
+
+fn in_runs(mut all: Vec<Question>) -> Vec<Question> {
     let mut rng = fastrand::Rng::with_seed(1);
     rng.shuffle(&mut all);
     let mut by_length = BTreeMap::<usize, Vec<Question>>::new();

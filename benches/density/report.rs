@@ -1,6 +1,6 @@
 //! The results as Markdown tables.
 
-use crate::incident::HORIZON;
+use crate::incident::{Controller, HORIZON, Start};
 use crate::results::{Results, Row, Samples, Table};
 use crate::servers::Kind;
 
@@ -58,17 +58,9 @@ pub fn markdown(results: &Results) -> String {
     }
     parts.extend(results.new_planes.as_ref().map(new_planes));
     parts.push(neighbours(&results.neighbours));
-    let incident = results.incident.iter().map(|(kind, times)| {
-        let at = |share: f64| {
-            times[(times.len() as f64 * share) as usize].map_or(format!("over {HORIZON}"), number)
-        };
-        let never = times.iter().filter(|time| time.is_none()).count();
-        line(
-            incident_label(*kind),
-            [at(0.5), at(0.9), at(0.99), format!("{never} of {}", times.len())].into_iter(),
-        )
-    });
-    parts.push(section("The incident, in seconds", &["p50", "p90", "p99", "never"], incident));
+    parts.push(incident(&results.incident));
+    parts.extend(results.api_cost.as_ref().map(api_cost));
+    parts.push(price(&results.price));
     let scale = results.scale.iter().map(|row| {
         line(
             &row.planes.to_string(),
@@ -130,8 +122,63 @@ fn neighbours(rows: &[crate::neighbours::Row]) -> String {
     section("Another tenant's updates, beside huge objects", &head, rows)
 }
 
+fn incident(rows: &[crate::incident::Row]) -> String {
+    let rows = rows.iter().map(|row| {
+        let controller = match row.controller {
+            Controller::Model => "a model",
+            Controller::Real => "real, throttled",
+        };
+        let start = match row.start {
+            Start::NewPlane => "a new plane",
+            Start::ReplacedMember => "a replaced member",
+        };
+        let times = &row.seconds;
+        let at = |share: f64| {
+            times[(times.len() as f64 * share) as usize].map_or(format!("over {HORIZON}"), number)
+        };
+        let never = times.iter().filter(|time| time.is_none()).count();
+        let never = format!("{never} of {}", times.len());
+        let cells = [controller.into(), start.into(), at(0.5), at(0.9), at(0.99), never];
+        line(incident_label(row.server), cells.into_iter())
+    });
+    section("The incident, in seconds", &["controller", "Pod", "p50", "p90", "p99", "never"], rows)
+}
+
 pub fn incident_label(kind: Kind) -> &'static str {
-    if kind == Kind::CoreDnsCached { "CoreDNS with self-registration" } else { kind.label() }
+    if kind == Kind::CoreDns { "CoreDNS, no cache, self-registration" } else { kind.label() }
+}
+
+fn api_cost(outcome: &crate::api_cost::Outcome) -> String {
+    let none = &outcome.with_none;
+    let rows = outcome.starts.iter().map(|(kind, starts)| {
+        let running = &outcome.with_replicas[kind];
+        let each = |with: f64, without: f64| (with - without) / outcome.replicas as f64;
+        let figures = [
+            // The mean, since the API server's garbage collection falls on only some starts.
+            starts.api_cpu_seconds.mean(),
+            starts.api_mib.median(),
+            each(running.quiet_minute, none.quiet_minute),
+            each(running.churn, none.churn),
+        ];
+        line(kind.label(), [spread(&starts.sync_seconds)].into_iter().chain(figures.map(number)))
+    });
+    let title = format!(
+        "The API server's CPU seconds for one replica, {} planes, Pods of {} bytes. With no \
+         replica a quiet minute takes {}, and the churn {}",
+        outcome.planes,
+        outcome.pod_json_bytes,
+        number(none.quiet_minute),
+        number(none.churn),
+    );
+    section(&title, &["seconds to sync", "a start", "MiB for it", "a quiet minute", "churn"], rows)
+}
+
+fn price(rows: &[crate::price::Row]) -> String {
+    let rows = rows.iter().map(|row| {
+        let samples = [&row.stock_cpu_us, &row.wired_cpu_us, &row.ratio];
+        line(row.questions, samples.map(spread).into_iter())
+    });
+    section("The wiring's price, in CPU µs a query", &["stock", "wired", "ratio"], rows)
 }
 
 /// Where slicedns has several configurations, the worst counts.
@@ -149,28 +196,35 @@ fn targets(table: &Table) -> Vec<String> {
     let peak = |row: &Row| row.peak_mib.quantile(1.0);
     let sync = |row: &Row| row.sync_seconds.median();
     let write = |row: &Row| row.write_to_answer_ms.quantile(0.99);
-    let slowdown = |row: &Row| {
-        row.paced.get("replacing").map_or(f64::NAN, |busy| busy.p99_us / row.paced["idle"].p99_us)
-    };
+    let peak_at_start = |row: &Row| row.peak_mib.quantile(0.0);
+    let busy_p99 = |row: &Row| row.paced.get("replacing").map_or(f64::NAN, |busy| busy.p99_us);
     let coredns =
         |figure: fn(&Row) -> f64| of(Kind::CoreDns, figure).min(of(Kind::CoreDnsCached, figure));
     let rows = [
         ("CPU a UDP query, to CoreDNS's", worst(cpu) / coredns(cpu), 0.2),
         ("to Knot's", worst(cpu) / of(Kind::Knot, cpu), 1.0),
         ("to NSD's", worst(cpu) / of(Kind::Nsd, cpu), 1.0),
-        ("to the echo's", worst(cpu) / of(Kind::Echo, cpu), 1.15),
+        ("to the echo's", worst(cpu) / of(Kind::Echo, cpu), 1.1),
         ("time for a pipelined TCP query, to CoreDNS's", worst(tcp_cost) / coredns(tcp_cost), 0.25),
-        ("peak memory, whole zone, to CoreDNS's", of(Kind::WholeZone, peak) / coredns(peak), 0.2),
-        ("etcd only", of(Kind::EtcdOnly, peak) / coredns(peak), 1.0 / 12.0),
-        ("time to sync, whole zone, to CoreDNS's", of(Kind::WholeZone, sync) / coredns(sync), 1.0),
-        ("etcd only", of(Kind::EtcdOnly, sync) / coredns(sync), 0.5),
+        (
+            "peak memory, whole zone, to CoreDNS's at its start",
+            of(Kind::WholeZone, peak) / coredns(peak_at_start),
+            0.05,
+        ),
+        ("etcd only", of(Kind::EtcdOnly, peak) / coredns(peak_at_start), 0.05),
+        ("time to sync, whole zone, to CoreDNS's", of(Kind::WholeZone, sync) / coredns(sync), 0.33),
+        ("etcd only", of(Kind::EtcdOnly, sync) / coredns(sync), 0.33),
         (
             "write to answer, p99, to uncached CoreDNS's",
             worst(write) / of(Kind::CoreDns, write),
             1.0,
         ),
         ("event to answer, p99, to 1 ms", worst(|row| row.event_to_answer_p99_ms.median()), 1.0),
-        ("query p99 while replacing Pods, to idle", worst(slowdown), 2.0),
+        (
+            "query p99 while Pods are replaced, to the echo's",
+            worst(busy_p99) / of(Kind::Echo, busy_p99),
+            1.2,
+        ),
         ("queries lost", worst(|row| row.lost as f64), 0.0),
     ];
     let measured = rows.into_iter().filter(|(_, ratio, _)| !ratio.is_nan());

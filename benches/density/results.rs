@@ -12,8 +12,9 @@ pub struct Results {
     pub versions: Vec<String>,
     /// By the number of planes.
     pub fleets: BTreeMap<usize, Table>,
-    /// For each server, the seconds until each name was right, sorted; `None` for never.
-    pub incident: BTreeMap<Kind, Vec<Option<f64>>>,
+    pub api_cost: Option<crate::api_cost::Outcome>,
+    pub price: Vec<crate::price::Row>,
+    pub incident: Vec<crate::incident::Row>,
     pub scale: Vec<crate::scale::Row>,
     pub new_planes: Option<crate::new_planes::Outcome>,
     pub neighbours: Vec<crate::neighbours::Row>,
@@ -71,6 +72,10 @@ impl Samples {
     pub fn quantile(&self, share: f64) -> f64 {
         let rank = (self.0.len() as f64 * share).ceil() as usize;
         self.0.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.0.iter().sum::<f64>() / self.0.len() as f64
     }
 
     pub fn median(&self) -> f64 {

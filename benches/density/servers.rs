@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::fs;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
@@ -15,12 +15,16 @@ use tempfile::TempDir;
 
 use crate::fleet::{Fleet, Member};
 use crate::machine::{self, on_server_core};
-use crate::planes::SELF_REGISTERED;
+use crate::planes::{Plane, SELF_REGISTERED};
 use crate::questions::{Check, full_name};
+use crate::support::coredns::CoreDns;
 use crate::support::dns::Dns;
-use crate::support::process::Process;
+use crate::support::process::{self, Process};
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::{ports, programs};
+
+/// Where queries come from. The wiring leaves those from 127.0.0.1 to stock CoreDNS.
+pub const CLIENT: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 pub enum Kind {
@@ -34,6 +38,7 @@ pub enum Kind {
     Knot,
     Nsd,
     Echo,
+    /// `CoreDnsCached` with the default wiring, in front of `Chart`.
     WholePath,
     /// Cached, and blind to self-registered slices, as if nobody wrote them.
     CoreDnsStock,
@@ -64,7 +69,7 @@ impl Kind {
             Self::Knot => "Knot",
             Self::Nsd => "NSD",
             Self::Echo => "UDP echo",
-            Self::WholePath => "CoreDNS to slicedns",
+            Self::WholePath => "CoreDNS wired to slicedns",
             Self::CoreDnsStock => "stock CoreDNS",
         }
     }
@@ -100,13 +105,12 @@ pub struct Server {
 
 impl Server {
     pub fn start(kind: Kind, fleet: &Fleet) -> Self {
-        let (dir, free) = (TempDir::new().unwrap(), ports::free());
+        let dir = TempDir::new().unwrap();
+        let free = ports::free();
         if matches!(kind, Kind::Knot | Kind::Nsd) {
             write_zones(dir.path(), fleet);
         }
-        let api_cpu =
-            || fleet.cluster.process_ids().into_iter().map(machine::cpu_seconds).sum::<f64>();
-        let api_cpu_before = api_cpu();
+        let api_cpu_before = fleet.api_cpu_seconds();
         let started = Instant::now();
         let slicedns = slicedns_flags(kind).map(|flags| {
             let mut serve = slicedns::serve();
@@ -123,13 +127,22 @@ impl Server {
             Self { kind, addr, sync_seconds: 0.0, api_cpu_seconds: 0.0, slicedns, peer, _dir: dir };
         server.wait_until_synced(fleet);
         server.sync_seconds = started.elapsed().as_secs_f64();
-        server.api_cpu_seconds = api_cpu() - api_cpu_before;
+        server.api_cpu_seconds = fleet.api_cpu_seconds() - api_cpu_before;
         server
     }
 
     /// CoreDNS answers while it syncs, but denies nothing until it has.
     fn wait_until_synced(&self, fleet: &Fleet) {
-        let (dns, last) = (Dns::udp(self.addr), fleet.members().last().unwrap());
+        let last = fleet.members().last().unwrap();
+        self.wait_until_answering(self.dns(), last);
+        if let (Kind::WholePath, Some(slicedns)) = (self.kind, &self.slicedns) {
+            // Either may answer for the other until both have synced.
+            self.wait_until_answering(Dns::udp(self.addr), last);
+            self.wait_until_answering(slicedns.udp(), last);
+        }
+    }
+
+    fn wait_until_answering(&self, dns: Dns, last: Member) {
         self.processes().next().unwrap().wait_until_ready(|| {
             let [known, absent] = [full_name(last), format!("x{}", full_name(last))]
                 .map(|name| dns.try_ask(&format!("{name} A")).map_err(|error| error.to_string()));
@@ -139,8 +152,12 @@ impl Server {
         });
     }
 
+    pub fn dns(&self) -> Dns {
+        Dns::udp(self.addr).sending_from(CLIENT)
+    }
+
     pub fn addresses(&self, member: Member) -> Vec<IpAddr> {
-        let reply = Dns::udp(self.addr).try_ask(&format!("{} A", full_name(member)));
+        let reply = self.dns().try_ask(&format!("{} A", full_name(member)));
         reply
             .iter()
             .flat_map(|reply| &reply.message.answers)
@@ -182,10 +199,10 @@ impl Drop for Server {
 
 fn slicedns_flags(kind: Kind) -> Option<&'static [&'static str]> {
     match kind {
-        Kind::WholeZone | Kind::WholePath => Some(&[]),
+        Kind::WholeZone => Some(&[]),
         Kind::EtcdOnly => Some(&["--service=etcd-discovery"]),
         Kind::EtcdAndPods => Some(&["--service=etcd-discovery", "--pod-selector=app=etcd"]),
-        Kind::Chart => Some(&[
+        Kind::Chart | Kind::WholePath => Some(&[
             "--service=etcd-discovery,etcd-discovery-*,etcd-client,etcd-client-*",
             "--pod-selector=statefulset.kubernetes.io/pod-name",
         ]),
@@ -222,7 +239,10 @@ fn peer_command(
             &format!("labels endpointslice.kubernetes.io/managed-by notin ({SELF_REGISTERED})"),
             "cache 30",
         ),
-        Kind::WholePath => coredns(format!("forward . {}", upstream?)),
+        Kind::WholePath => {
+            let (program, flags, stock) = kubernetes("", "cache 30");
+            (program, flags, wired(&stock, upstream?, fleet, dir))
+        }
         Kind::Knot => (
             "knotd",
             "-c",
@@ -247,6 +267,27 @@ fn peer_command(
     let mut command = programs::command(program);
     command.args(flags.split(' ')).arg(dir.join("config"));
     Some(command)
+}
+
+/// A Corefile with the wiring that `slicedns wiring` gives it by default.
+fn wired(corefile: &str, slicedns: SocketAddr, fleet: &Fleet, dir: &Path) -> String {
+    let path = dir.join("stock");
+    fs::write(&path, corefile).unwrap();
+    let version = CoreDns::version();
+    let mut wiring = slicedns::command();
+    wiring.args(["wiring", "coredns", "--coredns-version", &version]);
+    wiring.arg(format!("--server={slicedns}")).arg("--corefile").arg(path);
+    let numbers: Vec<u32> = version.split('.').filter_map(|part| part.parse().ok()).collect();
+    if numbers[..] >= [1, 11, 4][..] {
+        wiring.arg("--pod-cidr=10.0.0.0/8");
+    } else {
+        eprintln!("CoreDNS {version} is too old for the default wiring; using suffix zones");
+        wiring.arg("--suffix").arg(format!("--fallback-port={}", ports::free().port()));
+        wiring.args((0..fleet.planes).map(|n| format!("--namespace={}", Plane(n).namespace())));
+    }
+    let printed = process::run(&mut wiring);
+    assert!(printed.status.success(), "{}", printed.stderr);
+    printed.stdout
 }
 
 /// Only etcd's names.
