@@ -133,7 +133,7 @@ impl Plane {
     }
 
     fn container(self, name: &str) -> Value {
-        let settings = (0..12).map(|n| {
+        let settings = (0..10).map(|n| {
             let value = format!("https://etcd-{n}.etcd-discovery.{}.svc:2380", self.namespace());
             json!({"name": format!("ETCD_SETTING_NUMBER_{n}"), "value": value})
         });
