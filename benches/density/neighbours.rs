@@ -116,7 +116,9 @@ fn address(network: u8, number: usize) -> String {
 pub fn measure(size: f64, unit: Duration) -> Vec<Row> {
     let mut rows = Vec::new();
     for (case, objects) in CASES {
-        for size in [size / 10.0, size] {
+        // With no objects there is only one size, which shows what the machine itself adds.
+        let sizes = if case == "none" { &[size][..] } else { &[size / 10.0, size] };
+        for &size in sizes {
             eprintln!("beside {case}, at {size} of that size");
             rows.push(measure_case(case, objects, size, unit));
         }
@@ -142,14 +144,14 @@ fn measure_case(case: &'static str, objects: Objects, size: f64, unit: Duration)
     let is_over = AtomicBool::new(false);
     let (update_ms, srv_ms) = std::thread::scope(|scope| {
         let noisy = scope.spawn(|| make_noise(&api, &server, &rounds, &is_over));
-        let update_ms = time_updates(&api, &server, unit * 8, &is_over);
+        let update_ms = time_updates(&api, &server, unit * 10, &is_over);
         (update_ms, noisy.join().unwrap())
     });
-    sleep(unit * 4);
+    sleep(unit * 5);
     let rest_mib = memory("VmRSS");
     let peak_mib = memory("VmHWM");
     rounds[0].iter().chain(&services).for_each(|object| api.delete(object));
-    sleep(unit * 4);
+    sleep(unit * 5);
     let emptied_mib = memory("VmRSS");
     Row { case, size, update_ms, srv_ms, start_mib, peak_mib, rest_mib, emptied_mib }
 }

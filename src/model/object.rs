@@ -41,15 +41,19 @@ impl Key {
     }
 
     pub fn name(&self) -> &str {
-        str::from_utf8(&self.0[1..=self.0[0].into()]).unwrap_or_default()
+        str::from_utf8(self.name_bytes()).unwrap_or_default()
     }
 
     pub fn namespace(&self) -> &str {
-        str::from_utf8(self.wire_namespace()).unwrap_or_default()
+        str::from_utf8(self.namespace_bytes()).unwrap_or_default()
     }
 
-    /// The namespace's bytes, which are quicker to get than its text.
-    pub fn wire_namespace(&self) -> &[u8] {
+    /// Quicker to get than the text, which has to be checked.
+    pub fn name_bytes(&self) -> &[u8] {
+        &self.0[1..=self.0[0].into()]
+    }
+
+    pub fn namespace_bytes(&self) -> &[u8] {
         &self.0[usize::from(self.0[0]) + 2..]
     }
 }

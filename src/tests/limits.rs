@@ -99,6 +99,38 @@ fn no_crowd_takes_a_watched_pods_name() {
 }
 
 #[test]
+fn no_crowd_takes_a_cluster_ips_name() {
+    let crowd = slice("x/s.a", OWN, 9, &claims(300, "172.16.0.1"));
+    let service = cluster_ip("n/web", &["172.16.0.1"]);
+    let mut core = core(&[service.clone(), headless("x/s"), crowd], &[]);
+    core.expect("172.16.0.1 => web.n");
+    core.feed(0, vec![delete(&service)]);
+    core.expect("172.16.0.1 => REFUSED");
+}
+
+#[test]
+fn members_that_each_have_their_own_number_for_a_port_are_all_answered() {
+    let member = |n: u16| {
+        let slice = slice(&format!("n/s.{n}"), CONTROLLER, 1, &format!("m{n}=10.0.0.{n}"));
+        with(slice, "/ports/0/port", json!(1000 + n))
+    };
+    let objects: Vec<Value> = (0..150).map(member).chain([headless("n/s")]).collect();
+    assert_eq!(core(&objects, &[]).ask("_peer._tcp.s.n SRV").matches("0 1 1").count(), 150);
+}
+
+#[test]
+fn a_large_service_does_not_queue_behind_another_namespaces_larger_ones() {
+    let names = ["busy/a", "busy/b", "busy/c", "quiet/s"];
+    let mut core = core(&names.map(headless), &[]);
+    for (name, size) in names.into_iter().zip([200, 200, 200, 101]) {
+        let slice = slice(&format!("{name}.a"), CONTROLLER, 1, &endpoints(size, 1));
+        apply_all(&mut core, &[slice], Instant::now());
+    }
+    core.writer.publish(Instant::now());
+    core.expect("m0.s.quiet A => 10.1.0.0\nm0.a.busy A => NXDOMAIN");
+}
+
+#[test]
 fn a_service_past_the_limit_on_slices_is_refused() {
     let empty = |n: usize| slice(&format!("n/s.{n}"), CONTROLLER, 1, "");
     let mut objects: Vec<Value> = (1..20_000).map(empty).collect();
@@ -135,7 +167,7 @@ fn a_namespace_with_a_backlog_goes_after_one_without() {
     apply_all(&mut core, &[slice("small/s.a", CONTROLLER, 1, "a=10.9.0.1")], Instant::now());
 
     let published = core.writer.publish(Instant::now()).len();
-    assert!(published < 30, "{published} Services in one turn");
+    assert!(published < 10, "{published} Services in one turn");
     core.expect("a.s.small A => 10.9.0.1\n10.9.0.1 => a.s.small");
     core.feed(0, Vec::new());
     assert!((0..100).all(|n| core.ask(&format!("m9.s{n}.big A")) == "10.1.0.9"));

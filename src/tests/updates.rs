@@ -70,12 +70,16 @@ fn a_large_busy_service_is_coalesced_and_delays_no_other() {
         let now = start + Duration::from_millis(after_ms);
         core.writer.apply(Batch { feed: 0, events, received: now });
         core.writer.publish(now);
+        // Further turns at the same moment, for the large Service's addresses.
+        while core.writer.next_due().is_some_and(|due| due <= now) {
+            core.writer.publish(now);
+        }
         [core.ask("m0.s.big A"), core.ask("m0.s.small A")].join(" ")
     };
     assert_eq!(step(1, false, 0), "10.1.0.0 NXDOMAIN");
     assert_eq!(step(2, true, 1), "10.1.0.0 10.2.0.0");
     assert_eq!(step(3, false, 2), "10.1.0.0 10.2.0.0");
-    assert_eq!(step(4, true, 30), "10.4.0.0 10.4.0.0");
+    assert_eq!(step(4, true, 60), "10.4.0.0 10.4.0.0");
 }
 
 #[test]

@@ -3,7 +3,6 @@
 //! A large Service can change thousands of addresses at once. So they are settled a turn's worth
 //! at a time, and other Services' changes are published in between.
 
-use std::collections::hash_map::IntoIter;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -16,14 +15,44 @@ use super::crowd::{Crowd, MAX_CLAIMS};
 use super::reverse::{Claimants, Pointer};
 use crate::model::object::Key;
 
-/// The new claims on each address that a rebuilt Service claims, or used to.
-pub type NewClaims = HashMap<IpAddr, Vec<Pointer>>;
+/// What some rebuilt Services now claim.
+#[derive(Default)]
+pub struct NewClaims {
+    claims: Vec<(IpAddr, Pointer)>,
+    /// Those that they claim, and those that they used to.
+    addresses: Vec<IpAddr>,
+}
+
+impl NewClaims {
+    pub fn add(&mut self, address: IpAddr, claim: Pointer) {
+        self.claims.push((address, claim));
+    }
+
+    /// Notes a Service's old or new addresses. Every address given to `add` must be among them.
+    pub fn touch(&mut self, addresses: &[IpAddr]) {
+        self.addresses.extend_from_slice(addresses);
+    }
+
+    fn sort(&mut self) {
+        self.claims.sort_unstable_by_key(|(address, _)| *address);
+        // The stable sort merges runs that are sorted already, as each Service's addresses are.
+        self.addresses.sort();
+        self.addresses.dedup();
+    }
+
+    /// Once sorted: the last address, with its claims.
+    fn pop(&mut self) -> Option<(IpAddr, Vec<Pointer>)> {
+        let last = self.addresses.pop()?;
+        let claims = std::iter::from_fn(|| self.claims.pop_if(|(address, _)| *address == last));
+        Some((last, claims.map(|(_, claim)| claim).collect()))
+    }
+}
 
 /// Services that were rebuilt together. Each address takes all of their claims at once, or it
 /// could point to a Pod's dashed name for a moment, before its hostname arrives.
 struct Job {
     services: HashSet<Key>,
-    unsettled: IntoIter<IpAddr, Vec<Pointer>>,
+    unsettled: NewClaims,
     since: Instant,
 }
 
@@ -41,9 +70,10 @@ impl Addresses {
     }
 
     /// None of `services` may be [busy](Self::is_busy), since jobs don't finish in order.
-    pub fn queue(&mut self, services: HashSet<Key>, claims: NewClaims, now: Instant) {
+    pub fn queue(&mut self, services: HashSet<Key>, mut claims: NewClaims, now: Instant) {
+        claims.sort();
         self.busy.extend(services.iter().cloned());
-        self.jobs.push(Job { services, unsettled: claims.into_iter(), since: now });
+        self.jobs.push(Job { services, unsettled: claims, since: now });
     }
 
     /// Whether some of the addresses of a Service's last rebuild have yet to be settled.
@@ -58,20 +88,20 @@ impl Addresses {
     /// Goes through about `budget` claims, of the smallest jobs first.
     pub fn work(&mut self, budget: usize) {
         let mut jobs = std::mem::take(&mut self.jobs);
-        jobs.sort_by_key(|job| job.unsettled.len());
+        jobs.sort_by_key(|job| job.unsettled.addresses.len());
         let mut spent = 0;
         for mut job in jobs {
             while spent < budget
-                && let Some((address, claims)) = job.unsettled.next()
+                && let Some((address, claims)) = job.unsettled.pop()
             {
                 spent += 1 + self.settle(address, claims, &job.services);
             }
-            if job.unsettled.len() > 0 {
-                self.jobs.push(job);
-            } else {
+            if job.unsettled.addresses.is_empty() {
                 for service in &job.services {
                     self.busy.remove(service);
                 }
+            } else {
+                self.jobs.push(job);
             }
         }
     }
@@ -116,8 +146,8 @@ impl Addresses {
             return Claimants::settle(claims, self.zone.owner(address).as_deref());
         }
         warn!(
-            "refusing the PTR of {address}, unless it is a watched Pod's: over {MAX_CLAIMS} names \
-             claim it, the latest in Service {}",
+            "refusing the PTR of {address}, unless it is a cluster IP or a watched Pod's: it has \
+             over {MAX_CLAIMS} claims, the latest in Service {}",
             claims[0].service
         );
         let mut crowd = Crowd::default();
@@ -129,7 +159,7 @@ impl Addresses {
         if crowd.count() <= MAX_CLAIMS {
             return self.settle_claims(address, crowd.into_claims());
         }
-        let winner = self.zone.owner(address).and_then(|owner| crowd.name_of(&owner));
+        let winner = crowd.winner(self.zone.owner(address).as_deref());
         self.crowds.insert(address, crowd);
         Claimants::crowded(winner)
     }

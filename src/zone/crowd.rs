@@ -12,6 +12,8 @@ pub const MAX_CLAIMS: usize = 256;
 #[derive(Default)]
 pub struct Crowd {
     by_service: HashMap<Key, Vec<Pointer>>,
+    /// The claims of cluster IPs, which are in `by_service` too.
+    cluster_ips: Vec<Pointer>,
     count: usize,
     /// How many of the claims may be newer than our Pods.
     news: usize,
@@ -26,20 +28,29 @@ impl Crowd {
         for claim in claims {
             self.count += 1;
             self.news += usize::from(claim.may_be_news);
+            if claim.host.is_none() {
+                self.cluster_ips.push(claim.clone());
+            }
             self.by_service.entry(claim.service.clone()).or_default().push(claim);
         }
     }
 
     pub fn remove(&mut self, services: &HashSet<Key>) {
+        self.cluster_ips.retain(|claim| !services.contains(&claim.service));
         for claim in services.iter().filter_map(|key| self.by_service.remove(key)).flatten() {
             self.count -= 1;
             self.news -= usize::from(claim.may_be_news);
         }
     }
 
-    /// The own name of the Pod that has the address, which no crowd can take from it. There is
-    /// none while the address may have passed to another Pod.
-    pub fn name_of(&self, owner: &Pod) -> Option<Pointer> {
+    /// The name that no crowd can take: that of the Service or the Pod that has the address.
+    pub fn winner(&self, owner: Option<&Pod>) -> Option<Pointer> {
+        let service = self.cluster_ips.iter().min_by(|a, b| a.cmp_across_namespaces(b));
+        service.cloned().or_else(|| self.name_of(owner?))
+    }
+
+    /// There is none while the address may have passed to another Pod.
+    fn name_of(&self, owner: &Pod) -> Option<Pointer> {
         let (service, _) = owner.member.as_ref().filter(|_| self.news == 0)?;
         self.by_service.get(service)?.iter().find(|claim| claim.names(owner)).cloned()
     }

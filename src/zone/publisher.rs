@@ -77,15 +77,14 @@ impl Publisher {
                 }
                 drop(evidence);
                 self.zone.lag().update(key, selection, &claims, now);
-                pointers.reserve(claims.len());
                 for claim in claims.iter().filter(|claim| claim.is_served()) {
-                    pointers.entry(claim.address).or_default().push(Pointer::to_member(key, claim));
+                    pointers.add(claim.address, Pointer::to_member(key, claim));
                 }
                 members = Some(Box::new(Members::new(&claims, sources)));
             }
             ServiceKind::ClusterIp { addresses, .. } => {
                 for &address in addresses {
-                    pointers.entry(address).or_default().push(Pointer::to_service(&service));
+                    pointers.add(address, Pointer::to_service(&service));
                 }
             }
             ServiceKind::ExternalName(_) | ServiceKind::Unusable => {}
@@ -100,6 +99,9 @@ impl Publisher {
         let (new_counts, exists) = (counts(new.as_ref()), new.is_some());
         let views = self.zone.views.pin();
         let old = views.get(key);
+        for view in old.into_iter().chain(&new) {
+            pointers.touch(view.addresses());
+        }
         match new {
             // A replaced view is freed only later, so a relist would otherwise hold each twice.
             Some(view) if old == Some(&view) => {}
@@ -114,9 +116,6 @@ impl Publisher {
             }
         }
         self.members.replace(counts(old), new_counts);
-        for &address in old.map_or(&[][..], View::addresses) {
-            pointers.entry(address).or_default();
-        }
         if exists != old.is_some() {
             let (namespaces, namespace) = (self.zone.namespaces.pin(), key.namespace().as_bytes());
             let before = namespaces.get(namespace).copied().unwrap_or(0);

@@ -49,27 +49,49 @@ impl Pointer {
         })
     }
 
-    /// The order of the names as text.
+    fn namespace(&self) -> &[u8] {
+        self.service.namespace_bytes()
+    }
+
+    /// The order of the names as text, for two that both have a host or both lack one.
     fn cmp_name(&self, other: &Self) -> Ordering {
-        fn text(pointer: &Pointer) -> impl Iterator<Item = u8> {
-            let service = [pointer.service.name(), pointer.service.namespace()];
-            let labels = pointer.host.as_deref().into_iter().chain(service);
-            labels.flat_map(|label| label.bytes().chain([b'.']))
+        fn host(pointer: &Pointer) -> &[u8] {
+            pointer.host.as_deref().unwrap_or_default().as_bytes()
         }
-        text(self).cmp(text(other))
+        cmp_labels(host(self), host(other))
+            .then_with(|| cmp_labels(self.service.name_bytes(), other.service.name_bytes()))
+            .then_with(|| cmp_labels(self.namespace(), other.namespace()))
     }
 
+    /// Of one namespace's claims, the least is its name for the address.
     fn cmp_within_namespace(&self, other: &Self) -> Ordering {
-        let rank = |p: &Self| (p.host.is_some(), p.dashed, !p.self_registered);
-        (rank(self).cmp(&rank(other)))
+        let newest_first = |claim: &Self| Reverse((claim.version, claim.may_be_news));
+        (self.is_member().cmp(&other.is_member()))
+            .then(self.dashed.cmp(&other.dashed))
+            .then(other.self_registered.cmp(&self.self_registered))
             .then_with(|| self.cmp_name(other))
-            .then((other.version, other.may_be_news).cmp(&(self.version, self.may_be_news)))
+            .then(newest_first(self).cmp(&newest_first(other)))
     }
 
-    fn cmp_across_namespaces(&self, other: &Self) -> Ordering {
-        let rank = |p: &Self| (p.host.is_some(), !p.self_registered, Reverse(p.version));
-        rank(self).cmp(&rank(other)).then_with(|| self.cmp_name(other))
+    /// The order of the namespaces' names in the answer.
+    pub(super) fn cmp_across_namespaces(&self, other: &Self) -> Ordering {
+        (self.is_member().cmp(&other.is_member()))
+            .then(other.self_registered.cmp(&self.self_registered))
+            .then(other.version.cmp(&self.version))
+            .then_with(|| self.cmp_name(other))
     }
+
+    /// As opposed to a cluster IP's claim, which comes before any member's.
+    fn is_member(&self) -> bool {
+        self.host.is_some()
+    }
+}
+
+/// As in a name's text, where a dot follows each.
+fn cmp_labels(a: &[u8], b: &[u8]) -> Ordering {
+    let shared = a.len().min(b.len());
+    let next_byte = |label: &[u8]| label.get(shared).copied().unwrap_or(b'.');
+    a[..shared].cmp(&b[..shared]).then(next_byte(a).cmp(&next_byte(b)))
 }
 
 /// Every claim on one address, the winners first and in the order of the answer.
@@ -82,26 +104,35 @@ pub struct Claimants {
 }
 
 impl Claimants {
+    /// The rules are those under "Reverse names" in docs/answers.md. `owner` is the watched Pod
+    /// that has the address.
     pub fn settle(mut claims: Vec<Pointer>, owner: Option<&Pod>) -> Self {
         claims.sort_unstable_by(|a, b| {
-            a.service.namespace().cmp(b.service.namespace()).then_with(|| a.cmp_within_namespace(b))
+            a.namespace().cmp(b.namespace()).then_with(|| a.cmp_within_namespace(b))
         });
+        // A live Pod's address has that Pod's name alone.
         let mut losers = owner.map_or_else(Vec::new, |pod| take_disowned(&mut claims, pod));
-        let mut all = Vec::<Pointer>::with_capacity(claims.len() + losers.len());
+
+        // Each namespace that still claims it gives its one best name.
+        let mut names = Vec::<Pointer>::with_capacity(claims.len() + losers.len());
         for claim in claims {
-            let namespace = claim.service.namespace();
-            let is_taken = all.last().is_some_and(|best| best.service.namespace() == namespace);
-            if is_taken { losers.push(claim) } else { all.push(claim) }
+            if names.last().is_some_and(|best| best.namespace() == claim.namespace()) {
+                losers.push(claim);
+            } else {
+                names.push(claim);
+            }
         }
-        all.sort_unstable_by(Pointer::cmp_across_namespaces);
+        names.sort_unstable_by(Pointer::cmp_across_namespaces);
         if owner.is_some() {
-            // The address may have passed to a Pod that we haven't seen.
-            all.sort_by_key(|claim| (claim.host.is_some(), !claim.may_be_news));
+            // A claim that may be newer than our Pods leads, as the address may have passed on.
+            names.sort_by_key(|claim| (claim.is_member(), !claim.may_be_news));
         }
-        let is_cluster_ip = all.first().is_some_and(|first| first.host.is_none());
-        let winners = if is_cluster_ip { 1 } else { all.len() };
-        all.append(&mut losers);
-        Self { all: all.into(), winners: winners as u32, is_crowded: false }
+
+        // A cluster IP points to its Service alone.
+        let is_cluster_ip = names.first().is_some_and(|first| !first.is_member());
+        let winners = if is_cluster_ip { 1 } else { names.len() as u32 };
+        names.append(&mut losers);
+        Self { all: names.into(), winners, is_crowded: false }
     }
 
     pub fn crowded(winner: Option<Pointer>) -> Self {
@@ -120,16 +151,19 @@ impl Claimants {
 /// Leaves the owner's own name, or failing that, the claims of its namespace. A slice that is
 /// newer than our Pods stays too, if it may be speaking of the address's next holder.
 fn take_disowned(claims: &mut Vec<Pointer>, owner: &Pod) -> Vec<Pointer> {
-    let is_local = |claim: &Pointer| claim.service.namespace() == owner.key.namespace();
-    let host = claims.iter().find(|claim| claim.names(owner)).and_then(|claim| claim.host.clone());
-    let is_alias =
-        |claim: &Pointer| host.is_some() && is_local(claim) && (claim.dashed || claim.host == host);
+    let is_local = |claim: &Pointer| claim.namespace() == owner.key.namespace_bytes();
+    let own_host = claims.iter().find(|claim| claim.names(owner)).and_then(|own| own.host.clone());
+    // The owner's hostname or dashed address, under any Service of its namespace.
+    let is_alias = |claim: &Pointer| {
+        own_host.is_some() && is_local(claim) && (claim.dashed || claim.host == own_host)
+    };
     let is_successor = |claim: &Pointer| claim.may_be_news && !is_alias(claim);
-    let has_passed_on = claims.iter().any(|claim| is_successor(claim) && is_local(claim));
-    let is_owners = |claim: &Pointer| match host {
-        Some(_) => claim.names(owner) && !has_passed_on,
+    // A namespace gives only one name, so there the owner must make room for its successor.
+    let has_local_successor = claims.iter().any(|claim| is_successor(claim) && is_local(claim));
+    let is_owners = |claim: &Pointer| match own_host {
+        Some(_) => claim.names(owner) && !has_local_successor,
         None => is_local(claim),
     };
-    let stays = |claim: &Pointer| claim.host.is_none() || is_successor(claim) || is_owners(claim);
+    let stays = |claim: &Pointer| !claim.is_member() || is_successor(claim) || is_owners(claim);
     claims.extract_if(.., |claim| !stays(claim)).collect()
 }

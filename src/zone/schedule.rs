@@ -14,9 +14,9 @@ use crate::model::object::Key;
 /// A Service with more endpoints than this rests between rebuilds.
 const LARGE_SERVICE: usize = 100;
 /// Far more than rebuilding costs for each endpoint, so the writer is mostly free.
-const REST_PER_ENDPOINT: Duration = Duration::from_micros(25);
+const REST_PER_ENDPOINT: Duration = Duration::from_micros(50);
 /// About a millisecond's work.
-pub const ENDPOINTS_PER_TURN: usize = 2000;
+pub const ENDPOINTS_PER_TURN: usize = 500;
 
 pub struct Change {
     pub service: Key,
@@ -71,7 +71,7 @@ impl Schedule {
         let mut turn = least_work_first(small);
 
         let rested = large.into_iter().filter(|c| !self.resting_until.contains_key(&c.service));
-        if let Some(change) = rested.min_by_key(|change| change.received) {
+        if let Some(change) = first_of_the_least_busy(rested.collect()) {
             let rest = REST_PER_ENDPOINT * change.size.min(MAX_SERVICE_SIZE) as u32;
             // Small Services go first, and alone. A long wait overrides that, so none starves.
             if turn.is_empty() || now > change.received + rest {
@@ -116,4 +116,15 @@ fn least_work_first(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
         turn.push(group);
     }
     turn
+}
+
+/// The oldest change of the namespace that has the least waiting.
+fn first_of_the_least_busy(mut changes: Vec<Change>) -> Option<Change> {
+    let mut waiting: HashMap<&[u8], usize> = HashMap::default();
+    for change in &changes {
+        *waiting.entry(change.service.namespace_bytes()).or_default() += change.cost();
+    }
+    let place = |change: &Change| (waiting[change.service.namespace_bytes()], change.received);
+    let (index, _) = changes.iter().enumerate().min_by_key(|(_, change)| place(change))?;
+    Some(changes.swap_remove(index))
 }

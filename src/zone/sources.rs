@@ -10,6 +10,9 @@ use crate::model::object::{Key, Pod, Selection, Service, ServiceKind, Slice};
 /// asks elsewhere.
 pub const MAX_SERVICE_SIZE: usize = 20_000;
 
+/// So many of the slices' ports cost a rebuild about as much as one endpoint.
+const PORTS_PER_ENDPOINT: usize = 10;
+
 #[derive(Clone, Default)]
 pub struct Sources {
     pub service: Option<Arc<Service>>,
@@ -18,6 +21,7 @@ pub struct Sources {
     slices: Vec<Arc<Slice>>,
     /// How many the slices have between them.
     endpoints: usize,
+    ports: usize,
     /// If it is headless: those that it selects, and those whose subdomain names it.
     pub pods: Vec<Arc<Pod>>,
     pub unlabelled: Option<UnlabelledSlice>,
@@ -50,10 +54,16 @@ impl Sources {
         self.endpoints.max(self.pods.len()).max(self.slices.len())
     }
 
+    /// What a rebuild costs, counted in endpoints.
+    pub(super) fn weight(&self) -> usize {
+        self.size().max(self.ports / PORTS_PER_ENDPOINT)
+    }
+
     pub(super) fn add_slice(&mut self, slice: Arc<Slice>) {
         let place = (&slice.key, Reverse(slice.version));
         let index = self.slices.partition_point(|held| (&held.key, Reverse(held.version)) < place);
         self.endpoints += slice.endpoints.len();
+        self.ports += slice.ports.len();
         self.slices.insert(index, slice);
     }
 
@@ -63,6 +73,7 @@ impl Sources {
         if let Some(offset) = from_there.iter().position(|held| Arc::ptr_eq(held, slice)) {
             self.slices.remove(first_copy + offset);
             self.endpoints -= slice.endpoints.len();
+            self.ports -= slice.ports.len();
         }
     }
 

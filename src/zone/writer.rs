@@ -131,7 +131,7 @@ impl Writer {
         self.store.index.moved = Default::default();
         let mut services = self.schedule.take_all();
         // Most addresses are claimed in one namespace only, and so are then settled once.
-        services.sort_unstable_by(|a, b| a.wire_namespace().cmp(b.wire_namespace()));
+        services.sort_unstable_by(|a, b| a.namespace_bytes().cmp(b.namespace_bytes()));
         for pass in services.chunks(SERVICES_PER_PASS) {
             self.rebuild(pass.iter().cloned().collect(), now);
             self.addresses.work(usize::MAX);
@@ -140,7 +140,7 @@ impl Writer {
 
     fn take_turn(&mut self, now: Instant) -> Vec<Instant> {
         let turn = self.schedule.take_turn(now, |service| {
-            let size = self.zone.sources.read(service, Sources::size);
+            let size = self.zone.sources.read(service, Sources::weight);
             (!self.addresses.is_busy(service)).then_some(size)
         });
         for group in &turn {

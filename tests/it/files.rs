@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::fixtures::{WEB, save, web_answer, web_yaml};
+use crate::fixtures::{WEB, list, save, web_answer, web_yaml};
 use crate::support::objects::{Service, Slice};
 use crate::support::slicedns::Slicedns;
 use crate::support::wait;
@@ -175,6 +175,22 @@ fn what_lies_below_a_folder_neither_replaces_nor_holds_up_its_top_level() {
         let answer = server.udp().try_ask(WEB).unwrap().to_string();
         (answer == web_answer("172.16.0.2")).then_some(()).ok_or(answer)
     });
+}
+
+#[test]
+fn a_backups_slices_change_nothing_in_a_namespace_that_has_slices_at_the_top() {
+    let dir = TempDir::new().unwrap();
+    let old = dir.path().join("old");
+    fs::create_dir(&old).unwrap();
+    let objects = |slice: &str, address: &str| {
+        let slice = Slice::controller("n", "db", slice).member("a", address);
+        list([Service::headless("n", "db").into(), slice.into()])
+    };
+    save(dir.path(), "dump.json", &objects("new", "10.0.0.1"));
+    save(&old, "dump.json", &objects("old", "10.0.0.99"));
+    let name = "a.db.n.svc.cluster.local.";
+    let server = Slicedns::reading(dir.path(), &[]);
+    server.udp().expect(&format!("{name} A"), &format!("{name} 5 IN A 10.0.0.1"));
 }
 
 #[test]

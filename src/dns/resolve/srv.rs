@@ -6,7 +6,7 @@ use crate::model::object::{Key, Port};
 use crate::zone::{PortPositions, View};
 
 /// No message could hold a tenth as many records.
-const MAX_TARGETS_TIMES_PORTS: usize = 20_000;
+const MAX_RECORDS: usize = 20_000;
 
 #[derive(Clone, Copy)]
 pub struct SrvSet<'z> {
@@ -31,7 +31,9 @@ impl<'z> SrvSet<'z> {
 
     pub fn is_too_large(self) -> bool {
         let targets = self.view.members.as_ref().map_or(1, |members| members.hosts.len());
-        self.numbers().nth(MAX_TARGETS_TIMES_PORTS / targets.max(1)).is_some()
+        // Counting the records is slower, and needed only if there could be that many.
+        let could_be = self.numbers().nth(MAX_RECORDS / targets.max(1)).is_some();
+        could_be && self.records().nth(MAX_RECORDS).is_some()
     }
 
     /// Each port number and target once, sorted in that order.

@@ -115,7 +115,15 @@ fn tidy(fields: &mut Map<String, Value>, folder: &Path) {
             _ if BOOLEAN_FIELDS.contains(&key) => yaml::read_as_boolean(value),
             Value::Object(inner) => tidy(inner, folder),
             Value::Array(extensions) if key == "extensions" => {
-                extensions.retain(|named| !named["extension"].is_null());
+                extensions
+                    .retain(|named| !named["extension"].is_null() && !named["name"].is_null());
+            }
+            Value::Array(variables) if key == "env" => {
+                for variable in variables.iter_mut().filter_map(Value::as_object_mut) {
+                    if variable.get("value").is_none_or(Value::is_null) {
+                        variable.insert("value".into(), "".into());
+                    }
+                }
             }
             Value::String(base64) if key.ends_with("-data") => {
                 base64.retain(|c| !c.is_whitespace())

@@ -11,13 +11,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
 use crate::ingest::feed::{Fault, Feed};
 use crate::model::event::Event;
-use crate::model::object::{Arrival, ObjectId};
+use crate::model::object::{Arrival, Kind, ObjectId};
 use crate::util::text::printable;
 use object_file::Stamp;
 use subfolders::Subfolders;
@@ -63,8 +63,10 @@ impl Files {
     pub async fn follow(mut self, feed: Feed) {
         let mut had_objects = !self.objects.is_empty();
         feed.send(as_list(std::mem::take(&mut self.objects))).await;
-        let (mut seen, mut tried) = (self.loaded.clone(), self.loaded.clone());
-        let (mut is_good, mut retry_at) = (true, None);
+        let mut seen = self.loaded.clone();
+        let mut tried = self.loaded.clone();
+        let mut is_good = true;
+        let mut retry_at = None;
         loop {
             if is_good {
                 feed.status.mark_current(Instant::now());
@@ -182,8 +184,12 @@ fn load(files: &[Stamp]) -> Result<Vec<Arrival>> {
     Ok(objects)
 }
 
-/// The top level's copy of an object stands, so that a backup in a subfolder replaces nothing.
-fn combine(top_level: Vec<Arrival>, below: Vec<Arrival>) -> Vec<Arrival> {
+/// A backup in a subfolder must replace nothing, though its slices may have other names. So the
+/// top level's copy of an object stands, and a namespace with slices there takes nothing from below.
+fn combine(top_level: Vec<Arrival>, mut below: Vec<Arrival>) -> Vec<Arrival> {
+    let slices = top_level.iter().filter(|arrival| arrival.id.kind == Kind::EndpointSlice);
+    let complete: HashSet<&str> = slices.map(|slice| slice.id.key.namespace()).collect();
+    below.retain(|arrival| !complete.contains(arrival.id.key.namespace()));
     let mut objects = newest_copies(below);
     objects.extend(newest_copies(top_level));
     objects.into_values().collect()

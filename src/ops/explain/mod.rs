@@ -201,7 +201,7 @@ impl Explainer {
                 Some(format!("It is the cluster IP of Service {}.", first.service))
             }
             _ if self.zone().read().is_crowded(address) => Some(format!(
-                "Over {MAX_CLAIMS} names claim it, so only a watched Pod's own name is served."
+                "It has over {MAX_CLAIMS} claims, so only a watched Pod's own name is served."
             )),
             _ if rows.is_empty() => {
                 Some("No Service in scope has it, as a member's address or a cluster IP.".into())

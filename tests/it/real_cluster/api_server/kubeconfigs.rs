@@ -90,7 +90,8 @@ fn what_works_for_kubectl_works_for_slicedns() {
     let plugin = save(dir.path(), "plugin", &format!("#!/bin/sh\necho '{credential}'\n"));
     fs::set_permissions(plugin, fs::Permissions::from_mode(0o755)).unwrap();
     let exec = json!({
-        "apiVersion": credential["apiVersion"], "command": "./plugin", "args": null, "env": null,
+        "apiVersion": credential["apiVersion"], "command": "./plugin", "args": null,
+        "env": [{"name": "UNSET", "value": null}],
         "interactiveMode": "", "provideClusterInfo": true,
     });
     let proxy = start_proxy(cluster.addr);
