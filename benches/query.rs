@@ -30,8 +30,8 @@ fn answer(criterion: &mut Criterion) {
         .collect();
     let core = Core::new(&objects, &[]).expect("valid objects");
     let mut case = |label: &str, rcode: ResponseCode, answers: usize, ask: fn(Plane) -> Vec<u8>| {
-        let (queries, mut reply) =
-            ((0..PLANES).map(Plane).map(ask).collect::<Vec<_>>(), Vec::new());
+        let queries = (0..PLANES).map(Plane).map(ask).collect::<Vec<_>>();
+        let mut reply = Vec::new();
         core.respond(&queries[0], Transport::Udp, &mut reply);
         let first = Message::from_vec(&reply).expect("a valid reply");
         assert_eq!(

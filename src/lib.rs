@@ -7,6 +7,12 @@
 //!
 //! Objects flow right and questions flow left. They meet only in `zone`, which
 //! has one writer and is read without a lock.
+//!
+//! The modules are layers, and each uses only those to its left. Only `cli` knows of arguments.
+//!
+//! ```text
+//! util ◀ model ◀ zone ◀ ingest ◀ dns ◀ ops ◀ tools ◀ cli
+//! ```
 
 mod cli;
 mod dns;

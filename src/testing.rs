@@ -10,6 +10,7 @@ use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
 use tokio::time::Instant;
 
 use crate::cli::config::ServeArgs;
+use crate::cli::parts;
 use crate::dns::wire::{Responder, parse};
 use crate::ingest::cluster::{ListItems, ListReader};
 use crate::ingest::decode::{Format, Item, decode};
@@ -51,7 +52,10 @@ impl Core {
         let command = ServeArgs::augment_args(clap::Command::new("serve").no_binary_name(true));
         let args = ServeArgs::from_arg_matches(&command.try_get_matches_from(flags)?)?;
         let zone = Arc::new(Zone::default());
-        Ok(Self { writer: args.writer(&zone, feeds), responder: args.responder(&zone) })
+        Ok(Self {
+            writer: parts::writer(&args.names, &zone, feeds),
+            responder: parts::responder(&args, &zone),
+        })
     }
 
     /// Applies `events`, and publishes them all.

@@ -59,7 +59,8 @@ impl Row {
 }
 
 fn full_load(server: &Server, questions: &[Question], options: &Options, row: &mut Row) {
-    let (check, length) = (server.kind.check(), options.length() / 2);
+    let check = server.kind.check();
+    let length = options.length() / 2;
     let load = Load::new(Udp::connect(server.addr), questions, check);
     let (udp, cpu) = server.using_cpu(|| load.at_full_speed(length));
     row.count(&udp);

@@ -31,7 +31,9 @@ pub fn draw(results: &Results, folder: &Path) {
 }
 
 fn bars(path: &Path, title: &str, table: &Table, figure: fn(&Row) -> f64) {
-    let (left, width, step) = (230, 480.0, 28);
+    let left = 230;
+    let width = 480.0;
+    let step = 28;
     let mut rows: Vec<_> = table.iter().map(|(kind, row)| (*kind, figure(row))).collect();
     rows.sort_by(|a, b| a.1.total_cmp(&b.1));
     let page = SVGBackend::new(path, (760, 55 + (step * rows.len()) as u32)).into_drawing_area();
@@ -42,8 +44,8 @@ fn bars(path: &Path, title: &str, table: &Table, figure: fn(&Row) -> f64) {
         area.draw_text(text, &style, at).unwrap();
     };
     for (index, (kind, value)) in rows.iter().enumerate() {
-        let (y, end) =
-            (22 + (index * step) as i32, left + (width * value / rows[rows.len() - 1].1) as i32);
+        let y = 22 + (index * step) as i32;
+        let end = left + (width * value / rows[rows.len() - 1].1) as i32;
         let colour = if kind.is_ours() { OURS } else { OTHERS };
         area.draw(&Rectangle::new([(left, y - 9), (end + 1, y + 9)], colour.filled())).unwrap();
         text(kind.label(), HPos::Right, (left - 8, y));

@@ -100,7 +100,8 @@ impl Fleet {
         items: impl ExactSizeIterator<Item = T>,
         work: impl Fn(T) -> F,
     ) {
-        let (total, mut done) = (items.len(), 0);
+        let total = items.len();
+        let mut done = 0;
         let finished = stream::iter(items).map(work).buffer_unordered(WRITERS);
         self.runtime.block_on(finished.for_each(|()| {
             done += 1;

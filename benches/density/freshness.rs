@@ -13,14 +13,16 @@ const POLL: Duration = Duration::from_micros(300);
 
 pub fn measure(fleet: &Fleet, servers: &[Server], writes: usize, table: &mut Table) {
     eprintln!("timing {writes} writes");
-    let (members, mut rng) = (fleet.members().collect::<Vec<_>>(), fastrand::Rng::with_seed(1));
+    let members = fleet.members().collect::<Vec<_>>();
+    let mut rng = fastrand::Rng::with_seed(1);
     for &member in members.iter().cycle().take(writes) {
         // With a cache, the answer waits for that to expire. The incident shows it.
         let mut waiting: Vec<_> =
             servers.iter().filter(|s| s.kind.is_ours() || s.kind == Kind::CoreDns).collect();
         rng.shuffle(&mut waiting);
         fleet.advance(member);
-        let (address, started) = (fleet.address(member).into(), Instant::now());
+        let address = fleet.address(member).into();
+        let started = Instant::now();
         thread::scope(|scope| {
             scope.spawn(|| fleet.runtime.block_on(fleet.write_own_slice(member)));
             while let Some(first) = waiting.first() {

@@ -22,9 +22,11 @@ const REPLACED_MEMBERS: usize = 300;
 
 pub fn measure(kind: Kind, fleet: &Fleet, options: &Options, row: &mut Row) {
     eprintln!("{} alone", kind.label());
-    let (server, questions) = (Server::start(kind, fleet), questions::mix(fleet));
+    let server = Server::start(kind, fleet);
+    let questions = questions::mix(fleet);
     row.note_start(&server, fleet);
-    let (length, half) = (options.length(), row.udp_per_second.median() / 2.0);
+    let length = options.length();
+    let half = row.udp_per_second.median() / 2.0;
 
     let load = Load::new(Udp::with_timestamps(server.addr), &questions, kind.check());
     let (light, cpu) = server.using_cpu(|| load.at_rate(LIGHT_RATE, |time| time > length * 3));
@@ -40,7 +42,8 @@ pub fn measure(kind: Kind, fleet: &Fleet, options: &Options, row: &mut Row) {
         return;
     }
 
-    let (questions, is_done) = (questions::mix(fleet), AtomicBool::new(false));
+    let questions = questions::mix(fleet);
+    let is_done = AtomicBool::new(false);
     let check = if kind == Kind::Echo { Check::Echo } else { Check::Changing };
     let (udp, tcp) = thread::scope(|scope| {
         let load =

@@ -71,9 +71,12 @@ impl Udp {
         let mut slices = self.buffers.each_mut().map(|buffer| [IoSliceMut::new(buffer)]);
         let received =
             recvmmsg(self.socket.as_raw_fd(), &mut self.headers, &mut slices, flags, None);
-        let (mut count, mut lengths, mut details) = (0, [0; BATCH], [None; BATCH]);
+        let mut count = 0;
+        let mut lengths = [0; BATCH];
+        let mut details = [None; BATCH];
         for message in received.into_iter().flatten() {
-            (lengths[count], details[count]) = (message.bytes, detail(&message));
+            lengths[count] = message.bytes;
+            details[count] = detail(&message);
             count += 1;
         }
         (count, lengths, details)
@@ -117,7 +120,8 @@ impl Link for Udp {
             };
             Some(SystemTime::UNIX_EPOCH + Duration::from(at))
         });
-        let (clock, now) = (SystemTime::now(), Instant::now());
+        let clock = SystemTime::now();
+        let now = Instant::now();
         for n in 0..count {
             let age = stamps[n].and_then(|at| clock.duration_since(at).ok()).unwrap_or_default();
             on_reply(&self.buffers[n][..lengths[n]], now - age);
@@ -181,7 +185,8 @@ impl Link for Tcp {
             .is_err_and(|e| e.kind() == ErrorKind::WouldBlock);
         // A delayed ACK would stall a server that doesn't set NODELAY.
         let _ = SockRef::from(&self.stream).set_tcp_quickack(true);
-        let (mut rest, now) = (&self.unread[..], Instant::now());
+        let mut rest = &self.unread[..];
+        let now = Instant::now();
         while let Some((length, body)) = rest.split_first_chunk()
             && let Some((reply, after)) = body.split_at_checked(u16::from_be_bytes(*length).into())
         {

@@ -40,7 +40,8 @@ pub struct Load<'a, L> {
 
 impl<'a, L: Link> Load<'a, L> {
     pub fn new(link: L, questions: &'a [Question], check: Check) -> Self {
-        let (in_flight, latencies) = (vec![None; 1 << 16], Histogram::new(3).unwrap());
+        let in_flight = vec![None; 1 << 16];
+        let latencies = Histogram::new(3).unwrap();
         let (packets, outcome) = Default::default();
         Self { link, questions, check, in_flight, waiting: 0, sent: 0, packets, latencies, outcome }
     }
@@ -66,7 +67,8 @@ impl<'a, L: Link> Load<'a, L> {
     /// A query's time runs from when it was due, however late it was sent.
     pub fn at_rate(mut self, per_second: f64, is_over: impl Fn(Duration) -> bool) -> Outcome {
         let burst = ((per_second / BURSTS_PER_SECOND).ceil() as usize).next_power_of_two().min(RUN);
-        let (started, gap) = (Instant::now(), Duration::from_secs_f64(burst as f64 / per_second));
+        let started = Instant::now();
+        let gap = Duration::from_secs_f64(burst as f64 / per_second);
         let mut due = started;
         while !is_over(due - started) {
             if let Some(early) = due.checked_duration_since(Instant::now()) {
@@ -84,7 +86,8 @@ impl<'a, L: Link> Load<'a, L> {
     fn send(&mut self, count: usize, due: Instant) {
         self.packets.clear();
         for _ in 0..count {
-            let (id, index) = (self.sent as u16, self.sent % self.questions.len());
+            let id = self.sent as u16;
+            let index = self.sent % self.questions.len();
             self.packets.extend(id.to_be_bytes());
             self.packets.extend_from_slice(&self.questions[index].bytes[2..]);
             match self.in_flight[usize::from(id)].replace((index, due)) {
@@ -134,7 +137,8 @@ impl<'a, L: Link> Load<'a, L> {
     }
 
     fn finish(mut self, started: Instant) -> Outcome {
-        let (seconds, deadline) = (started.elapsed().as_secs_f64(), Instant::now() + LOST_AFTER);
+        let seconds = started.elapsed().as_secs_f64();
+        let deadline = Instant::now() + LOST_AFTER;
         while self.waiting > 0 && Instant::now() < deadline {
             if !self.receive() {
                 self.link.wait(Duration::from_millis(1));

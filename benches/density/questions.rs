@@ -60,7 +60,8 @@ impl Question {
     }
 
     pub fn accepts(&self, reply: &[u8], check: Check) -> bool {
-        let (rcode, answers) = (reply[3] & 15, reply[7]);
+        let rcode = reply[3] & 15;
+        let answers = reply[7];
         let records = &reply[self.bytes.len() - OPT_LEN..];
         let has = |bytes: &[u8]| rcode == NOERROR && memmem::find(records, bytes).is_some();
         let addresses = || records.windows(6).filter(|w| w[..3] == [0, 4, 10]).map(|w| &w[2..]);
@@ -91,7 +92,8 @@ pub fn full_name((plane, member): Member) -> String {
 /// With `ndots:5`, a dial tries two names that don't exist and then the right one, each for
 /// A and AAAA. The peer then looks up the PTR.
 pub fn of_member(member: Member, address: std::net::Ipv4Addr) -> Vec<Question> {
-    let (short, namespace) = (member.0.member_name(member.1), member.0.namespace());
+    let short = member.0.member_name(member.1);
+    let namespace = member.0.namespace();
     let name = |suffix: &str| Name::from_ascii(format!("{short}.{suffix}cluster.local.")).unwrap();
     let host = format!("\x06etcd-{}\x0eetcd-discovery", member.1).into_bytes();
     let mut questions = vec![

@@ -237,7 +237,8 @@ fn targets(table: &Table) -> Vec<String> {
 }
 
 fn section(title: &str, head: &[&str], rows: impl Iterator<Item = String>) -> String {
-    let (rule, rows) = ("|---".repeat(head.len() + 1), rows.collect::<String>());
+    let rule = "|---".repeat(head.len() + 1);
+    let rows = rows.collect::<String>();
     format!("### {title}\n\n{}{rule}|\n{rows}", line("", head.iter().map(|name| name.to_string())))
 }
 

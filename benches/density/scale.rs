@@ -33,8 +33,8 @@ pub fn in_a_new_process(planes: usize) -> Row {
 
 /// The whole zone, with Pods.
 pub fn replay(planes: usize) -> Row {
-    let (mut core, mut loading) =
-        (Core::listing(&["--pod-selector=app=etcd"]).unwrap(), Duration::ZERO);
+    let mut core = Core::listing(&["--pod-selector=app=etcd"]).unwrap();
+    let mut loading = Duration::ZERO;
     for plane in (0..planes).map(Plane) {
         let objects = watched_objects(plane);
         loading +=
@@ -49,7 +49,8 @@ pub fn replay(planes: usize) -> Row {
     let of = |&(plane, member): &(Plane, usize)| {
         questions::of_member((plane, member), plane.member_address(member, 0))
     };
-    let (mut questions, mut reply) = (members.iter().flat_map(of).collect::<Vec<_>>(), Vec::new());
+    let mut questions = members.iter().flat_map(of).collect::<Vec<_>>();
+    let mut reply = Vec::new();
     rng.shuffle(&mut questions);
     for question in &questions {
         core.respond(&question.bytes, Transport::Udp, &mut reply);
@@ -88,7 +89,8 @@ fn watched_objects(plane: Plane) -> Vec<(String, String)> {
     });
     for member in 0..MEMBERS {
         let mut pod = plane.pod(member);
-        (pod["status"], pod["metadata"]["uid"]) = (plane.pod_status(member, 0), json!(uid(member)));
+        pod["status"] = plane.pod_status(member, 0);
+        pod["metadata"]["uid"] = json!(uid(member));
         objects.push(pod);
     }
     objects.iter().map(|o: &Value| (o["kind"].as_str().unwrap().into(), o.to_string())).collect()

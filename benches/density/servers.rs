@@ -146,7 +146,8 @@ impl Server {
         self.processes().next().unwrap().wait_until_ready(|| {
             let [known, absent] = [full_name(last), format!("x{}", full_name(last))]
                 .map(|name| dns.try_ask(&format!("{name} A")).map_err(|error| error.to_string()));
-            let (known, absent) = (known?, absent?);
+            let known = known?;
+            let absent = absent?;
             let is_synced = !known.message.answers.is_empty() && absent.to_string() == "NXDOMAIN";
             (is_synced || self.kind == Kind::Echo).then_some(()).ok_or(format!("{known}, {absent}"))
         });
@@ -217,7 +218,9 @@ fn peer_command(
     upstream: Option<SocketAddr>,
     dir: &Path,
 ) -> Option<Command> {
-    let (port, folder, kubeconfig) = (addr.port(), dir.display(), fleet.cluster.kubeconfig());
+    let port = addr.port();
+    let folder = dir.display();
+    let kubeconfig = fleet.cluster.kubeconfig();
     let coredns = |plugins: String| {
         ("coredns", "-conf", format!(".:{port} {{\nbind 127.0.0.1\n{plugins}\n}}\n"))
     };
@@ -293,9 +296,11 @@ fn wired(corefile: &str, slicedns: SocketAddr, fleet: &Fleet, dir: &Path) -> Str
 /// Only etcd's names.
 fn write_zones(dir: &Path, fleet: &Fleet) {
     let apex = "$TTL 5\n@ SOA ns.dns.cluster.local. hostmaster.cluster.local. 1 7200 1800 86400 1\n@ NS ns.invalid.\n";
-    let (mut forward, mut reverse) = (apex.to_owned(), apex.to_owned());
+    let mut forward = apex.to_owned();
+    let mut reverse = apex.to_owned();
     for member in fleet.members() {
-        let (name, address) = (full_name(member), fleet.address(member));
+        let name = full_name(member);
+        let address = fleet.address(member);
         writeln!(forward, "{name}. A {address}").unwrap();
         writeln!(reverse, "{} PTR {name}.", Name::from(address)).unwrap();
     }

@@ -54,7 +54,8 @@ impl fmt::Display for Reply {
 }
 
 pub fn query(name: &Name, qtype: RecordType) -> Message {
-    let (mut query, mut edns) = (Message::query(), Edns::new());
+    let mut query = Message::query();
+    let mut edns = Edns::new();
     edns.set_max_payload(MAX_UDP_REPLY);
     query.metadata.recursion_desired = true;
     query.add_query(Query::query(name.clone(), qtype)).set_edns(edns);
@@ -118,4 +119,14 @@ fn reply_to(query: &Message, bytes: &[u8]) -> Option<Message> {
             && reply.metadata.id == query.metadata.id
             && (reply.queries.is_empty() || reply.queries == query.queries)
     })
+}
+
+/// The address of a DNS server to ask. Its port is 53 unless one is given.
+pub fn server_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    let bare_ip = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
+    let server = text.parse().ok().or(bare_ip.ok().map(|ip| SocketAddr::new(ip, 53)));
+    server
+        .filter(|server| server.port() != 0 && !server.ip().is_unspecified())
+        .ok_or("give an IP address, with a port unless it is 53, such as 172.30.0.53 or [::1]:1053")
 }

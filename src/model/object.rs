@@ -229,6 +229,10 @@ impl Slice {
     /// The `managed-by` label of the EndpointSlice controller.
     pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
 
+    /// That of HyperShift's self-registered slices: the current one, and then an older one.
+    pub const SELF_REGISTERED_BY: [&str; 2] =
+        ["etcd-self-register.hypershift.openshift.io", "control-plane-operator"];
+
     pub fn is_controllers(&self) -> bool {
         self.manager == Self::CONTROLLER
     }

@@ -3,6 +3,5 @@
 pub mod admin;
 mod blame;
 pub mod explain;
-pub mod health;
 pub mod metrics;
 pub mod status;

@@ -184,7 +184,8 @@ fn what_we_could_not_read_is_never_denied() {
 
 #[test]
 fn behind_a_stale_watch_only_names_that_may_be_new_fail() {
-    let (whole, narrow) = (core(&cluster(), &[]), core(&cluster(), &["--service", "etcd"]));
+    let whole = core(&cluster(), &[]);
+    let narrow = core(&cluster(), &["--service", "etcd"]);
     whole.responder.zone.set_behind(true);
     narrow.responder.zone.set_behind(true);
     whole.expect(

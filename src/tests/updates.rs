@@ -19,13 +19,14 @@ fn nothing_is_served_until_every_feed_is_listed() {
 
 #[test]
 fn a_relist_changes_nothing_until_it_is_complete() {
-    let (service, gone) = (headless("n/s"), slice("n/s.gone", CONTROLLER, 1, "gone=10.0.0.9"));
+    let service = headless("n/s");
+    let gone = slice("n/s.gone", CONTROLLER, 1, "gone=10.0.0.9");
     let mut core = core(
         &[service.clone(), gone.clone(), slice("n/s.a", CONTROLLER, 1, "moves=10.0.0.1")],
         &[],
     );
-    let (emptied, filled) =
-        (slice("n/s.a", CONTROLLER, 2, ""), slice("n/s.b", CONTROLLER, 3, "moves=10.0.0.1"));
+    let emptied = slice("n/s.a", CONTROLLER, 2, "");
+    let filled = slice("n/s.b", CONTROLLER, 3, "moves=10.0.0.1");
     let abandoned = slice("n/s.c", CONTROLLER, 2, "brief=10.0.0.5");
     let first_try = [Event::Reset, apply(&gone), apply(&abandoned)];
     for event in first_try.into_iter().chain([

@@ -21,7 +21,8 @@ fn shape(core: &Core, query: &Message, transport: Transport) -> (usize, usize, b
 
 #[test]
 fn what_does_not_fit_the_clients_size_sets_tc() {
-    let (core, plain) = (service_of(4000, &[]), question("s.n A"));
+    let core = service_of(4000, &[]);
+    let plain = question("s.n A");
     assert_eq!(shape(&core, &plain, Udp), (503, 29, true));
     assert_eq!(shape(&core, &with_edns(plain.clone(), 100), Udp), (498, 28, true));
     assert_eq!(shape(&core, &with_edns(plain.clone(), 706), Udp), (706, 41, true));

@@ -53,7 +53,8 @@ impl Core {
 
 #[test]
 fn a_pod_is_a_source_only_if_the_controller_would_list_it_by_name() {
-    let (strict, lenient) = (&selecting("n/s"), &publishing("n/s"));
+    let strict = &selecting("n/s");
+    let lenient = &publishing("n/s");
     let two_labels = &with(selecting("n/s"), "/spec/selector/role", json!("voter"));
     let changed = |pointer, value| with(live_pod(), pointer, value);
     let pending = in_phase(unready(live_pod()), "Pending");

@@ -7,7 +7,6 @@ use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use clap::ValueEnum;
 use foldhash::HashMap;
 use tracing::callsite::Identifier;
 use tracing::level_filters::LevelFilter;
@@ -28,16 +27,16 @@ const WINDOW: Duration = Duration::from_secs(10);
 const QUEUED_LINES: usize = 1024;
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
 
-static QUEUE: OnceLock<SyncSender<Entry>> = OnceLock::new();
+static QUEUE: OnceLock<SyncSender<Queued>> = OnceLock::new();
 static SUPPRESSED: AtomicU64 = AtomicU64::new(0);
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug)]
 pub enum LogFormat {
     Text,
     Json,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug)]
 pub enum LogLevel {
     Error,
     Warn,
@@ -45,7 +44,7 @@ pub enum LogLevel {
     Debug,
 }
 
-enum Entry {
+enum Queued {
     Line(Vec<u8>),
     Flush(mpsc::Sender<()>),
 }
@@ -56,8 +55,8 @@ pub fn init(format: LogFormat, level: LogLevel) {
     std::thread::spawn(move || {
         for entry in entries {
             match entry {
-                Entry::Line(line) => drop(io::stderr().write_all(&line)),
-                Entry::Flush(done) => drop(done),
+                Queued::Line(line) => drop(io::stderr().write_all(&line)),
+                Queued::Flush(done) => drop(done),
             }
         }
     });
@@ -69,7 +68,7 @@ pub fn init(format: LogFormat, level: LogLevel) {
         LogLevel::Info => Targets::new().with_target("slicedns", LevelFilter::INFO),
         LogLevel::Debug => Targets::new().with_target("slicedns", LevelFilter::DEBUG),
     };
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Queue).with_target(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| QueuedStderr).with_target(false);
     let lines = match format {
         LogFormat::Text => lines.with_ansi(wants_colour(&io::stderr())).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
@@ -85,7 +84,7 @@ pub fn init(format: LogFormat, level: LogLevel) {
 pub fn write_line(line: &str) {
     let line = format!("{line}\n");
     let _ = match QUEUE.get() {
-        Some(_) => Queue.write_all(line.as_bytes()),
+        Some(_) => QueuedStderr.write_all(line.as_bytes()),
         None => io::stderr().write_all(line.as_bytes()),
     };
 }
@@ -93,7 +92,7 @@ pub fn write_line(line: &str) {
 /// Waits briefly for queued lines to be written.
 pub fn flush() {
     let (done, written) = mpsc::channel();
-    if QUEUE.get().is_some_and(|queue| queue.try_send(Entry::Flush(done)).is_ok()) {
+    if QUEUE.get().is_some_and(|queue| queue.try_send(Queued::Flush(done)).is_ok()) {
         let _ = written.recv_timeout(FLUSH_LIMIT);
     }
 }
@@ -102,11 +101,11 @@ pub fn suppressed_lines() -> u64 {
     SUPPRESSED.load(Relaxed)
 }
 
-struct Queue;
+struct QueuedStderr;
 
-impl Write for Queue {
+impl Write for QueuedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if QUEUE.get().is_none_or(|queue| queue.try_send(Entry::Line(line.into())).is_err()) {
+        if QUEUE.get().is_none_or(|queue| queue.try_send(Queued::Line(line.into())).is_err()) {
             SUPPRESSED.fetch_add(1, Relaxed);
         }
         Ok(line.len())
@@ -123,11 +122,12 @@ struct RateLimit(Mutex<HashMap<Identifier, (Instant, u32)>>);
 
 impl<S: Subscriber> Layer<S> for RateLimit {
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
-        let (now, mut windows) =
-            (Instant::now(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let now = Instant::now();
+        let mut windows = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (began, lines) = windows.entry(event.metadata().callsite()).or_insert((now, 0));
         if now - *began > WINDOW {
-            (*began, *lines) = (now, 0);
+            *began = now;
+            *lines = 0;
         }
         *lines = lines.saturating_add(1);
         let limit = if event.metadata().target() == QUERY_LOG {

@@ -52,14 +52,14 @@ pub use sources::{MAX_SERVICE_SIZE, Sources};
 pub use view::{Members, View};
 pub use writer::Writer;
 
-type Published<K, V> = papaya::HashMap<K, V, RandomState>;
+type ReadMap<K, V> = papaya::HashMap<K, V, RandomState>;
 
 #[derive(Default)]
 pub struct Zone {
-    views: Published<Key, View>,
-    addresses: Published<IpAddr, reverse::Claimants>,
+    views: ReadMap<Key, View>,
+    addresses: ReadMap<IpAddr, reverse::Claimants>,
     /// How many Services each namespace has.
-    namespaces: Published<Box<[u8]>, usize>,
+    namespaces: ReadMap<Box<[u8]>, usize>,
     behind: AtomicBool,
     sources: SourceMap,
     evidence: Mutex<Evidence>,

@@ -8,13 +8,13 @@ use foldhash::HashMap;
 use crate::model::object::{Key, Pod, Service, ServiceKind};
 
 #[derive(Default)]
-struct Namespace {
+struct PodsAndServices {
     headless: HashMap<Key, Arc<Service>>,
     pods: HashMap<Key, Arc<Pod>>,
 }
 
 #[derive(Default)]
-pub struct Namespaces(HashMap<Box<str>, Namespace>);
+pub struct Namespaces(HashMap<Box<str>, PodsAndServices>);
 
 impl Namespaces {
     /// Returns the Pods that bear on the new Service.
@@ -44,7 +44,7 @@ impl Namespaces {
         services.map(|service| service.key.clone()).collect()
     }
 
-    fn edit<T>(&mut self, object: &Key, change: impl FnOnce(&mut Namespace) -> T) -> T {
+    fn edit<T>(&mut self, object: &Key, change: impl FnOnce(&mut PodsAndServices) -> T) -> T {
         let namespace = self.0.entry(object.namespace().into()).or_default();
         let result = change(namespace);
         if namespace.headless.is_empty() && namespace.pods.is_empty() {

@@ -45,7 +45,8 @@ impl Recency {
     }
 
     pub fn of_pod(pod: &Pod) -> Self {
-        let (terminating, created) = (pod.terminating, Reverse(pod.created));
+        let terminating = pod.terminating;
+        let created = Reverse(pod.created);
         Self { terminating, created, version: Reverse(pod.version) }
     }
 }

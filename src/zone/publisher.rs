@@ -96,7 +96,8 @@ impl Publisher {
         let counts = |view: Option<&View>| {
             view.and_then(|view| view.members.as_ref()).map(|m| m.counts).unwrap_or_default()
         };
-        let (new_counts, exists) = (counts(new.as_ref()), new.is_some());
+        let new_counts = counts(new.as_ref());
+        let exists = new.is_some();
         let views = self.zone.views.pin();
         let old = views.get(key);
         for view in old.into_iter().chain(&new) {
@@ -117,7 +118,8 @@ impl Publisher {
         }
         self.members.replace(counts(old), new_counts);
         if exists != old.is_some() {
-            let (namespaces, namespace) = (self.zone.namespaces.pin(), key.namespace().as_bytes());
+            let namespaces = self.zone.namespaces.pin();
+            let namespace = key.namespace().as_bytes();
             let before = namespaces.get(namespace).copied().unwrap_or(0);
             match if exists { before + 1 } else { before - 1 } {
                 0 => namespaces.remove(namespace),

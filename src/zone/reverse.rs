@@ -21,13 +21,12 @@ pub struct Pointer {
 
 impl Pointer {
     pub(super) fn to_service(service: &Service) -> Self {
-        let (service, version) = (service.key.clone(), service.version);
         Self {
-            service,
+            service: service.key.clone(),
             host: None,
             dashed: false,
             self_registered: false,
-            version,
+            version: service.version,
             may_be_news: false,
         }
     }

@@ -18,14 +18,14 @@ const REST_PER_ENDPOINT: Duration = Duration::from_micros(50);
 /// About a millisecond's work.
 pub const ENDPOINTS_PER_TURN: usize = 500;
 
-pub struct Change {
+pub struct PendingRebuild {
     pub service: Key,
     /// When the oldest unpublished change to it was received.
     pub received: Instant,
     size: usize,
 }
 
-impl Change {
+impl PendingRebuild {
     pub fn is_large(&self) -> bool {
         self.size > LARGE_SERVICE
     }
@@ -62,12 +62,13 @@ impl Schedule {
         &mut self,
         now: Instant,
         size_of: impl Fn(&Key) -> Option<usize>,
-    ) -> Vec<Vec<Change>> {
+    ) -> Vec<Vec<PendingRebuild>> {
         self.resting_until.retain(|_, until| *until > now);
         let waiting = self.changed.iter().filter_map(|(service, &received)| {
-            Some(Change { service: service.clone(), received, size: size_of(service)? })
+            Some(PendingRebuild { service: service.clone(), received, size: size_of(service)? })
         });
-        let (large, small): (Vec<Change>, Vec<Change>) = waiting.partition(Change::is_large);
+        let (large, small): (Vec<PendingRebuild>, Vec<PendingRebuild>) =
+            waiting.partition(PendingRebuild::is_large);
         let mut turn = least_work_first(small);
 
         let rested = large.into_iter().filter(|c| !self.resting_until.contains_key(&c.service));
@@ -90,11 +91,11 @@ impl Schedule {
     }
 }
 
-fn least_work_first(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
+fn least_work_first(mut changes: Vec<PendingRebuild>) -> Vec<Vec<PendingRebuild>> {
     // Choosing goes through all that waits, so a long backlog gets turns that are worth that.
     let budget = ENDPOINTS_PER_TURN.max(changes.len());
     changes.sort_unstable_by_key(|change| change.received);
-    let mut by_namespace: HashMap<Box<str>, (usize, Vec<Change>)> = HashMap::default();
+    let mut by_namespace: HashMap<Box<str>, (usize, Vec<PendingRebuild>)> = HashMap::default();
     for change in changes {
         let (cost, group) = by_namespace.entry(change.service.namespace().into()).or_default();
         // A namespace's Services stay together, unless they alone fill the turn.
@@ -103,7 +104,7 @@ fn least_work_first(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
             group.push(change);
         }
     }
-    let mut groups: Vec<(usize, Vec<Change>)> = by_namespace.into_values().collect();
+    let mut groups: Vec<(usize, Vec<PendingRebuild>)> = by_namespace.into_values().collect();
     groups.sort_unstable_by_key(|(cost, group)| (*cost, group[0].received));
 
     let mut turn = Vec::new();
@@ -119,12 +120,13 @@ fn least_work_first(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
 }
 
 /// The oldest change of the namespace that has the least waiting.
-fn first_of_the_least_busy(mut changes: Vec<Change>) -> Option<Change> {
+fn first_of_the_least_busy(mut changes: Vec<PendingRebuild>) -> Option<PendingRebuild> {
     let mut waiting: HashMap<&[u8], usize> = HashMap::default();
     for change in &changes {
         *waiting.entry(change.service.namespace_bytes()).or_default() += change.cost();
     }
-    let place = |change: &Change| (waiting[change.service.namespace_bytes()], change.received);
+    let place =
+        |change: &PendingRebuild| (waiting[change.service.namespace_bytes()], change.received);
     let (index, _) = changes.iter().enumerate().min_by_key(|(_, change)| place(change))?;
     Some(changes.swap_remove(index))
 }

@@ -9,12 +9,12 @@ use foldhash::fast::RandomState;
 use super::Sources;
 use crate::model::object::{Key, Service};
 
-enum Entry {
+enum Packed {
     Alone(Arc<Service>),
     Full(Box<Sources>),
 }
 
-impl Entry {
+impl Packed {
     fn read<T>(&self, read: impl FnOnce(&Sources) -> T) -> T {
         match self {
             Self::Alone(service) => read(&Sources::of(service.clone())),
@@ -24,7 +24,7 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct SourceMap(DashMap<Key, Entry, RandomState>);
+pub struct SourceMap(DashMap<Key, Packed, RandomState>);
 
 impl SourceMap {
     /// An unknown Service has empty sources. The writer waits while `read` runs.
@@ -43,22 +43,22 @@ impl SourceMap {
 
     pub fn edit<T>(&self, service: &Key, change: impl FnOnce(&mut Sources) -> T) -> T {
         let mut entry =
-            self.0.entry(service.clone()).or_insert_with(|| Entry::Full(Box::default()));
+            self.0.entry(service.clone()).or_insert_with(|| Packed::Full(Box::default()));
         let mut unpacked = None;
         let sources = match &mut *entry {
-            Entry::Full(sources) => sources,
-            Entry::Alone(service) => unpacked.insert(Box::new(Sources::of(service.clone()))),
+            Packed::Full(sources) => sources,
+            Packed::Alone(service) => unpacked.insert(Box::new(Sources::of(service.clone()))),
         };
         let result = change(sources);
         match (sources.has_only_its_service(), sources.service.clone()) {
-            (true, Some(service)) => *entry = Entry::Alone(service),
+            (true, Some(service)) => *entry = Packed::Alone(service),
             (true, None) => {
                 drop(entry);
                 self.0.remove(service);
             }
             (false, _) => {
                 if let Some(sources) = unpacked {
-                    *entry = Entry::Full(sources);
+                    *entry = Packed::Full(sources);
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::model::event::{Event, Moment};
 use crate::model::object::{Arrival, Kind, Object, ObjectId};
 use crate::model::scope::Scope;
 
-struct Held {
+struct Stored {
     object: Option<Object>,
     problem: Option<Box<str>>,
     /// The last list that brought it.
@@ -20,8 +20,8 @@ struct Held {
 }
 
 #[derive(Default)]
-struct Feed {
-    held: HashMap<ObjectId, Held>,
+struct FeedObjects {
+    held: HashMap<ObjectId, Stored>,
     list: u32,
     /// When that list began.
     list_began: Moment,
@@ -34,7 +34,7 @@ struct Feed {
 pub struct Store {
     zone: Arc<Zone>,
     pub scope: Scope,
-    feeds: Vec<Feed>,
+    feeds: Vec<FeedObjects>,
     /// The feed that watches Pods. Without one, every list is a snapshot of everything.
     pub pod_feed: Option<usize>,
     pub census: Census,
@@ -43,7 +43,7 @@ pub struct Store {
 
 impl Store {
     pub fn new(zone: Arc<Zone>, scope: Scope, rules: Rules, feeds: usize) -> Self {
-        let feeds = std::iter::repeat_with(Feed::default).take(feeds).collect();
+        let feeds = std::iter::repeat_with(FeedObjects::default).take(feeds).collect();
         let index = Index::new(zone.clone(), rules, scope.pods.is_some());
         Self { zone, scope, feeds, pod_feed: None, census: Census::default(), index }
     }
@@ -102,7 +102,7 @@ impl Store {
     fn insert(&mut self, index: usize, arrival: Arrival, at: Instant) {
         let Arrival { id, version, object, problem } = arrival;
         let feed = &mut self.feeds[index];
-        let held = Held { object: object.clone(), problem: problem.clone(), list: feed.list };
+        let held = Stored { object: object.clone(), problem: problem.clone(), list: feed.list };
         let old = feed.held.insert(id.clone(), held);
         if let Some(cause) = &problem {
             self.census.unusable += 1;
@@ -140,7 +140,7 @@ impl Store {
         self.unlink(old, last.map_or(0, |arrival| arrival.version), past_grace, at);
     }
 
-    fn uncount(&mut self, held: Held) -> Option<Object> {
+    fn uncount(&mut self, held: Stored) -> Option<Object> {
         self.census.unusable -= usize::from(held.problem.is_some());
         held.object.inspect(|object| *self.census.count_of(object) -= 1)
     }

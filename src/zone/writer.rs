@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::addresses::Addresses;
 use super::publisher::Publisher;
-use super::schedule::{Change, ENDPOINTS_PER_TURN, Schedule};
+use super::schedule::{ENDPOINTS_PER_TURN, PendingRebuild, Schedule};
 use super::store::Store;
 use super::unlabelled::Searches;
 use super::{Census, Rules, Sources, Zone, lookups};
@@ -149,7 +149,7 @@ impl Writer {
         self.addresses.work(ENDPOINTS_PER_TURN);
         self.addresses.settle_again(std::mem::take(&mut self.store.index.moved));
 
-        let has_large = turn.iter().flatten().any(Change::is_large);
+        let has_large = turn.iter().flatten().any(PendingRebuild::is_large);
         if has_large || self.free_old_views_at.is_none_or(|due| due <= now) {
             self.zone.free_old_views();
             self.free_old_views_at = Some(now + FREE_OLD_VIEWS_EVERY);

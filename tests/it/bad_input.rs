@@ -116,7 +116,8 @@ fn a_kubeconfig_with_no_cluster_is_named() {
 
 #[test]
 fn a_port_in_use_is_named() {
-    let (udp, tcp) = (ports::free(), ports::free());
+    let udp = ports::free();
+    let tcp = ports::free();
     let _held = (UdpSocket::bind(udp).unwrap(), TcpListener::bind(tcp).unwrap());
     for (taken, listen, admin) in
         [(udp, udp, ports::free()), (tcp, tcp, ports::free()), (tcp, ports::free(), tcp)]

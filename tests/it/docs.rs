@@ -16,7 +16,8 @@ pub fn words(text: &str) -> BTreeSet<&str> {
 #[test]
 fn the_operations_page_has_every_metric_and_no_other() {
     let page = fs::read_to_string(shipped("docs/operations.md")).unwrap();
-    let (scrape, documented) = (serve_example(&[]).get("/metrics").body, words(&page));
+    let scrape = serve_example(&[]).get("/metrics").body;
+    let documented = words(&page);
     for line in scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
         let (family, kind) = line.split_once(' ').unwrap();
         let name = format!("{family}{}", if kind == "counter" { "_total" } else { "" });

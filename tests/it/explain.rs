@@ -96,8 +96,8 @@ fn a_name_with_no_answer_is_told_what_is_missing() {
 fn a_pod_shows_as_the_winner_over_what_it_disproves_and_over_another_namespace() {
     let pod = |uid: &str| {
         let mut pod = Value::from(Pod::member("n", "db", "db-0").label("app", "db"));
-        (pod["metadata"]["uid"], pod["status"]) =
-            (json!(uid), Pod::status("Running", &["10.0.0.2"]));
+        pod["metadata"]["uid"] = json!(uid);
+        pod["status"] = Pod::status("Running", &["10.0.0.2"]);
         pod
     };
     let dir = TempDir::new().unwrap();
@@ -205,8 +205,9 @@ fn names_come_in_pages_that_miss_and_repeat_nothing() {
             .into()
     });
     let server = Slicedns::reading(save(dir.path(), "dump.json", &list(services)), &[]);
-    let (mut sizes, mut all, mut after) =
-        (Vec::new(), std::collections::BTreeSet::new(), Some(String::new()));
+    let mut sizes = Vec::new();
+    let mut all = std::collections::BTreeSet::new();
+    let mut after = Some(String::new());
     while let Some(last) = after.filter(|_| sizes.len() < 10) {
         let page: Value =
             serde_json::from_str(&server.get(&format!("/names?after={last}")).body).unwrap();

@@ -116,7 +116,8 @@ fn the_next_fallback_answers_for_one_that_hangs() {
 
 #[test]
 fn a_loop_through_another_replica_is_named_and_gets_no_queries() {
-    let (dir, addresses) = (TempDir::new().unwrap(), [ports::free(), ports::free()]);
+    let dir = TempDir::new().unwrap();
+    let addresses = [ports::free(), ports::free()];
     let first = Slicedns::start_at(addresses[0], &mut serve(&dir, &[addresses[1]]));
     let _second = Slicedns::start_at(addresses[1], &mut serve(&dir, &[addresses[0]]));
     first.process.wait_for_log("under svc.cluster.local back to slicedns, which is a loop");

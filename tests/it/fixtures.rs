@@ -38,7 +38,8 @@ pub fn list(items: impl IntoIterator<Item = Value>) -> String {
 
 /// Replaces a file in one step, so that the server can't see half of it.
 pub fn save(dir: &Path, name: &str, content: &(impl AsRef<[u8]> + ?Sized)) -> PathBuf {
-    let (draft, path) = (dir.join(".draft"), dir.join(name));
+    let draft = dir.join(".draft");
+    let path = dir.join(name);
     fs::write(&draft, content).unwrap();
     fs::rename(&draft, &path).unwrap();
     path

@@ -26,7 +26,8 @@ fn allow_many_open_files() {
 fn thousands_of_idle_or_slow_clients_lock_out_neither_a_new_client_nor_a_busy_one() {
     allow_many_open_files();
     let server = serve_example(&[]);
-    let (mut busy, mut crowd) = (server.tcp().connect().unwrap(), Vec::new());
+    let mut busy = server.tcp().connect().unwrap();
+    let mut crowd = Vec::new();
     for _ in 0..10 {
         for n in 0..500 {
             let mut stream = TcpStream::connect(server.addr).unwrap();
@@ -68,7 +69,8 @@ fn clients_that_idle_or_dribble_or_never_read_hold_little_memory_and_time_out() 
     let dir = TempDir::new().unwrap();
     let server = Slicedns::reading(save(dir.path(), "big.json", &big_json()), &[]);
     let memory = || server.metric("process_resident_memory_bytes", &[]).unwrap();
-    let (before, started) = (memory(), Instant::now());
+    let before = memory();
+    let started = Instant::now();
     let [_idle, mut dribbling, mut deaf] = [(); 3].map(|()| server.tcp().connect().unwrap());
     // Replies to all would take 80 MB. The write fails if the kernel can't hold the queries.
     let _ = deaf.send(&vec![query(BIG); 5000]);

@@ -13,6 +13,7 @@ mod explain;
 mod fallback;
 mod files;
 mod fixtures;
+mod layout;
 mod lifecycle;
 mod load;
 mod logs;

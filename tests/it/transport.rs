@@ -20,7 +20,8 @@ fn pipelined_tcp_queries_each_get_their_own_answer() {
         ("absent.cluster.local A", "NXDOMAIN"),
         ("example.com A", "REFUSED"),
     ];
-    let (mut queries, mut expected) = (Vec::new(), BTreeMap::new());
+    let mut queries = Vec::new();
+    let mut expected = BTreeMap::new();
     for (id, (question, answer)) in (0..100).zip(cases.into_iter().cycle()) {
         let mut message = query(question);
         message.metadata.id = id;

@@ -45,7 +45,8 @@ impl Cluster {
         let _turn = take_turn_to_start();
         let dir = TempDir::new().expect("create the cluster's folder");
         saved.inspect(|saved| copy_folder(saved, &dir.path().join("etcd")));
-        let (etcd_addr, addr) = (ports::free(), ports::free());
+        let etcd_addr = ports::free();
+        let addr = ports::free();
         let etcd = Some(start_etcd(dir.path(), etcd_addr));
         let apiserver = start_apiserver(dir.path(), addr, etcd_addr, flags);
 
@@ -159,7 +160,8 @@ impl Cluster {
     /// For a relay, which passes on its client's token and every failure.
     pub async fn client_without_a_token(&self) -> kube::Client {
         let mut config = load(&self.kubeconfig()).await;
-        (config.auth_info, config.default_retry) = (AuthInfo::default(), false);
+        config.auth_info = AuthInfo::default();
+        config.default_retry = false;
         config.try_into().expect("build a client")
     }
 

@@ -36,7 +36,8 @@ impl CoreDns {
     /// Runs the `kubernetes` plugin as a cluster would, but with no cache and no upstream.
     pub fn watching(cluster: &Cluster) -> Self {
         let addr = ports::free();
-        let (port, kubeconfig) = (addr.port(), cluster.kubeconfig());
+        let port = addr.port();
+        let kubeconfig = cluster.kubeconfig();
         let corefile = format!(
             ".:{port} {{
                 bind 127.0.0.1

@@ -111,7 +111,8 @@ impl Dns {
 
     fn check(&self, question: &str, expected: &str) -> Result<(), String> {
         let reply = self.try_ask(question).map_err(|error| error.to_string())?;
-        let (expected, got) = (normalize(expected), normalize(&reply.to_string()));
+        let expected = normalize(expected);
+        let got = normalize(&reply.to_string());
         if expected == got {
             Ok(())
         } else {

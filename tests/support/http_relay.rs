@@ -149,7 +149,8 @@ impl Request {
             (false, false) => Verb::List,
         };
         let resource = path.rsplit('/').next().unwrap_or_default().into();
-        let (at, body) = (Instant::now(), Vec::new());
+        let at = Instant::now();
+        let body = Vec::new();
         let content_type = "application/json".into();
         Self { at, method, verb, resource, uri: uri.into(), fault: None, content_type, body }
     }
@@ -176,7 +177,8 @@ struct State {
 impl HttpRelay {
     pub fn start(cluster: &Cluster) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let (runtime, addr) = (runtime.expect("start a runtime"), ports::free());
+        let runtime = runtime.expect("start a runtime");
+        let addr = ports::free();
         let listener = runtime.block_on(TcpListener::bind(addr)).expect("bind the relay's port");
         let upstream = runtime.block_on(cluster.client_without_a_token());
         let state = Arc::new(Mutex::new(State::default()));

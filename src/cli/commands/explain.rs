@@ -10,12 +10,13 @@ use tokio::time::Instant;
 
 use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, NameArgs, values};
+use crate::cli::parts;
 use crate::ingest::files::Files;
 use crate::model::event::Batch;
 use crate::ops::admin;
 use crate::ops::explain::{self, Explainer};
 use crate::util::logging::{self, LogFormat, LogLevel};
-use crate::zone::{Writer, Zone};
+use crate::zone::Zone;
 
 #[derive(Args, Debug)]
 pub struct ExplainArgs {
@@ -54,9 +55,10 @@ pub async fn run(args: ExplainArgs) -> Result<()> {
 fn offline(path: &Path, names: &NameArgs) -> Result<Explainer> {
     // For the objects that can't be used.
     logging::init(LogFormat::Text, LogLevel::Warn);
-    let (zone, events) = (Arc::new(Zone::default()), Files::open(path)?.into_list());
-    let mut writer = Writer::new(zone.clone(), names.scope(), names.rules(), 1);
+    let zone = Arc::new(Zone::default());
+    let events = Files::open(path)?.into_list();
+    let mut writer = parts::writer(names, &zone, 1);
     writer.apply(Batch { feed: 0, events, received: Instant::now() });
     writer.publish(Instant::now());
-    Ok(Explainer::new(zone, names, Vec::new()))
+    Ok(parts::explainer(names, &zone, Vec::new()))
 }

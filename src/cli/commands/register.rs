@@ -113,7 +113,8 @@ pub async fn run(args: RegisterArgs) -> Result<()> {
 
 /// Tries until the slices are written. A role or a Service may yet appear, so no failure is final.
 async fn keep_writing(args: &RegisterArgs, state: &watch::Sender<Write>) -> Infallible {
-    let (mut backoff, limit) = (Backoff::default(), WRITE_LIMIT.min(args.timeout / 2));
+    let mut backoff = Backoff::default();
+    let limit = WRITE_LIMIT.min(args.timeout / 2);
     loop {
         let attempt = timeout(limit, async {
             let client = Connector::new(args.kubeconfig.as_deref()).await?.client().await?;
@@ -144,7 +145,8 @@ async fn await_answer(
     written.wait_for(|state| *state != Write::Trying).await?;
     let question = Name::from_ascii(format!("{name}."))?;
     for (index, &address) in args.addresses.iter().enumerate() {
-        let (mut poll, mut reported) = (FIRST_POLL, Instant::now());
+        let mut poll = FIRST_POLL;
+        let mut reported = Instant::now();
         // The controller may never publish a second family, so only our own slice is awaited.
         while index == 0 || *written.borrow() == Write::Done {
             match resolver.look_for(&question, address).await {
@@ -154,7 +156,8 @@ async fn await_answer(
                 }
                 Err(seen) if seen != *last_seen || reported.elapsed() >= REPORT_EVERY => {
                     info!("waiting for {address}; the answer is {seen}");
-                    (*last_seen, reported) = (seen, Instant::now());
+                    *last_seen = seen;
+                    reported = Instant::now();
                 }
                 Err(_) => {}
             }

@@ -11,6 +11,7 @@ use tracing::{error, info, warn};
 
 use super::signals::Signals;
 use crate::cli::config::ServeArgs;
+use crate::cli::parts;
 use crate::dns::fallback::Fallback;
 use crate::dns::server::{self, Answering, Server};
 use crate::ingest::cluster::{Connector, watches_for};
@@ -18,10 +19,9 @@ use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::{self, FeedStatus};
 use crate::ingest::files::Files;
 use crate::ops::admin::{self, Admin, Inspection};
-use crate::ops::explain::Explainer;
-use crate::ops::health::{BEAT, Health, Phase};
 use crate::ops::metrics::Metrics;
 use crate::tools::verify::Canary;
+use crate::util::health::{BEAT, Health, Phase};
 use crate::util::logging;
 use crate::util::text::{joined, printable};
 use crate::zone::Zone;
@@ -60,7 +60,8 @@ pub async fn run(args: ServeArgs) -> Result<()> {
 
 /// Everything that can be wrong with the settings fails before the first log line.
 async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
-    let (started, scope) = (Instant::now(), args.names.scope());
+    let started = Instant::now();
+    let scope = args.names.scope();
     let canary = args
         .canary
         .map(|against| Canary::new(against, args.canary_name.as_deref(), &scope))
@@ -82,7 +83,7 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     let zone = Arc::new(Zone::default());
     let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
     let metrics = Metrics::new(zone.clone(), feeds.clone());
-    let explainer = Explainer::new(zone.clone(), &args.names, feeds.clone());
+    let explainer = parts::explainer(&args.names, &zone, feeds.clone());
     let admin = Admin {
         health: health.clone(),
         metrics: metrics.clone(),
@@ -91,7 +92,7 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     };
     tokio::spawn(admin::port::serve(Arc::new(admin), admin_port));
     let control = Control {
-        writer: args.writer(&zone, feeds.len()),
+        writer: parts::writer(&args.names, &zone, feeds.len()),
         zone: zone.clone(),
         feeds: feeds.clone(),
         update_delay: metrics.update_delay.clone(),
@@ -103,11 +104,11 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
         .workers
         .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
     let answering = Answering {
-        responder: args.responder(&zone),
+        responder: parts::responder(args, &zone),
         fallback: Fallback::new(&args.fallback, &scope.zone),
         log_every: NonZeroU32::new(args.query_log),
     };
-    let server = Server::start(ports, workers, answering, &metrics, health)?;
+    let server = Server::start(ports, workers, answering, &metrics.server, health)?;
     health.enter(Phase::Serving);
     if let Some(canary) = canary {
         tokio::spawn(canary.keep_checking(metrics));

@@ -50,7 +50,8 @@ fn apply(mut command: Command, path: &Path) -> Result<Command> {
         yaml::settings(&text::read(path, MAX_FILE_MIB)?, "write one `setting: value` to a line")?;
     let mut seen = Vec::new();
     for (key, value) in documents.into_iter().flat_map(|entries| entries.0) {
-        let (line, name) = (key.referenced.line(), &key.value);
+        let line = key.referenced.line();
+        let name = &key.value;
         let arg = setting(&command, name).with_context(|| format!("line {line}"))?.clone();
         if seen.contains(arg.get_id()) {
             bail!("line {line}: '{name}' is set twice; keep one");

@@ -1,32 +1,29 @@
 //! Settings. Each is declared once, as a flag; its variable and its key in the
 //! config file follow from that.
 
+mod choices;
 mod file;
 pub mod values;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 use ipnet::IpNet;
 
-use crate::dns::wire::Responder;
 use crate::model::name::DomainName;
+use crate::model::object::Slice;
 use crate::model::scope::{self, Scope, ServicePattern};
 use crate::model::selector::Selector;
 use crate::util::logging::{LogFormat, LogLevel};
-use crate::zone::{Rules, Writer, Zone};
+use crate::zone::Rules;
 
 pub use file::with_file_defaults;
 
 pub const DEFAULT_ZONE: &str = "cluster.local";
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:1053";
 pub const DEFAULT_ADMIN: &str = "127.0.0.1:9153";
-/// The `managed-by` values of HyperShift's self-registered slices, the current one first.
-pub const SELF_REGISTERED_BY: [&str; 2] =
-    ["etcd-self-register.hypershift.openshift.io", "control-plane-operator"];
 /// RFC 2181 §8.
 const MAX_TTL: i64 = i32::MAX as i64;
 
@@ -104,23 +101,6 @@ pub struct ServeArgs {
     pub config: Option<PathBuf>,
 }
 
-impl ServeArgs {
-    pub fn writer(&self, zone: &Arc<Zone>, feeds: usize) -> Writer {
-        Writer::new(zone.clone(), self.names.scope(), self.names.rules(), feeds)
-    }
-
-    pub fn responder(&self, zone: &Arc<Zone>) -> Responder {
-        let Self { ttl, negative_ttl, .. } = *self;
-        Responder {
-            zone: zone.clone(),
-            scope: self.names.scope(),
-            ttl,
-            negative_ttl,
-            allow: self.allow.clone(),
-        }
-    }
-}
-
 /// The settings that decide what each name answers.
 #[derive(Args, Debug)]
 pub struct NameArgs {
@@ -133,7 +113,7 @@ pub struct NameArgs {
     pub service: Vec<ServicePattern>,
 
     /// The managed-by label values of the slices that win
-    #[arg(long, value_name = "VALUE", num_args = 1.., value_delimiter = ',', value_parser = values::label_value, default_values = SELF_REGISTERED_BY)]
+    #[arg(long, value_name = "VALUE", num_args = 1.., value_delimiter = ',', value_parser = values::label_value, default_values = Slice::SELF_REGISTERED_BY)]
     pub self_registered_by: Vec<String>,
 
     /// Let the Pods with these labels vouch for members, such as app=etcd [default: off]

@@ -7,6 +7,8 @@ use ipnet::{IpNet, Ipv4Net};
 
 const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
 
+pub use crate::dns::client::server_address as dns_server;
+
 /// `:PORT` is every address, as Go programs take it.
 pub fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim();
@@ -20,15 +22,6 @@ pub fn admin_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
     let address = text.replacen("localhost:", "127.0.0.1:", 1).parse();
     address.map_err(|_| "give an IP address and a port, such as 127.0.0.1:9153")
-}
-
-/// A DNS server to ask. Its port is 53 unless one is given.
-pub fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
-    let text = text.trim();
-    let bare = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
-    (text.parse().ok().or(bare.ok().map(|ip| (ip, 53).into())))
-        .filter(|server: &SocketAddr| server.port() != 0 && !server.ip().is_unspecified())
-        .ok_or("give an IP address, with a port unless it is 53, such as 172.30.0.53 or [::1]:1053")
 }
 
 /// A lone address is a range of one. A range of mapped IPv4 addresses becomes an IPv4 range.

@@ -17,7 +17,7 @@ use tracing::warn;
 use super::wire::{MAX_UDP_REPLY, Summary, Transport, parse};
 use crate::model::name::DomainName;
 use checks::Tree;
-use places::{Place, Places};
+use places::{InFlight, Places};
 use upstream::Upstream;
 
 pub use places::MAX_IN_FLIGHT;
@@ -53,7 +53,7 @@ pub struct Relayed {
 pub struct Admitted {
     fallback: Arc<Fallback>,
     query: Message,
-    place: Place,
+    place: InFlight,
 }
 
 impl Fallback {

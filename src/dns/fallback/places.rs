@@ -29,7 +29,7 @@ struct Turns {
 }
 
 /// Free again when dropped.
-pub struct Place {
+pub struct InFlight {
     places: Arc<Places>,
     question: Query,
     turns: Arc<Semaphore>,
@@ -41,7 +41,7 @@ impl Places {
     }
 
     /// `None` if all are taken.
-    pub fn take(self: &Arc<Self>, question: &Query) -> Option<Place> {
+    pub fn take(self: &Arc<Self>, question: &Query) -> Option<InFlight> {
         let mut state = self.lock();
         if state.taken >= state.limit {
             return None;
@@ -52,7 +52,7 @@ impl Places {
             semaphore: Arc::new(Semaphore::new(TURNS_FOR_ONE_QUESTION)),
         });
         turns.copies += 1;
-        Some(Place {
+        Some(InFlight {
             places: self.clone(),
             question: question.clone(),
             turns: turns.semaphore.clone(),
@@ -68,13 +68,13 @@ impl Places {
     }
 }
 
-impl Place {
+impl InFlight {
     pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
         self.turns.acquire().await.ok()
     }
 }
 
-impl Drop for Place {
+impl Drop for InFlight {
     fn drop(&mut self) {
         let mut state = self.places.lock();
         state.taken -= 1;

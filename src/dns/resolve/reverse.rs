@@ -9,17 +9,25 @@ use crate::model::name::{self, Prefix};
 use crate::model::scope::Scope;
 use crate::zone::Reader;
 
-struct Tree {
+struct ReverseTree {
     suffix: &'static [u8],
     address_bits: u8,
     label_bits: u8,
     parse_label: fn(&[u8]) -> Option<u8>,
 }
 
-const V4: Tree =
-    Tree { suffix: b"\x07in-addr\x04arpa\0", address_bits: 32, label_bits: 8, parse_label: octet };
-const V6: Tree =
-    Tree { suffix: b"\x03ip6\x04arpa\0", address_bits: 128, label_bits: 4, parse_label: nibble };
+const V4: ReverseTree = ReverseTree {
+    suffix: b"\x07in-addr\x04arpa\0",
+    address_bits: 32,
+    label_bits: 8,
+    parse_label: octet,
+};
+const V6: ReverseTree = ReverseTree {
+    suffix: b"\x03ip6\x04arpa\0",
+    address_bits: 128,
+    label_bits: 4,
+    parse_label: nibble,
+};
 
 /// As much of an address as a name spells.
 struct Spelled {
@@ -36,7 +44,7 @@ pub fn resolve<'z>(
     name: &[u8],
     qtype: RecordType,
 ) -> Answer<'z> {
-    let in_tree = |tree: &'static Tree| Some((tree, tree.read(name)?));
+    let in_tree = |tree: &'static ReverseTree| Some((tree, tree.read(name)?));
     let Some((tree, spelled)) = in_tree(&V4).or_else(|| in_tree(&V6)) else {
         return Answer::new(Outcome::Forbidden, 0);
     };
@@ -68,11 +76,13 @@ pub fn resolve<'z>(
     Answer::new(outcome, apex_len)
 }
 
-impl Tree {
+impl ReverseTree {
     #[inline]
     fn read(&self, name: &[u8]) -> Option<Spelled> {
         let mut labels = Prefix::of(name, self.suffix)?;
-        let (mut value, mut bits, mut has_excess) = (0u128, 0, false);
+        let mut value = 0u128;
+        let mut bits = 0;
+        let mut has_excess = false;
         while let Some(label) = labels.pop() {
             let Some(part) = (self.parse_label)(label).filter(|_| bits < self.address_bits) else {
                 has_excess = true;

@@ -7,11 +7,11 @@ use std::time::Instant;
 
 use tracing::info;
 
+use super::counters::QueryCounters;
 use crate::dns::fallback::{Admitted, Fallback, Relayed};
 use crate::dns::wire::parse::{Parsed, parse};
 use crate::dns::wire::{Responder, Summary, Transport};
 use crate::model::name::Dotted;
-use crate::ops::metrics::QueryCounters;
 use crate::util::logging::QUERY_LOG;
 
 /// One query in this many is timed.

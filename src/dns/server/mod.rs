@@ -1,8 +1,10 @@
 //! Sockets, limits and drain. UDP has a thread for each socket; TCP runs on tokio.
 
+mod activity;
 mod bind;
 mod budget;
 pub mod connections;
+pub mod counters;
 mod handler;
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
@@ -23,12 +25,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::dns::fallback;
 use crate::dns::resolve::marker;
-use crate::ops::health::Health;
-use crate::ops::metrics::Metrics;
+use crate::util::health::Health;
 use budget::Budget;
 use connections::Connections;
 use handler::Handler;
 
+pub use activity::Activity;
 pub use bind::{Reserved, listen, reserve};
 pub use handler::Answering;
 
@@ -54,7 +56,7 @@ impl Server {
         ports: Vec<Reserved>,
         workers: usize,
         answering: Answering,
-        metrics: &Metrics,
+        activity: &Activity,
         health: &Health,
     ) -> Result<Self> {
         // It reads a file, which no query should wait for.
@@ -75,20 +77,20 @@ impl Server {
             .build()
             .context("can't start the TCP threads; lower --workers")?;
         let draining = CancellationToken::new();
-        let (handle, tcp_counters) =
-            (runtime.handle().clone(), metrics.add_tcp(connections.clone()));
+        let handle = runtime.handle().clone();
+        let tcp_counters = activity.add_tcp(connections.clone());
         let server = Self { tcp_runtime: Some(runtime), connections, draining };
         let _entered = handle.enter();
         handle.spawn(health.pulse("tcp").keep_beating());
         if let Some(fallback) = &answering.fallback {
-            metrics.add_fallback(fallback.clone());
+            activity.add_fallback(fallback.clone());
             fallback.start(relays);
         }
         let budget = Budget::new(TCP_BUDGET_BYTES);
         for port in ports {
             for _ in 0..workers {
                 let socket = Arc::new(port.open_udp()?);
-                let handler = Handler::new(&answering, &metrics.add_udp(socket.clone()));
+                let handler = Handler::new(&answering, &activity.add_udp(socket.clone()));
                 udp::spawn(socket, handler, health.pulse("udp"))?;
             }
             let answering = answering.clone();

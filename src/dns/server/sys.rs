@@ -21,7 +21,7 @@ const REPLY_CAPACITY: usize = 2048;
 /// The one control message that we ask for, laid out as the kernel does.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Control {
+struct ControlMessage {
     header: cmsghdr,
     info: PacketInfo,
 }
@@ -38,12 +38,12 @@ union PacketInfo {
 struct Slot {
     /// Also holds the shorter `sockaddr_in`.
     peer: sockaddr_in6,
-    control: Control,
+    control: ControlMessage,
     buffer: iovec,
     query: [u8; MAX_QUERY],
 }
 
-pub struct Batch {
+pub struct Datagrams {
     slots: Box<[Slot]>,
     headers: Box<[mmsghdr]>,
     replies: Box<[Vec<u8>]>,
@@ -51,7 +51,7 @@ pub struct Batch {
     used: usize,
 }
 
-impl Batch {
+impl Datagrams {
     pub fn new() -> Self {
         Self {
             // SAFETY: a slot is integers and a raw pointer, for which zero is valid.
@@ -103,7 +103,7 @@ impl Batch {
             header.msg_iov = &raw mut slot.buffer;
             header.msg_iovlen = 1;
             header.msg_control = (&raw mut slot.control).cast();
-            header.msg_controllen = size_of::<Control>() as _;
+            header.msg_controllen = size_of::<ControlMessage>() as _;
         }
         let headers = self.headers.as_mut_ptr();
         // SAFETY: each of the BATCH headers points into its own slot, with true
@@ -123,7 +123,8 @@ impl Batch {
 
     #[inline]
     fn send(&mut self, socket: &UdpSocket, queued: usize) -> usize {
-        let (mut next, mut unsent) = (0, 0);
+        let mut next = 0;
+        let mut unsent = 0;
         while next < queued {
             let rest = &mut self.headers[next..queued];
             // SAFETY: each header points to its slot and its reply, with true
@@ -166,7 +167,7 @@ impl Client<'_> {
     /// For a reply that is sent after the batch.
     pub fn return_address(&self) -> ReturnAddress {
         let mut control = self.slot.control;
-        let control_len = size_of::<Control>().min(self.header.msg_controllen as _);
+        let control_len = size_of::<ControlMessage>().min(self.header.msg_controllen as _);
         if control_len > 0 {
             control.reply_from_asked_address();
         }
@@ -178,7 +179,7 @@ impl Client<'_> {
 pub struct ReturnAddress {
     peer: sockaddr_in6,
     peer_len: socklen_t,
-    control: Control,
+    control: ControlMessage,
     control_len: usize,
 }
 
@@ -212,7 +213,7 @@ impl Slot {
     }
 }
 
-impl Control {
+impl ControlMessage {
     /// Keeps the address that was asked as the source, and leaves the way out to routing.
     #[inline]
     fn reply_from_asked_address(&mut self) {

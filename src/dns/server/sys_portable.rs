@@ -6,12 +6,12 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 
 use socket2::Socket;
 
-pub struct Batch {
+pub struct Datagrams {
     query: Vec<u8>,
     reply: Vec<u8>,
 }
 
-impl Batch {
+impl Datagrams {
     pub fn new() -> Self {
         Self { query: vec![0; super::MAX_QUERY], reply: Vec::new() }
     }

@@ -29,7 +29,9 @@ fn receive(socket: &UdpSocket) -> (String, String) {
 
 /// Answers `count` datagrams, and returns how many replies were not sent.
 fn answer(socket: &UdpSocket, count: usize, reply_to: fn(&[u8], IpAddr) -> Vec<u8>) -> usize {
-    let (mut batch, mut seen, mut unsent) = (Batch::new(), 0, 0);
+    let mut batch = Datagrams::new();
+    let mut seen = 0;
+    let mut unsent = 0;
     while seen < count {
         unsent += batch
             .exchange(socket, |query, client, reply| {
@@ -73,7 +75,7 @@ fn a_clients_port_is_seen_in_both_families() {
         let client = client(ip);
         client.send_to(b"?", (ip, port)).unwrap();
         let mut seen = 0;
-        Batch::new().exchange(&socket, |_, client, _| seen = client.port()).unwrap();
+        Datagrams::new().exchange(&socket, |_, client, _| seen = client.port()).unwrap();
         assert_eq!(seen, client.local_addr().unwrap().port());
     }
 }

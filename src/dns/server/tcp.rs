@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::Handler;
 use super::budget::Budget;
 use super::connections::{Connections, Place};
+use super::counters::Closed;
 use super::tcp_buffer::{BufferedSocket, Frame};
-use crate::ops::metrics::Closed;
 
 /// The time a client has to take its replies and send its next whole query.
 /// CoreDNS keeps an idle connection for 10 s, and should be the one to close it.

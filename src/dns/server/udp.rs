@@ -11,8 +11,8 @@ use tokio::runtime::Handle;
 use tracing::warn;
 
 use super::handler::{Handler, Relay};
-use super::sys::{Batch, Client, ReturnAddress};
-use crate::ops::health::{BEAT, Pulse};
+use super::sys::{Client, Datagrams, ReturnAddress};
+use crate::util::health::{BEAT, Pulse};
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 
@@ -29,7 +29,7 @@ pub(super) fn spawn(socket: Arc<UdpSocket>, handler: Handler, pulse: Pulse) -> R
 }
 
 fn serve(socket: &Arc<UdpSocket>, mut handler: Handler, pulse: &Pulse, runtime: &Handle) {
-    let mut batch = Batch::new();
+    let mut batch = Datagrams::new();
     loop {
         let answer = |query: &[u8], client: Client<'_>, reply: &mut Vec<u8>| {
             // No reply can be sent to port 0, so it is neither worked out nor relayed.

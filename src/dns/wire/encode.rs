@@ -31,7 +31,7 @@ enum Section {
 /// The record that was to be written is past the limit, and was left out.
 struct Full;
 
-pub struct Reply<'a> {
+pub struct ReplyWriter<'a> {
     settings: &'a Responder,
     query: &'a Query<'a>,
     out: &'a mut Vec<u8>,
@@ -73,7 +73,7 @@ fn pointer(offset: usize) -> [u8; 2] {
     (0xC000 | offset as u16).to_be_bytes()
 }
 
-impl<'a> Reply<'a> {
+impl<'a> ReplyWriter<'a> {
     #[inline]
     pub fn new(
         settings: &'a Responder,
@@ -177,7 +177,8 @@ impl<'a> Reply<'a> {
     }
 
     fn srv(&mut self, set: SrvSet<'_>) -> Result<(), Full> {
-        let (zone, weight) = (self.settings.scope.zone.wire(), set.weight());
+        let zone = self.settings.scope.zone.wire();
+        let weight = set.weight();
         set.records().try_for_each(|(port, target)| {
             self.answer_record(RecordType::SRV, |out| {
                 out.extend_from_slice([0, weight, port].map(u16::to_be_bytes).as_flattened());
@@ -244,7 +245,8 @@ impl<'a> Reply<'a> {
             push_label(out, label.as_bytes());
         }
         let [ttl_0, ttl_1, ttl_2, ttl_3] = ttl.to_be_bytes();
-        let (rtype, class) = (u16::from(rtype).to_be_bytes(), CLASS_IN.to_be_bytes());
+        let rtype = u16::from(rtype).to_be_bytes();
+        let class = CLASS_IN.to_be_bytes();
         out.extend_from_slice(
             [pointer(parent), rtype, class, [ttl_0, ttl_1], [ttl_2, ttl_3], [0, 0]].as_flattened(),
         );

@@ -15,7 +15,7 @@ use crate::dns::resolve::resolve;
 use crate::model::name::MAX_NAME_LEN;
 use crate::model::scope::Scope;
 use crate::zone::Zone;
-use encode::Reply;
+use encode::ReplyWriter;
 use parse::Parsed;
 
 /// Fits the smallest IPv6 path, so a reply is never fragmented.
@@ -96,7 +96,7 @@ impl Responder {
             (Transport::Udp, Some(edns)) => edns.payload.min(MAX_UDP_REPLY),
             (Transport::Udp, None) => MAX_PLAIN_UDP_REPLY,
         };
-        let reply = Reply::new(self, &query, limit.into(), out);
+        let reply = ReplyWriter::new(self, &query, limit.into(), out);
         Some(if !self.allows(client) {
             reply.error(ResponseCode::Refused)
         } else if query.edns.is_some_and(|edns| edns.version != 0) {

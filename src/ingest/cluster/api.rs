@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::certificates;
-use super::status::Status;
+use super::status::ApiStatus;
 use crate::ingest::decode::{Format, protobuf};
 use crate::ingest::feed::Fault;
 use crate::util::text::printable;
@@ -67,13 +67,13 @@ impl Failure {
         Self::new(Fault::Timeout, format!("nothing came for {} s", waited.as_secs()))
     }
 
-    /// From an error's body or a watch's ERROR event: usually a `Status` object.
+    /// From an error's body or a watch's ERROR event: usually a `ApiStatus` object.
     pub fn from_status(http_code: u16, body: &[u8]) -> Self {
         Self::from_status_in(Format::Json, http_code, body)
     }
 
     pub fn from_status_in(format: Format, http_code: u16, body: &[u8]) -> Self {
-        let status = Status::read(format, body);
+        let status = ApiStatus::read(format, body);
         let code = status.code.unwrap_or(http_code);
         let fault = match code {
             401 => Fault::Unauthorized,

@@ -22,7 +22,7 @@ const PATH_FIELDS: [&str; 4] =
 const BOOLEAN_FIELDS: [&str; 3] =
     ["insecure-skip-tls-verify", "disable-compression", "provideClusterInfo"];
 
-struct Document {
+struct KubeconfigFile {
     /// Where its relative paths start.
     folder: PathBuf,
     content: Value,
@@ -45,7 +45,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Config> {
         let contents = text::read(path, MAX_FILE_MIB).and_then(|text| yaml::documents(&text, FIX));
         for content in contents.with_context(|| format!("kubeconfig {}", path.display()))? {
             let folder = path.parent().unwrap_or(path).into();
-            documents.push(Document { folder, content });
+            documents.push(KubeconfigFile { folder, content });
         }
     }
     current_config(&documents).map_err(|error| {
@@ -57,7 +57,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Config> {
     })
 }
 
-fn current_config(documents: &[Document]) -> Result<Config> {
+fn current_config(documents: &[KubeconfigFile]) -> Result<Config> {
     let mut names = documents.iter().map(|document| name(&document.content["current-context"]));
     let current = names.find(|name| !name.is_empty()).unwrap_or_default();
     let context = match entry(documents, "context", &current) {
@@ -96,8 +96,8 @@ fn name(value: &Value) -> String {
 }
 
 /// The fields of the named `context`, `cluster` or `user`, tidied.
-fn entry(documents: &[Document], kind: &str, wanted: &str) -> Option<Value> {
-    documents.iter().find_map(|Document { folder, content }| {
+fn entry(documents: &[KubeconfigFile], kind: &str, wanted: &str) -> Option<Value> {
+    documents.iter().find_map(|KubeconfigFile { folder, content }| {
         let entries = content[format!("{kind}s")].as_array()?;
         let entry = entries.iter().find(|entry| name(&entry["name"]) == wanted)?;
         let mut fields = entry[kind].as_object().cloned().unwrap_or_default();

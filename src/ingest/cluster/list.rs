@@ -23,7 +23,7 @@ const FIRST_SILENCE: Duration = Duration::from_secs(20);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 500;
 
-enum Page {
+enum PageRequest {
     /// The whole list from the server's cache, which is cheapest, but not older than this.
     Cached(u64),
     /// The start of a consistent read, which has every change made before it was asked for. It
@@ -40,14 +40,14 @@ pub async fn list<T: Item>(link: &mut Link<T>, held: Option<u64>, expiries: &mut
     let mut page = match held {
         // Pods are evidence against the slices stored before their list began, so a cache
         // that may be late won't do for them.
-        Some(version) if link.watch.kind != Kind::Pod => Page::Cached(version),
-        _ => Page::Latest,
+        Some(version) if link.watch.kind != Kind::Pod => PageRequest::Cached(version),
+        _ => PageRequest::Latest,
     };
     let mut backoff = Backoff::default();
     let mut silence = FIRST_SILENCE;
     let mut began = Instant::now();
     loop {
-        if !matches!(page, Page::Next(_)) {
+        if !matches!(page, PageRequest::Next(_)) {
             link.feed.send(vec![Event::Reset]).await;
             began = Instant::now();
         }
@@ -61,14 +61,14 @@ pub async fn list<T: Item>(link: &mut Link<T>, held: Option<u64>, expiries: &mut
                     link.report_delivering();
                     return version;
                 };
-                page = Page::Next(token);
+                page = PageRequest::Next(token);
             }
             Err(failure) => {
                 if failure.fault == Fault::Timeout {
                     silence = (silence * 2).min(LONGEST_SILENCE);
                 }
                 let wait = if failure.fault == Fault::Expired {
-                    page = Page::First;
+                    page = PageRequest::First;
                     expiries.next_wait()
                 } else {
                     backoff.next_wait()
@@ -83,19 +83,19 @@ pub async fn list<T: Item>(link: &mut Link<T>, held: Option<u64>, expiries: &mut
 
 async fn read_page<T: Item>(
     link: &Link<T>,
-    page: &Page,
+    page: &PageRequest,
     silence: Duration,
 ) -> Result<Position, Failure> {
     let params = selectors(&link.watch);
     let cached = |oldest: u64| from_cache(&link.watch, oldest);
     let params = match page {
-        Page::Cached(held) => cached(*held),
-        Page::Latest => match version_of_a_current_cache(link, silence).await? {
+        PageRequest::Cached(held) => cached(*held),
+        PageRequest::Latest => match version_of_a_current_cache(link, silence).await? {
             Some(version) => cached(version),
             None => params.limit(PAGE_SIZE),
         },
-        Page::First => params.limit(PAGE_SIZE),
-        Page::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
+        PageRequest::First => params.limit(PAGE_SIZE),
+        PageRequest::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
     };
     let mut body = link.open(Request::new(link.watch.path()).list(&params), silence).await?;
     let mut items = ListReader::new(body.format);

@@ -25,7 +25,8 @@ impl ListItems {
     /// A list's only top-level array is `items`.
     pub fn push(&mut self, chunk: &[u8], mut on_item: impl FnMut(&[u8])) -> Result<(), Failure> {
         // Bytes before `kept` have been stored, handed on, or dropped.
-        let (mut at, mut kept) = (0, 0);
+        let mut at = 0;
+        let mut kept = 0;
         while at < chunk.len() {
             if self.in_string {
                 at = self.skip_string(chunk, at);
@@ -49,7 +50,8 @@ impl ListItems {
                     if self.in_items && self.depth == 2 {
                         self.finish_item(&chunk[kept..at], &mut on_item);
                     } else if self.in_items && self.depth == 1 {
-                        (self.in_items, kept) = (false, at - 1);
+                        self.in_items = false;
+                        kept = at - 1;
                     }
                 }
                 _ => {}
@@ -112,7 +114,8 @@ mod tests {
         let list =
             format!(r#"{{"kind":"[L","items":[ {} ],"metadata":{{"x":[1]}}}}"#, items.join(" ,\n"));
         for size in 1..=list.len() {
-            let (mut splitter, mut found) = (ListItems::default(), Vec::new());
+            let mut splitter = ListItems::default();
+            let mut found = Vec::new();
             for chunk in list.as_bytes().chunks(size) {
                 splitter
                     .push(chunk, |item| found.push(String::from_utf8_lossy(item).into_owned()))

@@ -15,7 +15,7 @@ const LIST_METADATA: u64 = 1;
 const LIST_ITEM: u64 = 2;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum Stage {
     #[default]
     Start,
     BeforeList,
@@ -27,7 +27,7 @@ enum Place {
 
 #[derive(Default)]
 pub struct ProtobufItems {
-    place: Place,
+    place: Stage,
     /// The start of a field that the last chunk didn't finish.
     partial: Vec<u8>,
     metadata: Vec<u8>,
@@ -53,7 +53,7 @@ impl ProtobufItems {
 
     /// Call it after the last chunk.
     pub fn position(&self) -> Result<Position, Failure> {
-        if self.place != Place::AfterList {
+        if self.place != Stage::AfterList {
             return Err(Failure::unreadable(Error::CutOff));
         }
         Position::of_list_metadata(&self.metadata)
@@ -66,16 +66,16 @@ impl ProtobufItems {
         on_item: &mut impl FnMut(&[u8]),
     ) -> Result<&'a [u8], Error> {
         let mut rest = input;
-        if self.place == Place::Start {
+        if self.place == Stage::Start {
             if rest.split_off(..MAGIC.len()).ok_or(Error::CutOff)? != MAGIC {
                 return Err(Error::Malformed);
             }
-            self.place = Place::BeforeList;
+            self.place = Stage::BeforeList;
             return Ok(rest);
         }
         match (self.place, take_head(&mut rest)?) {
-            (Place::BeforeList, (WRAPPED_OBJECT, Head::Length(len))) => self.expect_in_list(len),
-            (Place::InList { bytes_left }, (number, head)) => {
+            (Stage::BeforeList, (WRAPPED_OBJECT, Head::Length(len))) => self.expect_in_list(len),
+            (Stage::InList { bytes_left }, (number, head)) => {
                 let value = take_value(&mut rest, head)?;
                 let field_len = input.len() - rest.len();
                 self.expect_in_list(bytes_left.checked_sub(field_len).ok_or(Error::Malformed)?);
@@ -93,6 +93,6 @@ impl ProtobufItems {
     }
 
     fn expect_in_list(&mut self, bytes_left: usize) {
-        self.place = if bytes_left == 0 { Place::AfterList } else { Place::InList { bytes_left } };
+        self.place = if bytes_left == 0 { Stage::AfterList } else { Stage::InList { bytes_left } };
     }
 }

@@ -1,4 +1,4 @@
-//! The `Status` object, in which the API server says what went wrong.
+//! The `ApiStatus` object, in which the API server says what went wrong.
 
 use serde::Deserialize;
 
@@ -7,7 +7,7 @@ use crate::ingest::decode::protobuf::{self, Message, Value};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub struct ApiStatus {
     pub code: Option<u16>,
     pub message: String,
     pub details: Details,
@@ -19,7 +19,7 @@ pub struct Details {
     pub retry_after_seconds: u64,
 }
 
-impl Status {
+impl ApiStatus {
     /// Any other body, such as a proxy's error page, becomes the message.
     pub fn read(format: Format, body: &[u8]) -> Self {
         let status = match format {
@@ -33,7 +33,7 @@ impl Status {
     }
 }
 
-impl Message for Status {
+impl Message for ApiStatus {
     fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
         match number {
             3 => self.message = String::from_utf8_lossy(value.bytes()?).into(),

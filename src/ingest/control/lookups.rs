@@ -19,11 +19,11 @@ const BURST: u32 = 50;
 /// While a server queues requests, this keeps ours from piling up there.
 const MAX_IN_FLIGHT: usize = 8;
 
-type Outcome = (Lookup, Result<Finding, Failure>);
+type LookupResult = (Lookup, Result<Finding, Failure>);
 
 pub struct Lookups {
     client: Arc<LookupClient>,
-    in_flight: FuturesUnordered<LocalBoxFuture<'static, Outcome>>,
+    in_flight: FuturesUnordered<LocalBoxFuture<'static, LookupResult>>,
     /// When the lookups made so far would all have begun, had there been no bursts.
     paid_until: Instant,
     paused_until: Instant,

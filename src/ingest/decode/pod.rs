@@ -15,29 +15,29 @@ use crate::model::object::{Key, Object, Pod, Uid, sorted_set};
 #[derive(Default, Deserialize)]
 pub(super) struct RawPod {
     metadata: Metadata<RawLabels>,
-    spec: Option<Spec>,
-    status: Option<Status>,
+    spec: Option<PodSpec>,
+    status: Option<PodStatus>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Spec {
+struct PodSpec {
     hostname: Option<Text>,
     subdomain: Option<Text>,
     host_network: Option<bool>,
-    containers: Option<Vec<Container>>,
-    init_containers: Option<Vec<Container>>,
+    containers: Option<Vec<RawContainer>>,
+    init_containers: Option<Vec<RawContainer>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Container {
+struct RawContainer {
     ports: Option<Vec<RawPort>>,
     restart_policy: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
-struct Status {
+struct PodStatus {
     phase: Option<Text>,
     #[serde(rename = "podIP")]
     pod_ip: Option<Text>,
@@ -57,7 +57,7 @@ struct Condition {
     status: Option<Text>,
 }
 
-impl Spec {
+impl PodSpec {
     fn member(&self, namespace: &str) -> Result<Option<(Key, CompactString)>, String> {
         match (text(&self.subdomain), text(&self.hostname)) {
             (Some(service), Some(host)) if name::is_label(host) => {
@@ -76,7 +76,7 @@ impl Spec {
     }
 }
 
-impl Status {
+impl PodStatus {
     fn addresses(&self) -> Result<Vec<IpAddr>, String> {
         let listed = self.pod_ips.iter().flatten().map(|entry| &entry.ip);
         (listed.chain([&self.pod_ip]).filter_map(text))
@@ -145,7 +145,7 @@ impl Message for RawPod {
     }
 }
 
-impl Message for Spec {
+impl Message for PodSpec {
     fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
         match number {
             2 => self.containers.get_or_insert_default().push(value.message()?),
@@ -159,7 +159,7 @@ impl Message for Spec {
     }
 }
 
-impl Message for Container {
+impl Message for RawContainer {
     fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
         match number {
             6 => self.ports.get_or_insert_default().push(RawPort::from_protobuf(value, 4)?),
@@ -170,7 +170,7 @@ impl Message for Container {
     }
 }
 
-impl Message for Status {
+impl Message for PodStatus {
     fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
         match number {
             1 => self.phase = Some(value.text()?),

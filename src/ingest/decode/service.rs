@@ -17,12 +17,12 @@ use crate::model::object::{
 #[derive(Default, Deserialize)]
 pub(super) struct RawService {
     metadata: Metadata,
-    spec: Spec,
+    spec: ServiceSpec,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Spec {
+struct ServiceSpec {
     r#type: Option<Text>,
     #[serde(rename = "clusterIP")]
     cluster_ip: Option<Text>,
@@ -35,7 +35,7 @@ struct Spec {
     ip_families: Option<Vec<Text>>,
 }
 
-impl Spec {
+impl ServiceSpec {
     fn selection(self, problem: &mut Option<String>) -> Selection {
         let families = self.ip_families.unwrap_or_default();
         let has = |family: &str| families.is_empty() || families.iter().any(|f| f.0 == family);
@@ -123,7 +123,7 @@ impl Message for RawService {
     }
 }
 
-impl Message for Spec {
+impl Message for ServiceSpec {
     fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
         match number {
             1 => self.ports.get_or_insert_default().push(service_port(value)?),

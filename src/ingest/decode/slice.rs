@@ -18,14 +18,14 @@ pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct RawSlice {
-    metadata: Metadata<Labels>,
+    metadata: Metadata<SliceLabels>,
     address_type: Option<Text>,
     endpoints: Option<Vec<RawEndpoint>>,
     ports: Option<Vec<RawPort>>,
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct Labels {
+pub(super) struct SliceLabels {
     #[serde(rename = "kubernetes.io/service-name")]
     service: Option<Text>,
     #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
@@ -51,7 +51,8 @@ struct Reference {
 
 impl Reference {
     fn pod(&self, own_namespace: &str) -> Option<(Key, Uid)> {
-        let (name, uid) = (text(&self.name)?, text(&self.uid)?);
+        let name = text(&self.name)?;
+        let uid = text(&self.uid)?;
         let namespace = text(&self.namespace).unwrap_or(own_namespace);
         // The API server doesn't check a reference, and we put its parts into requests.
         let could_exist = name::is_label(namespace) && is_object_name(name);
@@ -100,7 +101,7 @@ impl RawEndpoint {
 }
 
 /// A slice with no endpoints yet, or `None` if it belongs to no Service.
-fn empty_slice(metadata: &Metadata<Labels>, key: Key) -> Option<Slice> {
+fn empty_slice(metadata: &Metadata<SliceLabels>, key: Key) -> Option<Slice> {
     let labels = metadata.labels.as_ref()?;
     Some(Slice {
         service: Key::new(key.namespace(), text(&labels.service)?).shared(),
@@ -115,9 +116,9 @@ fn empty_slice(metadata: &Metadata<Labels>, key: Key) -> Option<Slice> {
 }
 
 impl Raw for RawSlice {
-    type Labels = Labels;
+    type Labels = SliceLabels;
 
-    fn metadata(&self) -> &Metadata<Labels> {
+    fn metadata(&self) -> &Metadata<SliceLabels> {
         &self.metadata
     }
 
@@ -144,12 +145,12 @@ impl Raw for RawSlice {
         Some(Object::Slice(Arc::new(slice)))
     }
 
-    fn placeholder(metadata: Metadata<Labels>, key: Key) -> Option<Object> {
+    fn placeholder(metadata: Metadata<SliceLabels>, key: Key) -> Option<Object> {
         empty_slice(&metadata, key).map(|slice| Object::Slice(Arc::new(slice)))
     }
 }
 
-impl LabelSet for Labels {
+impl LabelSet for SliceLabels {
     fn insert_label(&mut self, key: &[u8], value: &[u8]) {
         if key == SERVICE_NAME_LABEL.as_bytes() {
             self.service = Some(value.into());

@@ -83,7 +83,8 @@ impl Files {
             if std::mem::replace(&mut seen, now.clone()) != now || !is_due {
                 continue;
             }
-            (tried, retry_at) = (now, None);
+            tried = now;
+            retry_at = None;
             let path = self.path.clone();
             let subfolders = self.subfolders.clone();
             let reading = tokio::task::spawn_blocking(move || {
@@ -100,7 +101,8 @@ impl Files {
                         objects.len(),
                         printable(&self.path.to_string_lossy())
                     );
-                    (self.loaded, is_good) = (Some(stamps), true);
+                    self.loaded = Some(stamps);
+                    is_good = true;
                     had_objects = !objects.is_empty();
                     feed.send(as_list(objects)).await;
                 }

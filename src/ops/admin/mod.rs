@@ -10,8 +10,8 @@ use std::sync::Arc;
 use http::{Response, StatusCode, Uri};
 
 use crate::ingest::feed::{self, FeedStatus};
-use crate::ops::health::{Health, Phase};
 use crate::ops::metrics::{Metrics, scrape};
+use crate::util::health::{Health, Phase};
 
 pub use inspection::Inspection;
 use port::{Routes, probe, respond, text};

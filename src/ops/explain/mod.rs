@@ -14,11 +14,11 @@ use std::sync::Arc;
 use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RecordType};
 
-use crate::cli::config::NameArgs;
 use crate::dns::client::{self, Reply};
 use crate::dns::wire::{Responder, Transport};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::{Key, ServiceKind};
+use crate::model::scope::Scope;
 use crate::zone::{MAX_CLAIMS, MAX_PORTS, Rules, Zone};
 use subject::Subject;
 
@@ -37,10 +37,9 @@ pub struct Explainer {
 }
 
 impl Explainer {
-    pub fn new(zone: Arc<Zone>, names: &NameArgs, feeds: Vec<Arc<FeedStatus>>) -> Self {
-        let responder =
-            Responder { zone, scope: names.scope(), ttl: 0, negative_ttl: 0, allow: Vec::new() };
-        Self { responder, rules: names.rules(), feeds }
+    pub fn new(zone: Arc<Zone>, scope: Scope, rules: Rules, feeds: Vec<Arc<FeedStatus>>) -> Self {
+        let responder = Responder { zone, scope, ttl: 0, negative_ttl: 0, allow: Vec::new() };
+        Self { responder, rules, feeds }
     }
 
     /// Fails, with advice, if `typed` is not a name, a namespace or an address.
@@ -54,7 +53,8 @@ impl Explainer {
         };
         let mut answers: Vec<_> = types.iter().map(|qtype| self.answer(&name, *qtype)).collect();
         let has_records = answers.iter().any(|answer| !answer.reply.records.is_empty());
-        let (mut sources, mut notes) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut notes = Vec::new();
         let mut services = Vec::new();
         let mut omitted = 0;
         match &subject {
@@ -106,8 +106,8 @@ impl Explainer {
     }
 
     fn answer(&self, name: &Name, qtype: RecordType) -> Answer {
-        let (query, mut bytes) =
-            (client::query(name, qtype).to_vec().unwrap_or_default(), Vec::new());
+        let query = client::query(name, qtype).to_vec().unwrap_or_default();
+        let mut bytes = Vec::new();
         self.responder.respond(&query, Ipv4Addr::LOCALHOST.into(), Transport::Tcp, &mut bytes);
         let reply =
             Message::from_vec(&bytes).map(|message| Reply::of(&message)).unwrap_or_default();
@@ -122,7 +122,8 @@ impl Explainer {
         rows: &[Row],
         has_records: bool,
     ) -> Option<String> {
-        let (scope, sources) = (&self.responder.scope, self.zone().sources_of(key));
+        let scope = &self.responder.scope;
+        let sources = self.zone().sources_of(key);
         if !scope.serves(key.name().as_bytes()) {
             let patterns = crate::util::text::joined(&scope.services);
             return Some(format!("Service {key} is out of scope: --service is {patterns}."));

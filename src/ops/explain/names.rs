@@ -33,8 +33,8 @@ impl Explainer {
     pub fn names(&self, after: Option<&str>) -> NamesPage {
         let after =
             after.and_then(|text| text.split_once('/')).map(|(space, name)| Key::new(space, name));
-        let (services, mut questions) =
-            (self.zone().services_after(after.as_ref(), PAGE), Vec::new());
+        let services = self.zone().services_after(after.as_ref(), PAGE);
+        let mut questions = Vec::new();
         for (index, key) in services.iter().enumerate() {
             questions.extend(self.questions_on(key));
             if questions.len() >= PAGE || index + 1 == PAGE {

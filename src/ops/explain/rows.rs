@@ -29,8 +29,8 @@ impl Explainer {
 
     /// Every claim on an address. One that is served forward may still have lost the PTR.
     pub(super) fn rows_at(&self, address: IpAddr) -> Vec<Row> {
-        let (winners, owner) =
-            (self.zone().read().pointers(address).to_vec(), self.zone().owner(address));
+        let winners = self.zone().read().pointers(address).to_vec();
+        let owner = self.zone().owner(address);
         let services = self.zone().services_with(address);
         let mut rows: Vec<Row> = services
             .iter()

@@ -39,7 +39,8 @@ pub fn parse(typed: &str, zone: &DomainName) -> Result<(Name, Subject), String> 
         return Err(format!("'{typed}' is not an address; {SHAPE}"));
     }
 
-    let (name, zone) = (typed.strip_suffix('.').unwrap_or(&typed), zone.to_string());
+    let name = typed.strip_suffix('.').unwrap_or(&typed);
+    let zone = zone.to_string();
     let is_elsewhere = name.ends_with(&format!(".{zone}"))
         || name == zone
         || name.contains(".svc.")

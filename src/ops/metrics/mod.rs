@@ -2,38 +2,31 @@
 //! counts. No label value comes from a query or an object.
 
 pub mod feeds;
-mod histogram;
 mod page;
 mod process;
 mod queries;
 mod scrape;
 
 use std::fmt;
-use std::net::UdpSocket;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::dns::fallback::{Ending, Fallback};
-use crate::dns::server::connections::Connections;
-use crate::dns::server::sys;
-use crate::dns::wire::Transport;
+use crate::dns::fallback::Ending;
+use crate::dns::server::Activity;
+use crate::dns::server::counters::Closed;
 use crate::ingest::feed::FeedStatus;
 use crate::ops::blame;
+use crate::util::histogram::Histogram;
 use crate::zone::Zone;
 use crate::zone::precedence::Source;
 
-pub use histogram::Histogram;
 pub use page::Page;
-pub use queries::{Closed, QueryCounters};
 pub use scrape::{Subject, scrape};
 
 pub struct Metrics {
     zone: Arc<Zone>,
     feeds: Vec<Arc<FeedStatus>>,
     pub update_delay: Arc<Histogram>,
-    workers: Mutex<Vec<Arc<QueryCounters>>>,
-    udp_sockets: Mutex<Vec<Arc<UdpSocket>>>,
-    tcp_connections: OnceLock<Arc<Connections>>,
-    fallback: OnceLock<Arc<Fallback>>,
+    pub server: Activity,
     canary_reached: Mutex<Option<bool>>,
 }
 
@@ -43,26 +36,9 @@ impl Metrics {
             zone,
             feeds,
             update_delay: Arc::default(),
-            workers: Mutex::default(),
-            udp_sockets: Mutex::default(),
-            tcp_connections: OnceLock::new(),
-            fallback: OnceLock::new(),
+            server: Activity::default(),
             canary_reached: Mutex::default(),
         })
-    }
-
-    pub fn add_udp(&self, socket: Arc<UdpSocket>) -> Arc<QueryCounters> {
-        self.udp_sockets.lock().unwrap_or_else(PoisonError::into_inner).push(socket);
-        self.add_worker(Transport::Udp)
-    }
-
-    pub fn add_tcp(&self, connections: Arc<Connections>) -> Arc<QueryCounters> {
-        self.tcp_connections.get_or_init(|| connections);
-        self.add_worker(Transport::Tcp)
-    }
-
-    pub fn add_fallback(&self, fallback: Arc<Fallback>) {
-        self.fallback.get_or_init(|| fallback);
     }
 
     /// Returns the result before this one.
@@ -70,21 +46,10 @@ impl Metrics {
         self.canary_reached.lock().unwrap_or_else(PoisonError::into_inner).replace(reached)
     }
 
-    fn add_worker(&self, transport: Transport) -> Arc<QueryCounters> {
-        let counters = Arc::new(QueryCounters::new(transport));
-        self.workers.lock().unwrap_or_else(PoisonError::into_inner).push(counters.clone());
-        counters
-    }
-
     fn write_server(&self, page: &mut Page<'_>) -> fmt::Result {
-        let workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let sockets = self.udp_sockets.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        queries::write(
-            page,
-            &workers,
-            sockets.iter().map(|socket| sys::receive_drops(socket)).sum(),
-        )?;
-        let tcp = self.tcp_connections.get();
+        let workers = self.server.workers();
+        queries::write(page, &workers, self.server.receive_drops())?;
+        let tcp = self.server.tcp_connections();
         let serving = f64::from(u8::from(tcp.is_some()));
         page.gauge("slicedns_serving", "1 from the first sync on.", [([], serving)])?;
         let open = tcp.map_or(0, |tcp| tcp.open_count());
@@ -103,7 +68,7 @@ impl Metrics {
     }
 
     fn write_fallback(&self, page: &mut Page<'_>) -> fmt::Result {
-        let fallback = self.fallback.get();
+        let fallback = self.server.fallback();
         let endings = fallback.map(|fallback| fallback.endings()).unwrap_or_default();
         page.counter(
             "slicedns_fallback_queries",

@@ -7,9 +7,9 @@ use prometheus_client::encoding::{
 };
 use prometheus_client::metrics::MetricType;
 
-use super::Histogram;
+use crate::util::histogram::Histogram;
 
-type Labels<'l, const N: usize> = [(&'l str, &'l str); N];
+type SeriesLabels<'l, const N: usize> = [(&'l str, &'l str); N];
 
 pub struct Page<'a>(pub DescriptorEncoder<'a>);
 
@@ -19,7 +19,7 @@ impl Page<'_> {
         &mut self,
         name: &str,
         help: &str,
-        series: impl IntoIterator<Item = (Labels<'l, N>, V)>,
+        series: impl IntoIterator<Item = (SeriesLabels<'l, N>, V)>,
     ) -> fmt::Result {
         self.metric(name, help, MetricType::Counter, series, |encoder, value| {
             encoder.encode_counter::<NoLabelSet, V, u64>(&value, None)
@@ -30,7 +30,7 @@ impl Page<'_> {
         &mut self,
         name: &str,
         help: &str,
-        series: impl IntoIterator<Item = (Labels<'l, N>, f64)>,
+        series: impl IntoIterator<Item = (SeriesLabels<'l, N>, f64)>,
     ) -> fmt::Result {
         self.metric(name, help, MetricType::Gauge, series, |encoder, value| {
             encoder.encode_gauge(&value)
@@ -42,7 +42,7 @@ impl Page<'_> {
         &mut self,
         name: &str,
         help: &str,
-        series: impl IntoIterator<Item = (Labels<'l, N>, Vec<&'l Histogram>)>,
+        series: impl IntoIterator<Item = (SeriesLabels<'l, N>, Vec<&'l Histogram>)>,
     ) -> fmt::Result {
         self.metric(name, help, MetricType::Histogram, series, |encoder, parts| {
             let (sum, buckets) = Histogram::merge(&parts);
@@ -60,7 +60,7 @@ impl Page<'_> {
         name: &str,
         help: &str,
         kind: MetricType,
-        series: impl IntoIterator<Item = (Labels<'l, N>, V)>,
+        series: impl IntoIterator<Item = (SeriesLabels<'l, N>, V)>,
         write: impl Fn(&mut MetricEncoder<'_>, V) -> fmt::Result,
     ) -> fmt::Result {
         let mut encoder = self.0.encode_descriptor(name, help, None, kind)?;

@@ -1,106 +1,14 @@
-//! Query counts. Each UDP worker has its own set, so workers share no cache line.
+//! The metrics of queries, summed over the workers.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hickory_proto::op::ResponseCode;
-use hickory_proto::rr::RecordType;
-
-use super::Histogram;
 use super::page::Page;
-use crate::dns::wire::{Summary, Transport};
+use crate::dns::server::counters::{QueryCounters, RCODES, TYPES};
+use crate::dns::wire::Transport;
 
 const TRANSPORTS: [Transport; 2] = [Transport::Udp, Transport::Tcp];
-/// The last stands for every other type.
-const TYPES: [(RecordType, &str); 9] = [
-    (RecordType::A, "A"),
-    (RecordType::AAAA, "AAAA"),
-    (RecordType::PTR, "PTR"),
-    (RecordType::SRV, "SRV"),
-    (RecordType::CNAME, "CNAME"),
-    (RecordType::SOA, "SOA"),
-    (RecordType::NS, "NS"),
-    (RecordType::TXT, "TXT"),
-    (RecordType::ZERO, "other"),
-];
-const RCODES: [(ResponseCode, &str); 7] = [
-    (ResponseCode::NoError, "NOERROR"),
-    (ResponseCode::NXDomain, "NXDOMAIN"),
-    (ResponseCode::Refused, "REFUSED"),
-    (ResponseCode::ServFail, "SERVFAIL"),
-    (ResponseCode::FormErr, "FORMERR"),
-    (ResponseCode::NotImp, "NOTIMP"),
-    (ResponseCode::BADVERS, "BADVERS"),
-];
-
-/// Why we gave up on a TCP client.
-#[derive(Clone, Copy)]
-pub enum Closed {
-    Timeout,
-    Memory,
-    BadLength,
-}
-
-#[repr(align(128))]
-pub struct QueryCounters {
-    pub transport: Transport,
-    pub latency: Histogram,
-    answered: [[AtomicU64; RCODES.len()]; TYPES.len()],
-    truncated: AtomicU64,
-    ignored: AtomicU64,
-    unsent: AtomicU64,
-    /// By `Closed`.
-    closed: [AtomicU64; 3],
-}
-
-impl QueryCounters {
-    pub(super) fn new(transport: Transport) -> Self {
-        let [truncated, ignored, unsent] = Default::default();
-        Self {
-            transport,
-            latency: Histogram::default(),
-            answered: Default::default(),
-            truncated,
-            ignored,
-            unsent,
-            closed: Default::default(),
-        }
-    }
-
-    #[inline]
-    pub fn count(&self, reply: Option<Summary>) {
-        let Some(reply) = reply else {
-            self.ignored.fetch_add(1, Relaxed);
-            return;
-        };
-        // Only a fallback gives other codes, and each of those is a failure of some kind.
-        let is_listed = RCODES.iter().any(|(known, _)| *known == reply.rcode);
-        let rcode = if is_listed { reply.rcode } else { ResponseCode::ServFail };
-        self.answered[index_in(&TYPES, reply.qtype)][index_in(&RCODES, rcode)]
-            .fetch_add(1, Relaxed);
-        if reply.truncated {
-            self.truncated.fetch_add(1, Relaxed);
-        }
-    }
-
-    pub fn count_unsent(&self, replies: usize) {
-        self.unsent.fetch_add(replies as u64, Relaxed);
-    }
-
-    pub fn count_closed(&self, reason: Closed) {
-        self.closed[reason as usize].fetch_add(1, Relaxed);
-    }
-
-    pub(super) fn closed(&self, reason: Closed) -> u64 {
-        self.closed[reason as usize].load(Relaxed)
-    }
-}
-
-#[inline]
-fn index_in<T: PartialEq>(table: &[(T, &str)], value: T) -> usize {
-    table.iter().position(|(known, _)| *known == value).unwrap_or(table.len() - 1)
-}
 
 pub(super) fn write(
     page: &mut Page<'_>,

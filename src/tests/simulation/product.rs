@@ -11,13 +11,14 @@ use tokio::time::Instant;
 
 use super::objects::{DISCOVERY, Resource};
 use crate::cli::config::ServeArgs;
+use crate::cli::parts;
 use crate::dns::wire::{Responder, Transport};
 use crate::ingest::cluster::{Connector, watches_for};
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::Kind;
 use crate::model::selector::{Label, Selector};
-use crate::ops::health::Health;
+use crate::util::health::Health;
 use crate::zone::Zone;
 
 /// They give one watch for each resource, which the record of what a replica has seen assumes.
@@ -43,7 +44,7 @@ impl Replica {
         let zone = Arc::new(Zone::default());
         let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
         let control = Control {
-            writer: args.writer(&zone, feeds.len()),
+            writer: parts::writer(&args.names, &zone, feeds.len()),
             zone: zone.clone(),
             feeds: feeds.clone(),
             update_delay: Arc::default(),
@@ -51,7 +52,13 @@ impl Replica {
         };
         let (synced, first_sync) = oneshot::channel();
         tokio::task::spawn_local(control.run(origins, synced));
-        Self { responder: args.responder(&zone), zone, feeds, first_sync, is_serving: false }
+        Self {
+            responder: parts::responder(&args, &zone),
+            zone,
+            feeds,
+            first_sync,
+            is_serving: false,
+        }
     }
 
     /// Whether its DNS ports would be open.

@@ -166,8 +166,10 @@ impl Comparison {
         self.progress.set_length(questions.len() as u64);
         let comparing =
             stream::iter(questions).map(|question| self.compare(plan, question, with_causes));
-        let (mut results, mut kept) = (comparing.buffer_unordered(IN_FLIGHT), Vec::new());
-        let (mut answered, mut unanswered) = (0, 0);
+        let mut results = comparing.buffer_unordered(IN_FLIGHT);
+        let mut kept = Vec::new();
+        let mut answered = 0;
+        let mut unanswered = 0;
         let mut all_leads = BTreeSet::new();
         while let Some((found, leads)) = results.try_next().await? {
             all_leads.extend(leads);
@@ -259,7 +261,8 @@ impl Comparison {
             theirs.with_context(|| format!("no answer from {} (check --against)", self.against))?;
         let ttl = theirs.answers.iter().chain(&theirs.authorities).map(|record| record.ttl).max();
         let cached_for = Duration::from_secs(ttl.unwrap_or(0).into());
-        let (ours, theirs) = (Reply::of(&ours), Reply::of(&theirs));
+        let ours = Reply::of(&ours);
+        let theirs = Reply::of(&theirs);
         // A reverse name that it lacks goes to its upstream, which may say anything. So does the
         // outside target of an alias, which is among the names that slicedns doesn't hold.
         let is_answer = ["NOERROR", "NODATA", "NXDOMAIN"].contains(&&*theirs.status);

@@ -7,7 +7,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use hickory_proto::rr::{Name, RecordType};
 
-use crate::cli::config::values::dns_server;
 use crate::dns::client;
 use crate::model::name::DomainName;
 use crate::model::scope::parse_zone;
@@ -41,7 +40,8 @@ impl Resolver {
                 (words.next() == Some(keyword)).then_some(words).into_iter().flatten()
             })
         };
-        let servers: Vec<_> = values("nameserver").filter_map(|ip| dns_server(ip).ok()).collect();
+        let servers: Vec<_> =
+            values("nameserver").filter_map(|ip| client::server_address(ip).ok()).collect();
         ensure!(!servers.is_empty(), "it has no nameserver");
         // The first entry is `NAMESPACE.svc.ZONE`, and a namespace may be called `svc`.
         let zone = values("search")
@@ -52,8 +52,8 @@ impl Resolver {
 
     /// Says what was seen, in words: `Ok` if `address` was among it.
     pub async fn look_for(&mut self, name: &Name, address: IpAddr) -> Result<String, String> {
-        let (server, qtype) =
-            (self.servers[0], if address.is_ipv4() { RecordType::A } else { RecordType::AAAA });
+        let server = self.servers[0];
+        let qtype = if address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
         let reply = client::ask(server, name, qtype).await;
         if !reply.as_ref().is_ok_and(|reply| reply.metadata.authoritative) {
             self.servers.rotate_left(1);

@@ -9,9 +9,9 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::Member;
 use super::objects::{Pod, Service};
-use crate::cli::config::SELF_REGISTERED_BY;
 use crate::ingest::decode::{MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
 use crate::model::name::MAX_LABEL_LEN;
+use crate::model::object::Slice;
 use crate::tools::pod_slice::{PodIdentity, address_type, name_hash};
 
 /// A dual-stack Pod's second slice has one of these after its name. No hostname has a dot.
@@ -38,7 +38,7 @@ pub fn desired(
     let mut metadata = current.clone();
     metadata.labels.get_or_insert_default().extend([
         (SERVICE_NAME_LABEL.into(), member.service.clone()),
-        (MANAGED_BY_LABEL.into(), SELF_REGISTERED_BY[0].into()),
+        (MANAGED_BY_LABEL.into(), Slice::SELF_REGISTERED_BY[0].into()),
     ]);
     let identity =
         PodIdentity { namespace: &member.namespace, name: &member.pod, uid: &pod.metadata.uid };

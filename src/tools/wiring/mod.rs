@@ -8,7 +8,6 @@ mod version;
 
 use std::net::SocketAddr;
 
-use clap::ValueEnum;
 use ipnet::IpNet;
 
 use crate::model::name::DomainName;
@@ -20,13 +19,10 @@ pub use version::Version;
 
 const EXAMPLE_NAMESPACE: &str = "clusters-example";
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Platform {
-    /// Server blocks for a Corefile
     Coredns,
-    /// A patch for the coredns-custom ConfigMap
     Aks,
-    /// A patch for dns.operator/default
     Openshift,
 }
 
@@ -127,8 +123,8 @@ impl Wiring {
         if self.standby.is_some() {
             return openshift::warnings_with_a_standby(self);
         }
-        let (is_openshift, has_fallback) =
-            (self.platform == Platform::Openshift, self.form == Form::View);
+        let is_openshift = self.platform == Platform::Openshift;
+        let has_fallback = self.form == Form::View;
         let zone = &self.zone;
         let lacks_next = has_fallback && !self.has_next();
         let warnings = [
@@ -156,7 +152,8 @@ impl Wiring {
 
     /// The zones of a form that routes by suffix, reverse ones included.
     fn suffixes(&self) -> Vec<String> {
-        let (zone, example) = (&self.zone, [EXAMPLE_NAMESPACE.to_owned()]);
+        let zone = &self.zone;
+        let example = [EXAMPLE_NAMESPACE.to_owned()];
         let namespaces = if self.namespaces.is_empty() { &example[..] } else { &self.namespaces };
         let own = namespaces.iter().flat_map(|namespace| {
             self.services.iter().map(move |service| format!("{service}.{namespace}.svc.{zone}"))

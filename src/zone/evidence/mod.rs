@@ -67,7 +67,7 @@ impl Evidence {
         }
         for (pod, (before, after)) in by_pod {
             let history = self.histories.entry(pod.clone()).or_default();
-            let write = statement::Write {
+            let write = statement::SliceWrite {
                 at: now,
                 version: slice.version,
                 self_registered: is_own,

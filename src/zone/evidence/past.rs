@@ -10,7 +10,7 @@ use crate::model::object::Uid;
 const MAX_ENTRIES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-struct Entry {
+struct Departure {
     uid: Uid,
     /// The address that it left, or `None` if the Pod as a whole is over.
     address: Option<IpAddr>,
@@ -19,19 +19,19 @@ struct Entry {
 
 /// The oldest first.
 #[derive(Default)]
-pub struct Past(Vec<Entry>);
+pub struct Past(Vec<Departure>);
 
 impl Past {
     pub fn end(&mut self, uid: Uid, disproof: Disproof) {
         self.0.retain(|entry| entry.uid != uid);
-        self.push(Entry { uid, address: None, disproof });
+        self.push(Departure { uid, address: None, disproof });
     }
 
     /// Adds why a Pod doesn't have an address, unless a reason is known already.
     pub fn note(&mut self, uid: Uid, address: IpAddr, disproof: Disproof) {
         match disproof {
             _ if self.disproof_of(uid, address).is_some() => {}
-            Disproof::Moved => self.push(Entry { uid, address: Some(address), disproof }),
+            Disproof::Moved => self.push(Departure { uid, address: Some(address), disproof }),
             _ => self.end(uid, disproof),
         }
     }
@@ -49,8 +49,9 @@ impl Past {
     }
 
     pub fn disproof_of(&self, uid: Uid, address: IpAddr) -> Option<Disproof> {
-        let applies =
-            |entry: &&Entry| entry.uid == uid && entry.address.is_none_or(|left| left == address);
+        let applies = |entry: &&Departure| {
+            entry.uid == uid && entry.address.is_none_or(|left| left == address)
+        };
         self.0.iter().find(applies).map(|entry| entry.disproof)
     }
 
@@ -59,7 +60,7 @@ impl Past {
         self.0.iter().any(|entry| entry.uid == uid && entry.disproof.is_final())
     }
 
-    fn push(&mut self, entry: Entry) {
+    fn push(&mut self, entry: Departure) {
         if self.0.len() == MAX_ENTRIES {
             self.0.remove(0);
         }

@@ -30,7 +30,7 @@ impl StatementId {
 
 /// One write of a slice.
 #[derive(Clone, Copy)]
-pub struct Write {
+pub struct SliceWrite {
     pub at: Moment,
     pub version: u64,
     pub self_registered: bool,
@@ -44,7 +44,7 @@ pub struct Statement {
     pub since: Moment,
     /// The version of the slice that first had it.
     pub first_version: u64,
-    pub last_write: Write,
+    pub last_write: SliceWrite,
     pub standing: Standing,
     /// Whether what we know of the Pod is known to be at least as new.
     pub is_placed: bool,
@@ -70,7 +70,7 @@ struct Former {
 }
 
 impl Statement {
-    pub fn new(write: Write, ready: bool) -> Self {
+    pub fn new(write: SliceWrite, ready: bool) -> Self {
         Self {
             since: write.at,
             first_version: write.version,

@@ -130,7 +130,8 @@ fn serving(address: &str, dir: &TempDir) -> Slicedns {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn diff_exits_1_against_a_server_that_is_wrong_and_2_against_none() {
-    let (dir, addr) = (TempDir::new().unwrap(), ports::free());
+    let dir = TempDir::new().unwrap();
+    let addr = ports::free();
     let slicedns = serving("10.0.0.1", &dir);
     let hosts = "10.0.0.1 m.db.n.svc.cluster.local\n10.6.6.6 db.n.svc.cluster.local\n10.0.0.1 db.n.svc.cluster.local\nttl 1";
     let wrong = CoreDns::start(
@@ -151,7 +152,8 @@ fn diff_exits_1_against_a_server_that_is_wrong_and_2_against_none() {
 #[test]
 fn a_difference_that_is_gone_when_asked_again_is_not_reported() {
     let dirs = [(); 2].map(|()| TempDir::new().unwrap());
-    let (slicedns, late) = (serving("10.0.0.1", &dirs[0]), serving("10.0.0.2", &dirs[1]));
+    let slicedns = serving("10.0.0.1", &dirs[0]);
+    let late = serving("10.0.0.2", &dirs[1]);
     let comparing = Process::spawn(diff(&slicedns, late.addr).arg("--rate=2"));
     // The first question is asked twice, to see that both servers answer.
     late.await_metric("slicedns_queries_total", &[], 4.0..);
@@ -179,7 +181,8 @@ fn a_stale_slice_excuses_neither_another_port_nor_a_withdrawn_address_nor_a_refu
         |name| Slice::controller("n", "db", name).member("a", "10.0.0.1").member("b", "10.0.0.2");
     let own = Slice::self_registered("n", "db", "a", "10.0.0.1").unready_member("b", "10.0.0.2");
     let sources = vec![slice("x").port("p", "TCP", 1), own.port("p", "TCP", 1)];
-    let (ours, closed) = (serve(sources.clone(), &[]), serve(sources, &["--allow=10.0.0.0/8"]));
+    let ours = serve(sources.clone(), &[]);
+    let closed = serve(sources, &["--allow=10.0.0.0/8"]);
     let only_a = |name, port| {
         Slice::controller("n", "db", name).member("a", "10.0.0.1").port("p", "TCP", port)
     };

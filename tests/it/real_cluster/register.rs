@@ -58,7 +58,8 @@ impl Scene {
     }
 
     fn without_roles(name: &str) -> Self {
-        let (cluster, namespace) = (Cluster::shared(), format!("register-{name}"));
+        let cluster = Cluster::shared();
+        let namespace = format!("register-{name}");
         cluster.create(objects::namespace(&namespace));
         let service = Service::headless(&namespace, SERVICE).port("peer", "TCP", 2380);
         let service = cluster.create(service.port("etcd-client", "TCP", 2379));
@@ -194,7 +195,8 @@ fn it_writes_the_slice_that_hypershift_writes() {
     let scene = Scene::new("exact");
     assert_eq!(scene.register("10.9.0.1"), [Method::POST]);
 
-    let (slice, uid) = (&scene.slices()[0], &scene.pod["metadata"]["uid"]);
+    let slice = &scene.slices()[0];
+    let uid = &scene.pod["metadata"]["uid"];
     let labels = json!({
         "kubernetes.io/service-name": SERVICE,
         "endpointslice.kubernetes.io/managed-by": SELF_REGISTERED,
@@ -400,7 +402,8 @@ fn each_verb_in_the_roles_is_needed() {
     let mut all = permissions();
     all.retain(|[_, resource, _]| resource != "endpointslices/restricted");
     for index in 0..all.len() {
-        let (scene, mut rest) = (Scene::without_roles(&format!("verb-{index}")), all.clone());
+        let scene = Scene::without_roles(&format!("verb-{index}"));
+        let mut rest = all.clone();
         let [_, resource, verb] = rest.remove(index);
         let mut role = shipped_roles().remove(0);
         role["rules"] = (rest.iter())

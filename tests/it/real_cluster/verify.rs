@@ -131,7 +131,8 @@ fn the_marker_names_the_replica_for_served_names_only() {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn verify_tells_what_a_wiring_by_suffix_routes() {
-    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    let server = serve_example(&[SERVED]);
+    let addr = ports::free();
     verify(&server, addr, &[]).expect(2, "", "can't ask");
 
     let coredns = wired(addr, server.addr, &[&SUFFIX[..], &["--pod-cidr=10.128.0.0/14"]].concat());
@@ -154,7 +155,8 @@ fn verify_tells_what_a_wiring_by_suffix_routes() {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn verify_names_the_likely_cause_of_a_bypass() {
-    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    let server = serve_example(&[SERVED]);
+    let addr = ports::free();
     let overwritten = CoreDns::start(addr, &block(".", addr.port(), DENIAL));
     verify(&server, over_ipv6(addr), &[]).expect(1, "marker marker", "Corefile was overwritten");
     verify(&server, addr, &[]).expect(1, "marker marker", "came from 127.0.0.1");
@@ -169,7 +171,8 @@ fn verify_names_the_likely_cause_of_a_bypass() {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn a_cache_neither_fakes_a_bypass_nor_hides_one() {
-    let (addr, routed) = (ports::free(), ports::free());
+    let addr = ports::free();
+    let routed = ports::free();
     let coredns = cached(addr, routed);
     let watcher = serve_example(&[SERVED, &format!("--canary={addr}")]);
     watcher.await_metric(CANARY, &[], 0.0..=0.0);
@@ -191,7 +194,8 @@ fn a_cache_neither_fakes_a_bypass_nor_hides_one() {
 #[test]
 #[ignore = "needs CoreDNS 1.11.3 or later: run scripts/test"]
 fn the_view_form_is_verified_with_or_without_reverse_zones() {
-    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    let server = serve_example(&[SERVED]);
+    let addr = ports::free();
     let version = CoreDns::version();
     let form = ["--pod-cidr=10.128.0.0/14", "--coredns-version", &version];
     let coredns = wired(addr, server.addr, &form);
@@ -214,7 +218,8 @@ fn the_view_form_is_verified_with_or_without_reverse_zones() {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn a_required_reverse_lookup_is_asked_even_if_the_namespace_has_no_member() {
-    let (dir, addr) = (TempDir::new().unwrap(), ports::free());
+    let dir = TempDir::new().unwrap();
+    let addr = ports::free();
     let server = serve_planes(&["a"], &dir);
     let required = ["--namespace=new", "--require-reverse"];
 
@@ -233,7 +238,8 @@ fn a_required_reverse_lookup_is_asked_even_if_the_namespace_has_no_member() {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn unrouted_namespaces_are_named_whatever_their_order() {
-    let (dir, addr) = (TempDir::new().unwrap(), ports::free());
+    let dir = TempDir::new().unwrap();
+    let addr = ports::free();
     let server = serve_planes(&["a", "b", "c"], &dir);
     for (routed, unrouted) in
         [("a", &["b", "c"][..]), ("b,c", &["a"]), ("c", &["a", "b"]), ("a,b,c", &[])]
@@ -251,7 +257,8 @@ fn unrouted_namespaces_are_named_whatever_their_order() {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn only_some_namespaces_of_a_large_fleet_are_asked() {
-    let (dir, addr) = (TempDir::new().unwrap(), ports::free());
+    let dir = TempDir::new().unwrap();
+    let addr = ports::free();
     let planes: Vec<_> = (100..229).map(|number| format!("plane-{number}")).collect();
     let server = serve_planes(&planes, &dir);
     let _coredns = wired(addr, server.addr, &["--suffix", "--namespace=plane-100"]);
@@ -263,7 +270,8 @@ fn only_some_namespaces_of_a_large_fleet_are_asked() {
 #[test]
 #[ignore = "needs CoreDNS: run scripts/test"]
 fn a_bypass_by_one_of_two_dns_pods_is_found_every_time() {
-    let (server, addr) = (serve_example(&[SERVED]), ports::free());
+    let server = serve_example(&[SERVED]);
+    let addr = ports::free();
     // CoreDNS shares its port, so the kernel spreads the clients over both.
     let _unwired = CoreDns::start(addr, &block(".", addr.port(), DENIAL));
     let coredns = wired(addr, server.addr, &SUFFIX);

@@ -24,7 +24,8 @@ struct Wired {
 
 impl Wired {
     fn start(space: &'static str, network: u8, form: &[&str]) -> Self {
-        let (cluster, at) = (Cluster::shared(), |host: u8| format!("10.{network}.0.{host}"));
+        let cluster = Cluster::shared();
+        let at = |host: u8| format!("10.{network}.0.{host}");
         cluster.create(namespace(space));
         for (service, host) in [("etcd-discovery", 1), ("etcd-discovery-shard", 3), ("db", 5)] {
             cluster.create(Service::headless(space, service));
@@ -83,7 +84,8 @@ impl Wired {
     }
 
     fn survives_restarts_hangs_and_the_loss_of_every_replica(mut self) {
-        let (clients, other) = (self.clients(), self.member("db", &[5, 6]));
+        let clients = self.clients();
+        let other = self.member("db", &[5, 6]);
         let (etcd, fresh) = self.member("etcd-discovery", &[2]);
         let stock = self.member("etcd-discovery", &[1, 2]);
         while_asking(&clients, &other.0, &other.1, || {

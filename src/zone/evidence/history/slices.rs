@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{History, Presence, Withdrawal};
 use crate::zone::evidence::Standing;
-use crate::zone::evidence::statement::{Statement, StatementId, Write};
+use crate::zone::evidence::statement::{SliceWrite, Statement, StatementId};
 
 /// How often a Pod may move while its status still shows none of it.
 const MAX_EARLIER_ADDRESSES: usize = 4;
@@ -24,7 +24,7 @@ impl History {
         &mut self,
         before: &[StatementId],
         after: Vec<(StatementId, bool)>,
-        write: Write,
+        write: SliceWrite,
     ) -> Result<(), NoRoom> {
         let kept: HashSet<&StatementId> = after.iter().map(|(id, _)| id).collect();
         let dropped: Vec<(StatementId, Statement)> = (before.iter())
@@ -69,7 +69,7 @@ impl History {
         result
     }
 
-    fn note_withdrawal(&mut self, dropped: Vec<(StatementId, Statement)>, write: Write) {
+    fn note_withdrawal(&mut self, dropped: Vec<(StatementId, Statement)>, write: SliceWrite) {
         let is_news = |statement: &Statement| match statement.standing {
             Standing::Agrees | Standing::Ahead | Standing::BeforeStatus => write.same_namespace,
             Standing::Unjudged | Standing::Disproved(_) => false,

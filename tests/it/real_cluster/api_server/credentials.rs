@@ -71,7 +71,8 @@ fn a_rotated_token_is_read_from_the_kubeconfig_or_its_token_file() {
         fs::write(&file, token).unwrap();
         cluster.write_kubeconfig("rotated-inline", cluster.addr, token)
     };
-    let (url, user) = (format!("https://{}", cluster.addr), json!({ "tokenFile": file.path() }));
+    let url = format!("https://{}", cluster.addr);
+    let user = json!({ "tokenFile": file.path() });
     let servers = [write_token(&old), cluster.write_kubeconfig_for("rotated-file", &url, user)]
         .map(|kubeconfig| Slicedns::start(&mut service.serve(&kubeconfig)));
 

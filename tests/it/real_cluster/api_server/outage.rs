@@ -18,7 +18,8 @@ fn after_a_minute_without_the_server_only_what_may_be_new_is_no_longer_denied() 
     let started = Instant::now();
     let whole_zone = Slicedns::start(slicedns::serve().arg("--kubeconfig").arg(&kubeconfig));
     let narrow = Slicedns::start(&mut service.serve(&kubeconfig));
-    let (servers, new_member) = ([&whole_zone, &narrow], service.question(3));
+    let servers = [&whole_zone, &narrow];
+    let new_member = service.question(3);
     servers.iter().for_each(|slicedns| service.wait_for(slicedns, &[1, 2], wait::CHANGE));
 
     relay.set(Network::Refusing);

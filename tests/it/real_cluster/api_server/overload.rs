@@ -29,7 +29,8 @@ fn retry_after_is_obeyed_for_lists_and_watches() {
     let cluster = Cluster::shared();
     let service = Headless::create(&cluster, "throttled", &[1]);
     let relay = HttpRelay::start(&cluster);
-    let (mut list, mut watch) = (Some(Fault::RetryAfter(429, 3)), Some(Fault::RetryAfter(429, 3)));
+    let mut list = Some(Fault::RetryAfter(429, 3));
+    let mut watch = Some(Fault::RetryAfter(429, 3));
     let mut later = Some(Fault::RetryAfter(503, 3));
     relay.inject(move |request| match request.verb {
         _ if request.resource != SLICES => None,

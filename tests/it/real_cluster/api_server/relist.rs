@@ -93,7 +93,8 @@ fn what_was_deleted_before_a_restart_of_the_server_is_removed() {
     let mut relay = TcpRelay::start(cluster.addr, Network::Up);
     let mut serve = service.serve(&kubeconfig_through(&relay, &cluster));
     let slicedns = Slicedns::start(serve.args(["--service", "gone"]));
-    let (dns, alias) = (slicedns.udp(), "gone.default.svc.cluster.local CNAME");
+    let dns = slicedns.udp();
+    let alias = "gone.default.svc.cluster.local CNAME";
     service.wait_for(&slicedns, &[1, 2], wait::CHANGE);
     dns.eventually(alias, "gone.default.svc.cluster.local. 5 IN CNAME example.com.");
 

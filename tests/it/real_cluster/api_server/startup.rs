@@ -52,7 +52,8 @@ fn nothing_is_answered_while_one_list_hangs_and_that_list_times_out() {
     let service = Headless::create(&cluster, "hung", &[1, 2]);
     // One hangs before its headers, and one after its first item.
     let runs = [Fault::Hang, Fault::HangAt("hung-m2")].map(|fault| {
-        let (relay, mut fault) = (HttpRelay::start(&cluster), Some(fault));
+        let relay = HttpRelay::start(&cluster);
+        let mut fault = Some(fault);
         relay.inject(move |request| fault.take_if(|_| request.is(Verb::List, SLICES)));
         let slicedns = Slicedns::spawn(&mut service.serve(&relay.kubeconfig));
         wait_until_unready_with(&slicedns, "first sync: endpointslices\n");

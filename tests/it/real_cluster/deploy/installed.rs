@@ -51,7 +51,8 @@ pub fn create_pod_of(cluster: &Cluster, namespace: &str, workload: &Value) -> Re
 #[test]
 #[ignore = "needs a control plane, helm and kustomize: run scripts/test"]
 fn the_base_applies_unedited_and_its_pod_is_admitted_as_restricted() {
-    let (cluster, base) = (Cluster::shared(), base());
+    let cluster = Cluster::shared();
+    let base = base();
     apply(&cluster, "slicedns", &base);
     let mut deployment = object(&base, "Deployment");
     assert!(!deployment.to_string().contains("runAsUser"));
@@ -121,7 +122,8 @@ fn the_register_example_applies_and_its_account_may_write_a_slice() {
 #[test]
 #[ignore = "needs a control plane, helm and kustomize: run scripts/test"]
 fn the_charts_arguments_and_token_can_sync_but_not_write_a_slice_or_read_a_secret() {
-    let (cluster, manifest) = (Cluster::shared(), chart("chart-token", &[]));
+    let cluster = Cluster::shared();
+    let manifest = chart("chart-token", &[]);
     cluster.create(namespace("chart-token"));
     apply(&cluster, "chart-token", &manifest);
     let pod = &object(&manifest, "Deployment")["spec"]["template"]["spec"];
@@ -211,7 +213,8 @@ fn one_ready_replica_may_be_evicted_and_then_only_an_unready_one() {
     };
     let set_status = |pod: &Value, status| {
         let mut pod = pod.clone();
-        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod["apiVersion"] = "v1".into();
+        pod["kind"] = "Pod".into();
         cluster.patch_status(&pod, status);
     };
     let await_healthy = |count: u32| {
@@ -227,7 +230,8 @@ fn one_ready_replica_may_be_evicted_and_then_only_an_unready_one() {
         set_status(pod, Pod::status("Running", &[address]));
     }
     await_healthy(3);
-    let (first, second) = (evict(&pods[0]), evict(&pods[1]));
+    let first = evict(&pods[0]);
+    let second = evict(&pods[1]);
     assert!(first.status.success(), "{first:?}");
     assert!(second.stderr.contains("would violate the pod's disruption budget"), "{second:?}");
 

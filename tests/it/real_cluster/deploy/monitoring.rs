@@ -84,7 +84,8 @@ fn every_metric_in_a_rule_or_a_panel_is_in_a_real_scrape() {
     let canary = format!("--canary={}", ports::free());
     let scrape = Slicedns::watching(&cluster, &[&canary]).get("/metrics").body
         + &backfill.await_status(wait::STARTUP, "/metrics", 200);
-    let (scraped, rules) = (words(&scrape), rules());
+    let scraped = words(&scrape);
+    let rules = rules();
     let alerts = items(&rules["groups"][0]["rules"])
         .iter()
         .map(|rule| rule["expr"].as_str().unwrap().to_owned());

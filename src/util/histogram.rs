@@ -36,16 +36,11 @@ impl Histogram {
     }
 
     /// The sum in seconds, and each bound with its own count.
-    pub(super) fn merge(parts: &[&Self]) -> (f64, Vec<(f64, u64)>) {
+    pub fn merge(parts: &[&Self]) -> (f64, Vec<(f64, u64)>) {
         let count =
             |bucket: usize| parts.iter().map(|part| part.buckets[bucket].load(Relaxed)).sum();
-        let sum = parts
-            .iter()
-            .map(|part| part.sum_nanos.load(Relaxed) as f64 / 1e9)
-            .fold(0.0, |a, b| a + b);
-        (
-            sum,
-            BOUNDS.into_iter().enumerate().map(|(bucket, bound)| (bound, count(bucket))).collect(),
-        )
+        let buckets = BOUNDS.into_iter().enumerate().map(|(bucket, bound)| (bound, count(bucket)));
+        let nanos: u64 = parts.iter().map(|part| part.sum_nanos.load(Relaxed)).sum();
+        (nanos as f64 / 1e9, buckets.collect())
     }
 }

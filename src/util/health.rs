@@ -38,7 +38,7 @@ impl Pulse {
     }
 }
 
-struct Watched {
+struct WatchedThread {
     name: &'static str,
     beaten: Arc<AtomicBool>,
     missed: u32,
@@ -47,7 +47,7 @@ struct Watched {
 #[derive(Default)]
 pub struct Health {
     phase: Mutex<Phase>,
-    watched: Mutex<Vec<Watched>>,
+    watched: Mutex<Vec<WatchedThread>>,
 }
 
 impl Health {
@@ -61,7 +61,7 @@ impl Health {
 
     pub fn pulse(&self, name: &'static str) -> Pulse {
         let beaten = Arc::new(AtomicBool::new(true));
-        self.watched().push(Watched { name, beaten: beaten.clone(), missed: 0 });
+        self.watched().push(WatchedThread { name, beaten: beaten.clone(), missed: 0 });
         Pulse(beaten)
     }
 
@@ -81,7 +81,7 @@ impl Health {
         self.watched().iter().find(|part| part.missed >= checks).map(|part| part.name)
     }
 
-    fn watched(&self) -> MutexGuard<'_, Vec<Watched>> {
+    fn watched(&self) -> MutexGuard<'_, Vec<WatchedThread>> {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -93,7 +93,8 @@ mod tests {
     #[test]
     fn a_thread_that_stops_beating_turns_unhealthy_and_then_fatal() {
         let health = Health::default();
-        let (alive, stuck) = (health.pulse("alive"), health.pulse("stuck"));
+        let alive = health.pulse("alive");
+        let stuck = health.pulse("stuck");
         let after = |checks| {
             let fatal =
                 (0..checks).map(|_| (alive.beat(), health.check()).1).fold(None, |_, last| last);
