@@ -135,7 +135,16 @@ pub fn slices_current_at(feeds: &[Arc<FeedStatus>]) -> Instant {
     feeds.map(|feed| feed.progress().current_at).min().unwrap_or_else(Instant::now)
 }
 
-/// What the first sync is waiting for, in words.
+/// What `serve` says until its first sync.
+pub fn first_sync_note(feeds: &[Arc<FeedStatus>]) -> String {
+    let mut awaited = awaited(feeds);
+    if awaited.is_empty() {
+        awaited = "the reads of single Pods and slices that follow the lists".into();
+    }
+    format!("waiting for the first sync: {awaited}")
+}
+
+/// The feeds that have yet to be listed, in words. Empty if there is none.
 pub fn awaited(feeds: &[Arc<FeedStatus>]) -> String {
     let unlisted = feeds.iter().filter_map(|feed| match feed.progress() {
         Progress { lists: 1.., .. } => None,

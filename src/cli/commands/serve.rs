@@ -164,8 +164,8 @@ async fn await_first_sync(
         info!(
             services = census.services,
             slices = census.slices,
-            "waiting for the first sync: {}",
-            feed::awaited(feeds)
+            "{}",
+            feed::first_sync_note(feeds)
         );
         wait = (wait + PROGRESS_EVERY / 2).min(PROGRESS_EVERY * 15);
     }

@@ -71,20 +71,6 @@ trait Raw: DeserializeOwned + Message {
     fn placeholder(metadata: Metadata<Self::Labels>, key: Key) -> Option<Object>;
 }
 
-#[derive(Default, Deserialize)]
-struct OnlyMetadata<L> {
-    metadata: Metadata<L>,
-}
-
-impl<L: LabelSet> Message for OnlyMetadata<L> {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        if number == 1 {
-            self.metadata = value.message()?;
-        }
-        Ok(())
-    }
-}
-
 fn slim<R: Raw>(kind: Kind, format: Format, bytes: &[u8]) -> Arrival {
     let mut problem = None;
     let (key, version, object) = match read::<R>(format, bytes) {
@@ -100,8 +86,7 @@ fn slim<R: Raw>(kind: Kind, format: Format, bytes: &[u8]) -> Arrival {
         }
         Err(cause) => {
             problem = Some(cause);
-            let metadata =
-                read::<OnlyMetadata<R::Labels>>(format, bytes).unwrap_or_default().metadata;
+            let metadata = metadata_of::<R::Labels>(format, bytes).unwrap_or_default();
             let key = metadata.key();
             (key.clone(), metadata.version(), R::placeholder(metadata, key))
         }
@@ -118,5 +103,33 @@ fn read<T: DeserializeOwned + Message>(format: Format, bytes: &[u8]) -> Result<T
             let text = error.to_string();
             text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause).into()
         }),
+    }
+}
+
+/// For an object that can't be read whole. Nothing after the metadata is looked at.
+fn metadata_of<L: LabelSet>(format: Format, bytes: &[u8]) -> Option<Metadata<L>> {
+    #[derive(Deserialize)]
+    struct OnlyMetadata<L> {
+        metadata: Metadata<L>,
+    }
+
+    match format {
+        Format::Json => Some(serde_json::from_slice::<OnlyMetadata<L>>(bytes).ok()?.metadata),
+        Format::Protobuf => Value::Bytes(bytes).field(1).ok()??.message().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::object::ServiceKind;
+
+    #[test]
+    fn protobuf_that_breaks_after_its_metadata_keeps_its_name_and_is_not_denied() {
+        let named_then_broken = b"\x0a\x06\x0a\x01b\x1a\x01n\x1f";
+        let arrival = Arrival::decode(Kind::Service, Format::Protobuf, named_then_broken);
+        let Some(Object::Service(service)) = arrival.object else { panic!("{arrival:?}") };
+        assert_eq!(service.key, Key::new("n", "b"));
+        assert_eq!(service.kind, ServiceKind::Unusable);
     }
 }

@@ -26,7 +26,7 @@ pub struct Admin {
 impl Routes for Admin {
     async fn get(&self, uri: Uri, client: IpAddr) -> Response<String> {
         let stuck = || self.health.stuck().map(|thread| format!("the {thread} thread is stuck"));
-        let syncing = || format!("waiting for the first sync: {}", feed::awaited(&self.feeds));
+        let syncing = || feed::first_sync_note(&self.feeds);
         match uri.path() {
             "/healthz" => probe(stuck()),
             "/readyz" => probe(match self.health.phase() {
