@@ -38,4 +38,7 @@ pub fn measure(fleet: &Fleet, servers: &[Server], writes: usize, table: &mut Tab
             }
         });
     }
+    // A replica that starts later would rightly believe the Pods, were they left behind.
+    let moved = members.into_iter().take(writes);
+    fleet.for_each("moving the Pods", moved, |member| fleet.report_address(member));
 }
