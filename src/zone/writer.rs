@@ -122,8 +122,12 @@ impl Writer {
 
     /// When `publish` next has work to do, if no event comes first.
     pub fn next_due(&self) -> Option<Instant> {
-        let due = [self.schedule.next_due(), self.addresses.waiting_since()];
-        due.into_iter().flatten().min().filter(|_| self.serving)
+        // The first sync has every Service waiting, and to go through them all after each event
+        // would make it quadratic.
+        if !self.serving {
+            return None;
+        }
+        [self.schedule.next_due(), self.addresses.waiting_since()].into_iter().flatten().min()
     }
 
     fn publish_everything(&mut self, now: Instant) {
