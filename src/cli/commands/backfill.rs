@@ -18,7 +18,7 @@ use crate::ingest::cluster::{Caller, Connector, watches_with_every_slice};
 use crate::model::scope::ServicePattern;
 use crate::model::selector::Selector;
 use crate::ops::admin::port;
-use crate::tools::backfill::{Admin, Lease, Reconciler, Sender, Settings, withdraw};
+use crate::tools::backfill::{BackfillRoutes, Lease, Reconciler, Sender, Settings, withdraw};
 use crate::util::logging::{self, LogFormat, LogLevel};
 use crate::util::text::joined;
 
@@ -110,7 +110,8 @@ pub async fn run(args: BackfillArgs) -> Result<()> {
     }
 }
 
-/// Our slices stay when we stop: a standby takes them over, and each goes with its Pod.
+/// Runs until a signal comes. Our slices stay when we stop: another replica takes them over, and
+/// the garbage collector deletes each with its Pod.
 async fn keep_filling(
     args: &BackfillArgs,
     connector: &Arc<Connector>,
@@ -128,13 +129,13 @@ async fn keep_filling(
         connector.server(),
     );
     let lease_name = args.lease_name.clone().unwrap_or_else(|| settings.manager().into());
-    let lease_namespace = args.lease_namespace.clone().or_else(|| args.namespace.clone());
-    let lease_namespace = lease_namespace.unwrap_or_else(|| connector.own_namespace());
+    let given_namespace = args.lease_namespace.clone().or_else(|| args.namespace.clone());
+    let lease_namespace = given_namespace.unwrap_or_else(|| connector.own_namespace());
 
     let watches = watches_with_every_slice(&settings.services, pods, args.namespace.as_deref());
     let reconciler = Reconciler::start(connector, watches, settings);
     let status = reconciler.status();
-    tokio::spawn(port::serve(Arc::new(Admin(status.clone())), admin_port));
+    tokio::spawn(port::serve(Arc::new(BackfillRoutes(status.clone())), admin_port));
     let lease = Lease::new(Caller::new(connector.clone()), lease_namespace, lease_name, status);
     tokio::select! {
         never = reconciler.run(sender) => match never {},

@@ -9,13 +9,15 @@ use ipnet::IpNet;
 
 use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, DEFAULT_LISTEN, values};
+use crate::dns::client::Reply;
 use crate::model::scope::ServicePattern;
-use crate::tools::diff::{Capture, Comparison, Difference, Findings, Group, Search};
+use crate::tools::diff::{Capture, Comparison, DiffFindings, Difference, Group, Search};
 use crate::tools::wiring::{Version, default_services};
 use crate::util::report::{Report, Tone};
 
-/// Of each group, in the table. JSON has them all.
+/// The most differences of each group that the table shows. JSON has them all.
 const SHOWN: usize = 50;
+/// The most records of one reply that a cell shows.
 const SHOWN_RECORDS: usize = 4;
 
 #[derive(Args, Debug)]
@@ -83,7 +85,8 @@ impl WiringFlags {
     fn search(mut self) -> Search {
         self.falls_back |= self.is_a_view() && self.coredns_version.is_some_and(Version::has_next);
         if self.is_a_view() && !self.falls_back {
-            // Such a view leaves every reverse lookup to the present DNS.
+            // A view that can't fall back takes no reverse lookups, so its ranges are only searched
+            // for names.
             self.search_cidr.append(&mut self.pod_cidr);
         }
         let wiring = Capture {
@@ -95,11 +98,13 @@ impl WiringFlags {
         Search { wiring, other_ranges: self.search_cidr, limit: self.sweep_limit as usize }
     }
 
+    /// Whether the wiring routes by pattern, with CoreDNS's `view` plugin, and not by suffix.
     fn is_a_view(&self) -> bool {
         let has_view = self.coredns_version.is_some_and(Version::has_view);
         self.falls_back || (has_view && !self.all_services)
     }
 
+    /// The Services that the wiring hands over. There are none if no flag describes a wiring.
     fn services(&self) -> Vec<ServicePattern> {
         if self.all_services {
             return vec![ServicePattern::Prefix(String::new())];
@@ -122,13 +127,12 @@ pub async fn run(args: DiffArgs) -> Result<Option<String>> {
         args.against != args.server,
         "--against and --server are the same; give the cluster's present DNS"
     );
-    // It draws only on a terminal.
+    // indicatif draws the bar only on a terminal, so piped output stays clean.
     let style = ProgressStyle::with_template("{msg:20} {wide_bar} {pos}/{len}, {eta} left")?;
     let progress = ProgressBar::no_length().with_style(style);
-    let findings =
-        Comparison::new(args.server, args.against, args.admin, args.rate, progress.clone())
-            .run(args.wiring.search())
-            .await;
+    let comparison =
+        Comparison::new(args.server, args.against, args.admin, args.rate, progress.clone());
+    let findings = comparison.run(args.wiring.search()).await;
     progress.finish_and_clear();
     let findings = findings?;
     args.output.print(&findings, render)?;
@@ -137,7 +141,12 @@ pub async fn run(args: DiffArgs) -> Result<Option<String>> {
         unanswered == 0,
         "{unanswered} questions got no answer; check --against, or try a lower --rate"
     );
-    let failures = [
+    Ok(failure(&findings))
+}
+
+/// How many differences each failing group has, and what to do about them.
+fn failure(findings: &DiffFindings) -> Option<String> {
+    let failing_groups = [
         (Group::WouldBreak, "lookups that would break", "hand over less, or add a fallback"),
         (
             Group::Unexplained,
@@ -145,42 +154,26 @@ pub async fn run(args: DiffArgs) -> Result<Option<String>> {
             "`slicedns explain` shows each name's sources",
         ),
     ];
-    let failures = failures.into_iter().filter_map(|(group, what, advice)| {
-        let count = of(&findings, group).count();
-        (count > 0).then(|| format!("{what}: {count}; {advice}"))
-    });
-    Ok(failures.reduce(|first, second| format!("{first}; {second}")))
+    let mut failures = Vec::new();
+    for (group, what, advice) in failing_groups {
+        let count = differences_in(findings, group).count();
+        if count > 0 {
+            failures.push(format!("{what}: {count}; {advice}"));
+        }
+    }
+    (!failures.is_empty()).then(|| failures.join("; "))
 }
 
-fn of(findings: &Findings, group: Group) -> impl Iterator<Item = &Difference> {
+fn differences_in(findings: &DiffFindings, group: Group) -> impl Iterator<Item = &Difference> {
     findings.differences.iter().filter(move |difference| difference.group == group)
 }
 
-fn render(findings: &Findings, report: &mut Report) {
-    let tone = |group: Group| if group.is_failure() { Tone::Bad } else { Tone::Good };
-    for group in Group::ALL.into_iter().filter(|group| of(findings, *group).next().is_some()) {
-        let rows = of(findings, group).take(SHOWN).map(
-            |Difference { question, slicedns, against, .. }| {
-                let [ours, theirs] = [slicedns, against].map(|reply| {
-                    match reply.records.split_at_checked(SHOWN_RECORDS) {
-                        Some((shown, rest @ [_, ..])) => {
-                            format!("{} and {} more", shown.join(", "), rest.len())
-                        }
-                        _ => reply.to_string(),
-                    }
-                });
-                (Tone::Plain, vec![question.name.clone(), question.r#type.clone(), ours, theirs])
-            },
-        );
-        report.line(tone(group), &format!("{}:", group.label()));
-        report.table_under(&["NAME", "TYPE", "SLICEDNS", "PRESENT DNS"], rows);
-        if let Some(more @ 1..) = of(findings, group).count().checked_sub(SHOWN) {
-            report.line(Tone::Plain, &format!("and {more} more, which --output json lists"));
-        }
-        report.gap();
+fn render(findings: &DiffFindings, report: &mut Report) {
+    for group in Group::ALL {
+        render_group(findings, group, report);
     }
-    let counts =
-        Group::ALL.map(|group| format!("{} {}", of(findings, group).count(), group.label()));
+    let counts = Group::ALL
+        .map(|group| format!("{} {}", differences_in(findings, group).count(), group.label()));
     report.line(Tone::Heading, &format!("{} questions: {}", findings.compared, counts.join(", ")));
     for sweep in findings.sweeps.iter().filter(|sweep| !sweep.complete) {
         let text = format!(
@@ -192,4 +185,34 @@ fn render(findings: &Findings, report: &mut Report) {
     for question in findings.unanswered.iter().take(SHOWN) {
         report.line(Tone::Warning, &format!("no answer for {} {}", question.name, question.r#type));
     }
+}
+
+fn render_group(findings: &DiffFindings, group: Group, report: &mut Report) {
+    let count = differences_in(findings, group).count();
+    if count == 0 {
+        return;
+    }
+    let tone = if group.is_failure() { Tone::Bad } else { Tone::Good };
+    report.line(tone, &format!("{}:", group.label()));
+    let shown = differences_in(findings, group).take(SHOWN);
+    let rows = shown.map(|difference| (Tone::Plain, cells(difference)));
+    report.table_under(&["NAME", "TYPE", "SLICEDNS", "PRESENT DNS"], rows);
+    if count > SHOWN {
+        let more = count - SHOWN;
+        report.line(Tone::Plain, &format!("and {more} more, which --output json lists"));
+    }
+    report.gap();
+}
+
+fn cells(difference: &Difference) -> Vec<String> {
+    let Difference { question, slicedns, against, .. } = difference;
+    vec![question.name.clone(), question.r#type.clone(), abridged(slicedns), abridged(against)]
+}
+
+fn abridged(reply: &Reply) -> String {
+    if reply.records.len() <= SHOWN_RECORDS {
+        return reply.to_string();
+    }
+    let (shown, rest) = reply.records.split_at(SHOWN_RECORDS);
+    format!("{} and {} more", shown.join(", "), rest.len())
 }

@@ -39,21 +39,24 @@ pub struct ExplainArgs {
     names: NameArgs,
 }
 
-/// A running server has settings of its own.
+/// Allows `serve`'s settings only with `--from-file`. A running server explains by its own
+/// settings, so ours would be ignored without a word.
 pub fn require_a_dump_for_settings(command: clap::Command) -> clap::Command {
     command.mut_group("NameArgs", |settings| settings.requires("from_file").conflicts_with("admin"))
 }
 
 pub async fn run(args: ExplainArgs) -> Result<()> {
     let explanation = match &args.from_file {
-        Some(path) => offline(path, &args.names)?.explain(&args.subject).map_err(|e| anyhow!(e))?,
+        Some(path) => {
+            explainer_of_dump(path, &args.names)?.explain(&args.subject).map_err(|e| anyhow!(e))?
+        }
         None => admin::client::explain(args.admin, &args.subject).await?,
     };
     args.output.print(&explanation, explain::render)
 }
 
-fn offline(path: &Path, names: &NameArgs) -> Result<Explainer> {
-    // For the objects that can't be used.
+fn explainer_of_dump(path: &Path, names: &NameArgs) -> Result<Explainer> {
+    // Reading the dump logs a warning for each object that can't be used, which the user must see.
     logging::init(LogFormat::Text, LogLevel::Warn);
     let zone = Arc::new(Zone::default());
     let events = Files::open(path)?.into_list();

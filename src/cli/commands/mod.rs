@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line: reads the arguments, runs a subcommand, and chooses the exit code.
 
 mod backfill;
 mod diff;
@@ -11,6 +11,7 @@ mod status;
 mod verify;
 mod wiring;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -26,7 +27,8 @@ use output::print;
 const EXAMPLE_CLUSTER: &str = include_str!("../../../config/example-cluster.yaml");
 const EXIT_FAILURE: u8 = 1;
 const EXIT_USAGE: u8 = 2;
-/// As diff(1) has it, since 1 means that there are differences.
+/// `verify` or `diff` could not make its check. As with diff(1), 1 means that the check was made
+/// and failed.
 const EXIT_NO_VERDICT: u8 = 2;
 
 /// DNS for Kubernetes Services, in which self-registered EndpointSlices beat stale ones
@@ -117,20 +119,20 @@ Example:
 
 /// Runs the `slicedns` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let result = parse().map_err(usage).and_then(execute);
-    let code = result.map_or_else(
-        |(code, error)| {
+    let code = match parse().map_err(Exit::usage).and_then(execute) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Exit { code, error }) => {
             let cause = with_short_words(&format!("{error:#}"));
             logging::write_line(&format!("slicedns: {}", printable(&cause)));
             ExitCode::from(code)
-        },
-        |()| ExitCode::SUCCESS,
-    );
+        }
+    };
     logging::flush();
     code
 }
 
-/// An error quotes the bad value first, and a huge one would push the fix off the bounded line.
+/// Cuts very long words. An error quotes the bad value before it names the fix, and the printed
+/// line has a limit, so a huge value would push the fix off its end.
 fn with_short_words(text: &str) -> String {
     const MAX_WORD_CHARS: usize = 300;
     let shorten = |word: &str| match word.char_indices().nth(MAX_WORD_CHARS) {
@@ -140,22 +142,31 @@ fn with_short_words(text: &str) -> String {
     text.split(' ').map(shorten).collect::<Vec<_>>().join(" ")
 }
 
-/// An exit code, and the cause to print.
-type Exit = (u8, anyhow::Error);
+/// How a command that did not succeed ends.
+struct Exit {
+    code: u8,
+    error: anyhow::Error,
+}
 
-fn usage(error: anyhow::Error) -> Exit {
-    (EXIT_USAGE, error)
+impl Exit {
+    fn usage(error: anyhow::Error) -> Self {
+        Self { code: EXIT_USAGE, error }
+    }
+
+    fn failure(error: anyhow::Error) -> Self {
+        Self { code: EXIT_FAILURE, error }
+    }
 }
 
 fn execute(command: Command) -> Result<(), Exit> {
     let result = match command {
         Command::Serve(args) => block_on(serve::run(*args)),
         Command::Register(mut args) => {
-            args.complete().map_err(usage)?;
+            args.complete().map_err(Exit::usage)?;
             block_on(register::run(args))
         }
         Command::Backfill(args) => block_on(backfill::run(args)),
-        Command::Wiring(args) => wiring::run(&args.printout().map_err(usage)?),
+        Command::Wiring(args) => wiring::run(&args.printout().map_err(Exit::usage)?),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Verify(args) => return exit_by_verdict(block_on(verify::run(args))),
@@ -167,15 +178,15 @@ fn execute(command: Command) -> Result<(), Exit> {
         }
         Command::Example => print(EXAMPLE_CLUSTER),
     };
-    result.map_err(|error| (EXIT_FAILURE, error))
+    result.map_err(Exit::failure)
 }
 
 /// For a command that checks something, and returns why that failed if it did.
 fn exit_by_verdict(verdict: Result<Option<String>>) -> Result<(), Exit> {
     match verdict {
         Ok(None) => Ok(()),
-        Ok(Some(failure)) => Err((EXIT_FAILURE, anyhow!(failure))),
-        Err(error) => Err((EXIT_NO_VERDICT, error)),
+        Ok(Some(failure)) => Err(Exit::failure(anyhow!(failure))),
+        Err(error) => Err(Exit { code: EXIT_NO_VERDICT, error }),
     }
 }
 
@@ -184,9 +195,9 @@ fn parse() -> Result<Command> {
         .mut_subcommand("serve", config::with_variables)
         .mut_subcommand("explain", explain::require_a_dump_for_settings);
     let mut matches = cli.clone().try_get_matches().map_err(one_line)?;
-    if let Some(path) =
-        matches.subcommand_matches("serve").and_then(|m| m.get_one::<std::path::PathBuf>("config"))
-    {
+    let serve_matches = matches.subcommand_matches("serve");
+    if let Some(path) = serve_matches.and_then(|serve| serve.get_one::<PathBuf>("config")) {
+        // The file's values become the flags' defaults, so the arguments are parsed a second time.
         let serve = cli.find_subcommand_mut("serve").context("no serve command")?;
         *serve = config::with_file_defaults(serve.clone(), path)?;
         matches = cli.try_get_matches().map_err(one_line)?;
@@ -194,7 +205,8 @@ fn parse() -> Result<Command> {
     let mut command = Command::from_arg_matches(&matches).map_err(one_line)?;
     if let (Command::Serve(args), Some((_, matches))) = (&mut command, matches.subcommand()) {
         keep_one_origin(args, matches)?;
-        // Only the file can give an empty list, and a flag or a variable may still replace it.
+        // Only the config file can give an empty list. It is refused here, and not when the file is
+        // read, because a flag or a variable may replace it.
         if args.listen.is_empty() {
             bail!("'listen' in the config file is empty; give an address, or remove the key");
         }
@@ -202,7 +214,8 @@ fn parse() -> Result<Command> {
     Ok(command)
 }
 
-/// A cluster and files exclude each other, so the stronger setting replaces the weaker.
+/// Objects come from a cluster or from files, never both. If both are set, the stronger setting
+/// wins: a flag beats a variable, which beats the config file.
 fn keep_one_origin(args: &mut ServeArgs, matches: &ArgMatches) -> Result<()> {
     let strength = |id: &str| -> Option<ValueSource> { matches.value_source(id) };
     match (strength("kubeconfig"), strength("from_file")) {
@@ -215,7 +228,8 @@ fn keep_one_origin(args: &mut ServeArgs, matches: &ArgMatches) -> Result<()> {
     Ok(())
 }
 
-/// Help and the version are printed here, and end the process.
+/// Turns clap's error into one line. clap also reports `--help` and `--version` as errors: those
+/// are printed here, and end the process.
 fn one_line(error: clap::Error) -> anyhow::Error {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.exit();
@@ -232,6 +246,7 @@ fn one_line(error: clap::Error) -> anyhow::Error {
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
+    // Dropping the runtime would wait for blocking work, such as a read that a signal cut short.
     runtime.shutdown_background();
     result
 }

@@ -19,11 +19,11 @@ pub struct Output {
         ignore_case = true,
         default_value = "table"
     )]
-    output: Format,
+    output: OutputFormat,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Format {
+enum OutputFormat {
     Table,
     Json,
 }
@@ -35,8 +35,8 @@ impl Output {
         render: impl FnOnce(&T, &mut Report),
     ) -> Result<()> {
         match self.output {
-            Format::Json => print(&(serde_json::to_string_pretty(value)? + "\n")),
-            Format::Table => {
+            OutputFormat::Json => print(&(serde_json::to_string_pretty(value)? + "\n")),
+            OutputFormat::Table => {
                 let mut report = Report::new(wants_colour(&io::stdout()));
                 render(value, &mut report);
                 print(&report.text)
@@ -45,7 +45,7 @@ impl Output {
     }
 }
 
-/// A reader that has had enough, like `head`, is no error.
+/// Writes to stdout. A closed pipe is no error: it means that a reader like `head` has had enough.
 pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

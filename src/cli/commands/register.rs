@@ -17,11 +17,11 @@ use crate::cli::config::{DEFAULT_ZONE, values};
 use crate::ingest::cluster::{Backoff, Connector, Failure};
 use crate::model::name::DomainName;
 use crate::model::scope::parse_zone;
-use crate::tools::register::{Member, Resolver, addresses_from, write_slices};
+use crate::tools::register::{Registrant, Resolver, addresses_from, write_slices};
 use crate::util::logging::{self, LogFormat, LogLevel};
 use crate::util::text::{joined, printable};
 
-/// For one try at the slices, and at most half of the whole timeout.
+/// The longest that one try at writing the slices may take.
 const WRITE_LIMIT: Duration = Duration::from_secs(10);
 const FIRST_POLL: Duration = Duration::from_millis(20);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ const REPORT_EVERY: Duration = Duration::from_secs(10);
 pub struct RegisterArgs {
     /// POD.SERVICE.NAMESPACE.svc, with or without the zone
     #[arg(value_name = "NAME")]
-    member: Member,
+    member: Registrant,
 
     /// The cluster to write to [default: in-cluster, then $KUBECONFIG or ~/.kube/config]
     #[arg(long, value_name = "PATH")]
@@ -60,11 +60,15 @@ impl RegisterArgs {
             let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
             (!value.is_empty()).then_some(value)
         };
-        let Member { namespace, zone, .. } = &self.member;
-        if let Some(other) = variable("NAMESPACE").filter(|v| !v.eq_ignore_ascii_case(namespace)) {
+        let Registrant { namespace, zone, .. } = &self.member;
+        if let Some(other) = variable("NAMESPACE")
+            && !other.eq_ignore_ascii_case(namespace)
+        {
             bail!("NAME is in namespace '{namespace}', but NAMESPACE is '{other}'; correct one");
         }
-        if let Some((named, flag)) = zone.as_ref().zip(self.zone.as_ref()).filter(|(a, b)| a != b) {
+        if let (Some(named), Some(flag)) = (zone, &self.zone)
+            && named != flag
+        {
             bail!("NAME is in zone '{named}', but --zone is '{flag}'; correct one");
         }
         if self.timeout.is_zero() {
@@ -76,8 +80,9 @@ impl RegisterArgs {
     }
 }
 
+/// How far the writing of the slices has come. `Trying` lasts until the first try has ended.
 #[derive(Clone, Debug, PartialEq)]
-enum Write {
+enum WriteState {
     Trying,
     Failed(String),
     Done,
@@ -85,15 +90,21 @@ enum Write {
 
 pub async fn run(args: RegisterArgs) -> Result<()> {
     logging::init(LogFormat::Text, LogLevel::Info);
-    // As a container's first process, we would otherwise ignore SIGTERM.
+    // The kernel ignores SIGTERM for a container's first process, unless that process handles it.
     let mut signals = Signals::new()?;
-    let resolver = args.server.map_or_else(Resolver::of_this_pod, |s| Ok(Resolver::at(s)))?;
-    let zone = args.member.zone.clone().or(args.zone.clone()).or(resolver.zone.clone());
-    let zone = zone.map_or_else(|| DEFAULT_ZONE.parse(), Ok).map_err(|e: String| anyhow!(e))?;
+    let resolver = match args.server {
+        Some(server) => Resolver::at(server),
+        None => Resolver::of_this_pod()?,
+    };
+    let known_zone = args.member.zone.as_ref().or(args.zone.as_ref()).or(resolver.zone.as_ref());
+    let zone: DomainName = match known_zone {
+        Some(zone) => zone.clone(),
+        None => DEFAULT_ZONE.parse().map_err(|error: String| anyhow!(error))?,
+    };
     let name = args.member.name_in(&zone);
     info!("registering {name} at {}", joined(&args.addresses));
 
-    let (write, written) = watch::channel(Write::Trying);
+    let (write, written) = watch::channel(WriteState::Trying);
     let mut seen = String::from("none");
     let ending = tokio::select! {
         result = await_answer(&args, &name, resolver, written, &mut seen) => return result,
@@ -102,7 +113,7 @@ pub async fn run(args: RegisterArgs) -> Result<()> {
         () = signals.next() => "before a signal came".into(),
     };
     let advice = match &*write.borrow() {
-        Write::Failed(cause) => format!("the slice was not written: {cause}"),
+        WriteState::Failed(cause) => format!("the slice was not written: {cause}"),
         _ => "check that the server reads EndpointSlices and that the Service is headless".into(),
     };
     bail!(
@@ -112,8 +123,9 @@ pub async fn run(args: RegisterArgs) -> Result<()> {
 }
 
 /// Tries until the slices are written. A role or a Service may yet appear, so no failure is final.
-async fn keep_writing(args: &RegisterArgs, state: &watch::Sender<Write>) -> Infallible {
+async fn keep_writing(args: &RegisterArgs, state: &watch::Sender<WriteState>) -> Infallible {
     let mut backoff = Backoff::default();
+    // Half of the timeout at most, so that a hung first try leaves time to ask DNS.
     let limit = WRITE_LIMIT.min(args.timeout / 2);
     loop {
         let attempt = timeout(limit, async {
@@ -122,11 +134,13 @@ async fn keep_writing(args: &RegisterArgs, state: &watch::Sender<Write>) -> Infa
         });
         let result = attempt.await.with_context(|| format!("the API server took over {limit:?}"));
         let Err(error) = result.flatten() else {
-            state.send_replace(Write::Done);
+            state.send_replace(WriteState::Done);
             return std::future::pending().await;
         };
         let cause = printable(&format!("{error:#}"));
-        if state.send_replace(Write::Failed(cause.clone())) != Write::Failed(cause.clone()) {
+        let failed = WriteState::Failed(cause.clone());
+        let previous = state.send_replace(failed.clone());
+        if previous != failed {
             warn!("{cause}; trying again, and waiting for DNS in case the controller catches up");
         }
         let retry_after = error.downcast_ref::<Failure>().map(|failure| failure.retry_after);
@@ -134,21 +148,25 @@ async fn keep_writing(args: &RegisterArgs, state: &watch::Sender<Write>) -> Infa
     }
 }
 
+/// Asks DNS until it gives each of our addresses. `last_seen` keeps the latest wrong answer, for
+/// the error if time runs out.
 async fn await_answer(
     args: &RegisterArgs,
     name: &str,
     mut resolver: Resolver,
-    mut written: watch::Receiver<Write>,
+    mut written: watch::Receiver<WriteState>,
     last_seen: &mut String,
 ) -> Result<()> {
-    // Asking earlier could put a denial into a cache, and succeeding earlier would skip the write.
-    written.wait_for(|state| *state != Write::Trying).await?;
+    // Wait for the first try at writing to end. A question before it could put a denial into a
+    // cache, and a right answer before it would end the command with no slice written.
+    written.wait_for(|state| *state != WriteState::Trying).await?;
     let question = Name::from_ascii(format!("{name}."))?;
     for (index, &address) in args.addresses.iter().enumerate() {
         let mut poll = FIRST_POLL;
         let mut reported = Instant::now();
-        // The controller may never publish a second family, so only our own slice is awaited.
-        while index == 0 || *written.borrow() == Write::Done {
+        // The first address is always awaited. The second is awaited only if we wrote its slice,
+        // since the controller may never publish a second address family.
+        while index == 0 || *written.borrow() == WriteState::Done {
             match resolver.look_for(&question, address).await {
                 Ok(seen) => {
                     info!("{name} resolves: {seen}");

@@ -58,7 +58,8 @@ pub async fn run(args: ServeArgs) -> Result<()> {
     Ok(())
 }
 
-/// Everything that can be wrong with the settings fails before the first log line.
+/// Opens the ports, waits for the first sync, and starts to answer. Every step that a bad setting
+/// can fail comes before the first log line, so that its error is all that is printed.
 async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     let started = Instant::now();
     let scope = args.names.scope();
@@ -100,9 +101,10 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     };
     await_first_sync(control.start(origins)?, &zone, &feeds).await?;
 
-    let workers = args
-        .workers
-        .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+    let workers = match args.workers {
+        Some(workers) => usize::from(workers),
+        None => std::thread::available_parallelism().map_or(1, usize::from),
+    };
     let answering = Answering {
         responder: parts::responder(args, &zone),
         fallback: Fallback::new(&args.fallback, &scope.zone),
@@ -114,26 +116,37 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
         tokio::spawn(canary.keep_checking(metrics));
     }
     tokio::spawn(keep_returning_memory());
+    log_that_we_answer(args, &zone, &addresses, workers, started);
+    Ok(server)
+}
+
+fn log_that_we_answer(
+    args: &ServeArgs,
+    zone: &Zone,
+    addresses: &[SocketAddr],
+    workers: usize,
+    started: Instant,
+) {
+    let pod_selector = args.names.pod_selector.as_ref();
     let census = zone.census();
     info!(
         services = census.services,
         slices = census.slices,
-        pods = scope.pods.as_ref().map(|_| census.pods),
+        pods = pod_selector.map(|_| census.pods),
         workers,
         "answering on {} over UDP and TCP, {:.2} s after start",
-        joined(&addresses),
+        joined(addresses),
         started.elapsed().as_secs_f64(),
     );
-    if let Some(selector) = scope.pods.as_ref().filter(|_| census.pods == 0) {
+    if let Some(selector) = pod_selector.filter(|_| census.pods == 0) {
         warn!("no Pod matches --pod-selector {selector} yet");
     }
     if args.from_file.is_some() {
-        suggest_a_query(&zone, args, addresses[0]);
+        suggest_a_query(zone, args, addresses[0]);
     }
-    Ok(server)
 }
 
-/// The feeds to follow, and where they lead, in words.
+/// Where the objects come from, and a name for that in the log: a path, or the API server.
 async fn open_origins(args: &ServeArgs) -> Result<(Vec<Origin>, String)> {
     if let Some(path) = args.from_file.clone() {
         let source = printable(&path.to_string_lossy());
@@ -143,12 +156,11 @@ async fn open_origins(args: &ServeArgs) -> Result<(Vec<Origin>, String)> {
     }
     let connector = Connector::new(args.kubeconfig.as_deref()).await?;
     let watches = watches_for(&args.names.scope()).into_iter();
-    Ok((
-        watches.map(|watch| Origin::Cluster(connector.clone(), watch)).collect(),
-        connector.server(),
-    ))
+    let origins = watches.map(|watch| Origin::Cluster(connector.clone(), watch)).collect();
+    Ok((origins, connector.server()))
 }
 
+/// Waits until every feed has been listed, and logs the progress at ever longer intervals.
 async fn await_first_sync(
     mut synced: oneshot::Receiver<()>,
     zone: &Zone,
@@ -188,7 +200,8 @@ async fn keep_returning_memory() {
     }
 }
 
-/// Returns only to end a process that would otherwise live on with a frozen zone.
+/// Returns an error once a thread is stuck. That ends the process, which would otherwise go on
+/// answering from a zone that no longer changes.
 async fn supervise(health: &Health) -> Result<()> {
     loop {
         tokio::time::sleep(BEAT).await;
@@ -198,7 +211,8 @@ async fn supervise(health: &Health) -> Result<()> {
     }
 }
 
-/// Otherwise only the thread or task would end, and the rest would carry on without it.
+/// Makes a panic on any thread end the process. By default only that thread or task would end, and
+/// the rest would carry on without it.
 pub fn end_process_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         error!(

@@ -8,7 +8,7 @@ use clap::Args;
 use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, values};
 use crate::model::scope::ServicePattern;
-use crate::tools::verify::{Findings, Plan, Verifier};
+use crate::tools::verify::{Verifier, VerifyFindings, VerifyPlan};
 
 #[derive(Args, Debug)]
 pub struct VerifyArgs {
@@ -40,11 +40,12 @@ pub struct VerifyArgs {
 pub async fn run(args: VerifyArgs) -> Result<Option<String>> {
     let verifier = Verifier {
         against: args.against,
-        plan: Plan::make(args.admin, &args.service, &args.namespace, args.require_reverse).await?,
+        plan: VerifyPlan::make(args.admin, &args.service, &args.namespace, args.require_reverse)
+            .await?,
         expects_every_namespace: args.namespace.is_empty(),
         requires_reverse: args.require_reverse,
     };
     let findings = verifier.run().await?;
-    args.output.print(&findings, Findings::render)?;
+    args.output.print(&findings, VerifyFindings::render)?;
     Ok(findings.failure())
 }

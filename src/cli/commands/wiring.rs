@@ -18,7 +18,7 @@ use crate::tools::wiring::{
 };
 use crate::util::{logging, text};
 
-/// `forward` takes 15 upstreams, and one is the fallback.
+/// CoreDNS's `forward` takes at most 15 upstreams, and we need one of them for the fallback.
 const MAX_SERVERS: usize = 14;
 const MAX_OBJECT_MIB: u64 = 2;
 
@@ -85,12 +85,14 @@ pub struct WiringArgs {
     fallback_port: u16,
 }
 
+/// The text for stdout, and the warnings that it holds as comments.
 pub struct Printout {
     text: String,
     warnings: Vec<String>,
 }
 
 impl WiringArgs {
+    /// Works out what to print. Any error is a mistake in the flags or in the files that they name.
     pub fn printout(self) -> Result<Printout> {
         let reads_coredns = self.corefile.is_some() || self.coredns_version.is_some();
         ensure!(
@@ -106,7 +108,7 @@ impl WiringArgs {
             return Ok(Printout { text, warnings: Vec::new() });
         }
         let corefile = self.corefile.clone();
-        let mut wiring = self.checked()?;
+        let mut wiring = self.into_wiring()?;
         ensure!(
             !(reads_coredns && wiring.form == Form::Suffixes && wiring.namespaces.is_empty()),
             "the suffix form, which is the only one before CoreDNS 1.10 brought `view`, needs each control plane's namespace; give them with --namespace"
@@ -117,23 +119,32 @@ impl WiringArgs {
         Ok(Printout { text: wiring.render(), warnings: wiring.warnings() })
     }
 
-    fn checked(self) -> Result<Wiring> {
-        let Self { platform, zone, port, fallback_port, .. } = self;
+    fn check_openshift_flags(&self) -> Result<()> {
         ensure!(
-            platform == Platform::Openshift || (self.standby.is_none() && self.current.is_none()),
+            self.platform == Platform::Openshift
+                || (self.standby.is_none() && self.current.is_none()),
             "--standby and --current are for openshift; leave them out"
         );
         ensure!(
             self.standby.is_none_or(|standby| !self.server.contains(&standby)),
             "--standby is one of the --server addresses; give the stock CoreDNS's"
         );
-        let form = match () {
-            _ if self.all_services || self.standby.is_some() => Form::AllServices,
-            _ if self.suffix || platform == Platform::Openshift => Form::Suffixes,
-            _ if self.coredns_version.is_some_and(|version| !version.has_view()) => Form::Suffixes,
-            _ => Form::View,
-        };
-        let mut services: Vec<ServicePattern> = sorted_set(self.service);
+        Ok(())
+    }
+
+    fn form(&self) -> Form {
+        let lacks_view = self.coredns_version.is_some_and(|version| !version.has_view());
+        if self.all_services || self.standby.is_some() {
+            Form::AllServices
+        } else if self.suffix || self.platform == Platform::Openshift || lacks_view {
+            Form::Suffixes
+        } else {
+            Form::View
+        }
+    }
+
+    fn services(&self, form: Form) -> Result<Vec<ServicePattern>> {
+        let mut services: Vec<ServicePattern> = sorted_set(self.service.clone());
         if services.is_empty() {
             services = default_services(form == Form::View);
         }
@@ -141,6 +152,11 @@ impl WiringArgs {
         if let Some(prefix) = prefix.filter(|_| form != Form::View) {
             bail!("a suffix zone can't match '{prefix}'; name each Service");
         }
+        Ok(services)
+    }
+
+    fn check_servers_and_ports(&self) -> Result<()> {
+        let Self { port, fallback_port, .. } = *self;
         ensure!(self.server.len() <= MAX_SERVERS, "give at most {MAX_SERVERS} servers");
         ensure!(
             port != fallback_port,
@@ -153,18 +169,26 @@ impl WiringArgs {
         if let Some(server) = self.server.iter().find(is_coredns) {
             bail!("{server} is CoreDNS itself, which would loop; give slicedns's address");
         }
+        Ok(())
+    }
+
+    fn into_wiring(self) -> Result<Wiring> {
+        self.check_openshift_flags()?;
+        let form = self.form();
+        let services = self.services(form)?;
+        self.check_servers_and_ports()?;
         let upstreams: Vec<SocketAddr> = self.server.iter().copied().chain(self.standby).collect();
         let other_servers = self.current.map(|path| read_other_servers(&path, &upstreams));
         let wiring = Wiring {
-            platform,
+            platform: self.platform,
             servers: self.server,
-            zone,
+            zone: self.zone,
             services,
             namespaces: sorted_set(self.namespace),
             pod_cidrs: self.pod_cidr,
             form,
-            port,
-            fallback_port,
+            port: self.port,
+            fallback_port: self.fallback_port,
             standby: self.standby,
             version: self.coredns_version,
             fit: None,
@@ -193,9 +217,12 @@ fn read_other_servers(path: &Path, upstreams: &[SocketAddr]) -> Result<Vec<serde
 }
 
 pub fn run(printout: &Printout) -> Result<()> {
-    // They are in the output too, but that may be going straight into a file.
+    // The warnings are comments in the output. Nobody reads those when it goes to a file or a pipe,
+    // so they are then repeated on stderr.
     if !io::stdout().is_terminal() {
-        printout.warnings.iter().for_each(|text| logging::write_line(&format!("warning: {text}")));
+        for text in &printout.warnings {
+            logging::write_line(&format!("warning: {text}"));
+        }
     }
     super::output::print(&printout.text)
 }

@@ -46,8 +46,9 @@ pub fn with_file_defaults(command: Command, path: &Path) -> Result<Command> {
 }
 
 fn apply(mut command: Command, path: &Path) -> Result<Command> {
+    let contents = text::read(path, MAX_FILE_MIB)?;
     let documents: Vec<Entries> =
-        yaml::settings(&text::read(path, MAX_FILE_MIB)?, "write one `setting: value` to a line")?;
+        yaml::settings(&contents, "write one `setting: value` to a line")?;
     let mut seen = Vec::new();
     for (key, value) in documents.into_iter().flat_map(|entries| entries.0) {
         let line = key.referenced.line();
@@ -66,6 +67,7 @@ fn apply(mut command: Command, path: &Path) -> Result<Command> {
     Ok(command)
 }
 
+/// The flag that a key of the file stands for. The error for an unknown key suggests the nearest.
 fn setting<'c>(command: &'c Command, name: &str) -> Result<&'c Arg> {
     let settings = || {
         command
@@ -88,33 +90,37 @@ fn checked_values(arg: &Arg, value: Value) -> Result<Option<Vec<String>>> {
         Value::Array(items) if arg.get_value_delimiter().is_some() => items,
         single => vec![single],
     };
-    let checked = items.into_iter().map(|item| {
-        let text = match item {
-            Value::String(text) => text,
-            Value::Number(_) | Value::Bool(_) => item.to_string(),
-            _ if arg.get_value_delimiter().is_some() => {
-                bail!("give a value or a list of values, in quotes")
-            }
-            _ => bail!("give a single value"),
-        };
-        let alone = Command::new("").no_binary_name(true).arg(arg.clone().env(None));
-        match alone
-            .try_get_matches_from([format!("--{}={text}", arg.get_long().unwrap_or_default())])
-        {
-            Ok(_) => Ok(text),
-            Err(error) => {
-                let choices: Vec<_> =
-                    arg.get_possible_values().iter().map(|v| v.get_name().to_owned()).collect();
-                let fix = error.source().map(ToString::to_string);
-                let fix = fix
-                    .or((!choices.is_empty())
-                        .then(|| format!("choose from {}", choices.join(", "))));
-                bail!(
-                    "invalid value '{text}': {}",
-                    fix.as_deref().unwrap_or("give a value, or remove the key")
-                )
-            }
-        }
-    });
+    let checked = items.into_iter().map(|item| checked_value(arg, item));
     checked.collect::<Result<_>>().map(Some)
+}
+
+/// One value as the flag would be given it, if the flag's own parser takes it.
+fn checked_value(arg: &Arg, item: Value) -> Result<String> {
+    let text = match item {
+        Value::String(text) => text,
+        Value::Number(_) | Value::Bool(_) => item.to_string(),
+        _ if arg.get_value_delimiter().is_some() => {
+            bail!("give a value or a list of values, in quotes")
+        }
+        _ => bail!("give a single value"),
+    };
+    let only_this_flag = Command::new("").no_binary_name(true).arg(arg.clone().env(None));
+    let flag = format!("--{}={text}", arg.get_long().unwrap_or_default());
+    match only_this_flag.try_get_matches_from([flag]) {
+        Ok(_) => Ok(text),
+        Err(error) => bail!("invalid value '{text}': {}", advice(arg, &error)),
+    }
+}
+
+/// What to write instead. clap's whole message would speak of a flag, and the user wrote a key.
+fn advice(arg: &Arg, error: &clap::Error) -> String {
+    if let Some(from_the_parser) = error.source() {
+        return from_the_parser.to_string();
+    }
+    let choices = arg.get_possible_values();
+    if choices.is_empty() {
+        return "give a value, or remove the key".into();
+    }
+    let names: Vec<&str> = choices.iter().map(|choice| choice.get_name()).collect();
+    format!("choose from {}", names.join(", "))
 }

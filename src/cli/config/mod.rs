@@ -24,7 +24,7 @@ pub use file::with_file_defaults;
 pub const DEFAULT_ZONE: &str = "cluster.local";
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:1053";
 pub const DEFAULT_ADMIN: &str = "127.0.0.1:9153";
-/// RFC 2181 §8.
+/// A TTL has 31 bits (RFC 2181 §8).
 const MAX_TTL: i64 = i32::MAX as i64;
 
 #[derive(Args, Debug)]

@@ -9,11 +9,14 @@ const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub use crate::dns::client::server_address as dns_server;
 
-/// `:PORT` is every address, as Go programs take it.
+/// An address to listen on. `:PORT` means every address, as it does to Go programs.
 pub fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim();
-    let on_all = text.strip_prefix(':').and_then(|port| port.parse().ok());
-    let address = on_all.map(|port| (Ipv6Addr::UNSPECIFIED, port).into()).or(text.parse().ok());
+    let lone_port = text.strip_prefix(':').and_then(|port| port.parse::<u16>().ok());
+    let address = match lone_port {
+        Some(port) => Some(SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))),
+        None => text.parse().ok(),
+    };
     address.ok_or("give an IP address and a port, such as 127.0.0.1:1053 or [::]:1053")
 }
 
@@ -48,10 +51,11 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 
 /// Adds up terms such as `1m 30s` one by one, since humantime's own sum can overflow and panic.
 fn sum_of_terms(text: &str) -> Option<Duration> {
+    // A term ends where the letters of its unit do.
     let is_one_term = |a: &u8, b: &u8| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic();
     let terms = text.as_bytes().chunk_by(is_one_term);
-    let terms = terms.map(|term| humantime::parse_duration(str::from_utf8(term).ok()?).ok());
-    terms.reduce(|sum, term| sum?.checked_add(term?))?
+    let durations = terms.map(|term| humantime::parse_duration(str::from_utf8(term).ok()?).ok());
+    durations.reduce(|sum, duration| sum?.checked_add(duration?))?
 }
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {

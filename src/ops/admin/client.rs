@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use http::{Request, header::HOST};
+use bytes::Bytes;
+use http::header::HOST;
+use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
@@ -34,18 +36,9 @@ async fn get<T: DeserializeOwned>(
     parameters: &[(&str, &str)],
 ) -> Result<T> {
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
-    let exchange = async {
-        let stream = TokioIo::new(TcpStream::connect(admin).await?);
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-        tokio::spawn(connection);
-        let request = Request::get(format!("{path}?{query}")).header(HOST, admin.to_string());
-        let (head, body) = sender.send_request(request.body(String::new())?).await?.into_parts();
-        let body =
-            Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| anyhow!(error))?;
-        anyhow::Ok((head.status, body.to_bytes()))
-    };
-    let response =
-        tokio::time::timeout(TIMEOUT, exchange).await.context("no response in 20 s").flatten();
+    let target = format!("{path}?{query}");
+    let in_time = tokio::time::timeout(TIMEOUT, fetch(admin, target)).await;
+    let response = in_time.context("no response in 20 s").flatten();
     let (status, body) = response.with_context(|| {
         format!("can't reach slicedns's admin port at {admin} (check --admin, or use kubectl exec or port-forward)")
     })?;
@@ -56,4 +49,16 @@ async fn get<T: DeserializeOwned>(
     );
     serde_json::from_slice(&body)
         .with_context(|| format!("{admin} is not slicedns's admin port (check --admin)"))
+}
+
+/// One GET, on a connection of its own.
+async fn fetch(admin: SocketAddr, target: String) -> Result<(StatusCode, Bytes)> {
+    let stream = TokioIo::new(TcpStream::connect(admin).await?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+    tokio::spawn(connection);
+    let request = Request::get(target).header(HOST, admin.to_string()).body(String::new())?;
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    let body =
+        Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| anyhow!(error))?;
+    Ok((head.status, body.to_bytes()))
 }

@@ -1,4 +1,5 @@
-//! The routes behind `status`, `explain` and `diff`. They list every tenant's names, so few may ask.
+//! The routes behind `status`, `explain` and `diff`. They list every tenant's names, so only
+//! clients within `--admin-allow` may ask.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -28,28 +29,29 @@ impl Inspection {
         self.allow.iter().any(|cidr| cidr.contains(&client))
     }
 
-    /// Off the admin thread, so that probes don't wait.
+    /// The work runs on a blocking thread, so that a large reply doesn't keep the probes waiting.
     pub(super) async fn route(&self, uri: Uri) -> Response<String> {
         let explainer = self.explainer.clone().lock_owned().await;
-        let work = tokio::task::spawn_blocking(move || {
-            let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-            let parameter =
-                |name: &str| query.clone().find(|(key, _)| key == name).map(|(_, value)| value);
-            let json = match uri.path() {
-                "/status" => {
-                    serde_json::to_string(&status::gather(explainer.zone(), explainer.feeds()))
-                }
-                "/names" => serde_json::to_string(&explainer.names(parameter("after").as_deref())),
-                _ => serde_json::to_string(
-                    &explainer.explain(&parameter("name").ok_or("add ?name=NAME")?)?,
-                ),
-            };
-            json.map_err(|error| error.to_string())
-        });
+        let work = tokio::task::spawn_blocking(move || json_for(&explainer, &uri));
         match work.await {
             Ok(Ok(json)) => respond(StatusCode::OK, "application/json", json + "\n"),
             Ok(Err(advice)) => text(StatusCode::BAD_REQUEST, &printable(&advice)),
             Err(_) => text(StatusCode::SERVICE_UNAVAILABLE, "shutting down"),
         }
     }
+}
+
+/// The body of a reply, or advice on what is wrong with the request.
+fn json_for(explainer: &Explainer, uri: &Uri) -> Result<String, String> {
+    let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let parameter = |name: &str| query.clone().find(|(key, _)| key == name).map(|(_, value)| value);
+    let json = match uri.path() {
+        "/status" => serde_json::to_string(&status::gather(explainer.zone(), explainer.feeds())),
+        "/names" => serde_json::to_string(&explainer.names(parameter("after").as_deref())),
+        _ => {
+            let name = parameter("name").ok_or("add ?name=NAME")?;
+            serde_json::to_string(&explainer.explain(&name)?)
+        }
+    };
+    json.map_err(|error| error.to_string())
 }

@@ -16,6 +16,7 @@ use crate::util::health::{Health, Phase};
 pub use inspection::Inspection;
 use port::{Routes, probe, respond, text};
 
+/// The routes of `serve`'s admin port.
 pub struct Admin {
     pub health: Arc<Health>,
     pub metrics: Arc<Metrics>,

@@ -26,7 +26,7 @@ pub trait Routes: Send + Sync + 'static {
     fn get(&self, uri: Uri, client: IpAddr) -> impl Future<Output = Response<String>> + Send;
 }
 
-/// Never returns.
+/// Answers requests on `listener` until the process ends.
 pub async fn serve(routes: Arc<impl Routes>, listener: TcpListener) {
     let connections = Connections::new(MAX_CONNECTIONS);
     loop {
@@ -67,11 +67,12 @@ pub fn metrics(page: Result<String, fmt::Error>) -> Response<String> {
     }
 }
 
+/// The reply to a liveness or readiness probe, which fails if there is a problem.
 pub fn probe(problem: Option<String>) -> Response<String> {
-    problem.map_or_else(
-        || text(StatusCode::OK, "ok"),
-        |problem| text(StatusCode::SERVICE_UNAVAILABLE, &problem),
-    )
+    match problem {
+        None => text(StatusCode::OK, "ok"),
+        Some(problem) => text(StatusCode::SERVICE_UNAVAILABLE, &problem),
+    }
 }
 
 pub fn text(status: StatusCode, line: &str) -> Response<String> {

@@ -4,9 +4,10 @@
 mod model;
 mod names;
 mod namespace;
+mod notes;
 mod rows;
-mod subject;
 mod table;
+mod topic;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
@@ -19,21 +20,32 @@ use crate::dns::wire::{Responder, Transport};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::{Key, ServiceKind};
 use crate::model::scope::Scope;
-use crate::zone::{MAX_CLAIMS, MAX_PORTS, Rules, Zone};
-use subject::Subject;
+use crate::zone::{Rules, Zone};
+use topic::Topic;
 
-pub use model::{Answer, Explanation, Outcome, Row, ServiceRow, Watch};
+pub use model::{AnswerRow, Explanation, Row, RowVerdict, ServiceRow, WatchHealth};
 pub use names::{NamesPage, Question};
-pub use subject::name_or_address;
 pub use table::{render, render_watches};
+pub use topic::name_or_address;
 
-/// A member has a few. Only the name of a very large Service has more.
+/// The most rows in one explanation. A member has a few, so only a very large Service or namespace
+/// reaches it.
 const MAX_ROWS: usize = 2000;
 
 pub struct Explainer {
     responder: Responder,
     rules: Rules,
     feeds: Vec<Arc<FeedStatus>>,
+}
+
+/// What an explanation says besides the answers.
+#[derive(Default)]
+struct Background {
+    services: Vec<ServiceRow>,
+    sources: Vec<Row>,
+    notes: Vec<String>,
+    /// How many sources were left out, being past `MAX_ROWS`.
+    omitted: usize,
 }
 
 impl Explainer {
@@ -44,46 +56,29 @@ impl Explainer {
 
     /// Fails, with advice, if `typed` is not a name, a namespace or an address.
     pub fn explain(&self, typed: &str) -> Result<Explanation, String> {
-        let (name, subject) = subject::parse(typed, &self.responder.scope.zone)?;
-        let types: &[RecordType] = match subject {
-            Subject::Address(_) => &[RecordType::PTR],
-            Subject::Namespace(_) => &[],
+        let (name, topic) = topic::parse(typed, &self.responder.scope.zone)?;
+        let types: &[RecordType] = match topic {
+            Topic::Address(_) => &[RecordType::PTR],
+            Topic::Namespace(_) => &[],
             _ if name.to_ascii().starts_with('_') => &[RecordType::SRV],
             _ => &[RecordType::A, RecordType::AAAA],
         };
         let mut answers: Vec<_> = types.iter().map(|qtype| self.answer(&name, *qtype)).collect();
         let has_records = answers.iter().any(|answer| !answer.reply.records.is_empty());
-        let mut sources = Vec::new();
-        let mut notes = Vec::new();
-        let mut services = Vec::new();
-        let mut omitted = 0;
-        match &subject {
-            Subject::Namespace(namespace) => {
-                let contents = self.contents_of(namespace);
-                services = contents.services;
-                sources = contents.sources;
-                notes = contents.notes;
-                omitted = contents.omitted;
+        let Background { services, mut sources, mut notes, mut omitted } = match &topic {
+            Topic::Namespace(namespace) => self.namespace_background(namespace),
+            Topic::Address(address) => self.address_background(*address),
+            Topic::Service { key, below } => {
+                self.service_background(key, below.as_deref(), has_records)
             }
-            Subject::Address(address) => {
-                sources = self.rows_at(*address);
-                notes.extend(self.address_notes(*address, &sources));
+            Topic::Other => {
+                Background { notes: vec![self.other_name_note()], ..Background::default() }
             }
-            Subject::Service(key, below) => {
-                let host = below.as_deref().filter(|labels| !labels.starts_with('_'));
-                sources = self.rows_of(key, |claim| host.is_none_or(|host| claim.host == host));
-                notes.extend(self.service_note(key, below.as_deref(), &sources, has_records));
-                let service = self.zone().sources_of(key).service;
-                if service
-                    .is_some_and(|service| matches!(service.kind, ServiceKind::ExternalName(_)))
-                {
-                    answers.push(self.answer(&name, RecordType::CNAME));
-                }
-            }
-            Subject::Other => notes.push(format!(
-                "This is not a name below a Service. Those end in SERVICE.NAMESPACE.svc.{}.",
-                self.responder.scope.zone
-            )),
+        };
+        if let Topic::Service { key, .. } = &topic
+            && self.is_external_name(key)
+        {
+            answers.push(self.answer(&name, RecordType::CNAME));
         }
         if self.zone().read().is_behind() {
             notes.push(
@@ -93,7 +88,7 @@ impl Explainer {
         omitted += sources.len().saturating_sub(MAX_ROWS);
         sources.truncate(MAX_ROWS);
         let name = name.to_ascii().trim_end_matches('.').into();
-        let watches = self.feeds.iter().map(|feed| Watch::of(feed)).collect();
+        let watches = self.feeds.iter().map(|feed| WatchHealth::of(feed)).collect();
         Ok(Explanation { name, answers, notes, services, sources, omitted, watches })
     }
 
@@ -105,110 +100,31 @@ impl Explainer {
         &self.responder.zone
     }
 
-    fn answer(&self, name: &Name, qtype: RecordType) -> Answer {
+    fn address_background(&self, address: IpAddr) -> Background {
+        let sources = self.rows_at(address);
+        let notes = self.address_notes(address, &sources).collect();
+        Background { sources, notes, ..Background::default() }
+    }
+
+    fn service_background(&self, key: &Key, below: Option<&str>, has_records: bool) -> Background {
+        let host = below.filter(|labels| !labels.starts_with('_'));
+        let sources = self.rows_of(key, |claim| host.is_none_or(|host| claim.host == host));
+        let notes = self.service_note(key, below, &sources, has_records).into_iter().collect();
+        Background { sources, notes, ..Background::default() }
+    }
+
+    fn is_external_name(&self, key: &Key) -> bool {
+        let service = self.zone().sources_of(key).service;
+        service.is_some_and(|service| matches!(service.kind, ServiceKind::ExternalName(_)))
+    }
+
+    /// Puts a real query through the packet core, as over TCP so that nothing is truncated.
+    fn answer(&self, name: &Name, qtype: RecordType) -> AnswerRow {
         let query = client::query(name, qtype).to_vec().unwrap_or_default();
         let mut bytes = Vec::new();
         self.responder.respond(&query, Ipv4Addr::LOCALHOST.into(), Transport::Tcp, &mut bytes);
         let reply =
             Message::from_vec(&bytes).map(|message| Reply::of(&message)).unwrap_or_default();
-        Answer { r#type: qtype.to_string(), reply }
-    }
-
-    /// What the rows don't show: above all, what is missing.
-    fn service_note(
-        &self,
-        key: &Key,
-        below: Option<&str>,
-        rows: &[Row],
-        has_records: bool,
-    ) -> Option<String> {
-        let scope = &self.responder.scope;
-        let sources = self.zone().sources_of(key);
-        if !scope.serves(key.name().as_bytes()) {
-            let patterns = crate::util::text::joined(&scope.services);
-            return Some(format!("Service {key} is out of scope: --service is {patterns}."));
-        }
-        let Some(service) = &sources.service else {
-            let slices = sources.slices().count();
-            let hint =
-                if below.is_none() { " For a member, give HOST.SERVICE.NAMESPACE." } else { "" };
-            return Some(format!(
-                "Service {key} doesn't exist. Slices that name it: {slices}.{hint}"
-            ));
-        };
-        let view_is_headless =
-            self.zone().read().service(key.wire()).is_some_and(|v| v.members.is_some());
-        let has_too_many_ports =
-            self.zone().read().service(key.wire()).is_some_and(|view| view.ports().is_none());
-        let is_port = below.is_some_and(|labels| labels.starts_with('_'));
-        let host = below.filter(|_| !is_port);
-        let no_such_port =
-            || format!("Service {key} has no such port. Give _PORT._PROTOCOL.SERVICE.NAMESPACE.");
-        Some(match (&service.kind, host) {
-            _ if is_port && has_too_many_ports => {
-                format!("Service {key} has over {MAX_PORTS} ports, so its SRV records are refused.")
-            }
-            (ServiceKind::ExternalName(_), _) if below.is_some() => {
-                format!("Service {key} is an alias, which has no names below it.")
-            }
-            (ServiceKind::ClusterIp { .. }, None) if is_port && !has_records => no_such_port(),
-            (ServiceKind::ClusterIp { .. }, Some(_)) => {
-                format!(
-                    "Service {key} has a cluster IP. Its endpoints' names are left to stock CoreDNS."
-                )
-            }
-            (ServiceKind::ClusterIp { .. }, None) => {
-                format!("Service {key} has a cluster IP, so no slice counts.")
-            }
-            (ServiceKind::ExternalName(target), _) => {
-                format!("Service {key} is an alias of {target}.")
-            }
-            _ if !view_is_headless => format!(
-                "Service {key} can't be read, or has too many endpoints or slices. The log says which."
-            ),
-            _ if has_records => return None,
-            _ if sources.unlabelled.is_some() => format!(
-                "Service {key} may have a slice without the headless label, which is not watched, so nothing is denied."
-            ),
-            _ if sources.slices().any(|slice| slice.incomplete) => {
-                format!(
-                    "Service {key} has an FQDN slice, or one that can't be read whole, so nothing is denied."
-                )
-            }
-            _ if rows.iter().any(Row::is_served) => no_such_port(),
-            _ if !rows.is_empty() => {
-                "There is no ready endpoint among the sources that won.".into()
-            }
-            _ => {
-                let what =
-                    host.map_or("an endpoint".into(), |host| format!("an endpoint named {host}"));
-                match &scope.pods {
-                    Some(pods) => format!(
-                        "No slice of Service {key} has {what}, and no Pod with {pods} and an address offers one."
-                    ),
-                    None => format!(
-                        "No slice of Service {key} has {what}. Pods don't count without --pod-selector."
-                    ),
-                }
-            }
-        })
-    }
-
-    fn address_notes(&self, address: IpAddr, rows: &[Row]) -> impl Iterator<Item = String> {
-        let owner =
-            self.zone().owner(address).map(|pod| format!("Pod {} has this address.", pod.key));
-        let origin = match self.zone().read().pointers(address) {
-            [first] if first.host.is_none() => {
-                Some(format!("It is the cluster IP of Service {}.", first.service))
-            }
-            _ if self.zone().read().is_crowded(address) => Some(format!(
-                "It has over {MAX_CLAIMS} claims, so only a watched Pod's own name is served."
-            )),
-            _ if rows.is_empty() => {
-                Some("No Service in scope has it, as a member's address or a cluster IP.".into())
-            }
-            _ => None,
-        };
-        owner.into_iter().chain(origin)
+        AnswerRow { r#type: qtype.to_string(), reply }
     }
 }

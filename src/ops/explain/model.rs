@@ -9,27 +9,29 @@ use crate::ingest::feed::FeedStatus;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Explanation {
-    /// In full, as it was asked.
+    /// The name that was asked about, completed with the zone.
     pub name: String,
-    pub answers: Vec<Answer>,
+    pub answers: Vec<AnswerRow>,
     pub notes: Vec<String>,
     /// Only for a namespace. An older server doesn't give it.
     #[serde(default)]
     pub services: Vec<ServiceRow>,
     pub sources: Vec<Row>,
-    /// Sources past the limit.
+    /// How many more sources there are than `sources` holds.
     pub omitted: usize,
-    /// Empty for a dump.
-    pub watches: Vec<Watch>,
+    /// Empty when a dump is explained, since nothing is watched then.
+    pub watches: Vec<WatchHealth>,
 }
 
+/// What a query of one type gets.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Answer {
+pub struct AnswerRow {
     pub r#type: String,
     #[serde(flatten)]
     pub reply: Reply,
 }
 
+/// One Service in the explanation of a namespace.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct ServiceRow {
     /// Without its namespace.
@@ -44,7 +46,7 @@ pub struct ServiceRow {
 /// One object's claim that a member has an address.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Row {
-    /// The member's, in full.
+    /// The member's full name.
     pub name: String,
     pub address: IpAddr,
     pub ready: bool,
@@ -55,42 +57,44 @@ pub struct Row {
     pub object: String,
     pub manager: Option<String>,
     pub resource_version: u64,
-    /// Since the object was created.
+    /// The time since the object was created.
     pub age_seconds: Option<u64>,
-    pub verdict: Outcome,
+    pub verdict: RowVerdict,
     /// Whether a watched Pod has this address, and no slice may know better.
     #[serde(default)]
     pub confirmed: bool,
     pub reason: String,
 }
 
+/// What became of a claim. Rows are sorted in this order.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum RowVerdict {
     Won,
     /// It won, but the address's PTR goes to a better name in the same namespace.
     Alias,
     Lost,
     Disproved,
-    /// A Pod that is no source.
+    /// A Pod that doesn't count as a source, such as one that isn't ready.
     Ignored,
 }
 
 impl Row {
     pub fn is_served(&self) -> bool {
-        self.verdict == Outcome::Won && self.ready
+        self.verdict == RowVerdict::Won && self.ready
     }
 }
 
+/// How current one of our watches on the API server is.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Watch {
+pub struct WatchHealth {
     pub name: String,
     pub staleness_seconds: f64,
     pub failure: Option<String>,
 }
 
-impl Watch {
-    /// A sound watch proves every 11 s that it is current.
+impl WatchHealth {
+    /// A healthy watch proves at least every 11 s that it is current, so 15 s leaves it some slack.
     pub fn is_late(&self) -> bool {
         self.failure.is_some() || self.staleness_seconds > 15.0
     }

@@ -1,4 +1,5 @@
-//! Every question that the zone has an answer for, or hides another's answer to, a page at a time.
+//! The `/names` route: every question that the zone answers, or for which it hides a slice's
+//! answer, a page at a time. `diff` and `verify` learn from it what to ask.
 
 use std::net::IpAddr;
 
@@ -7,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Explainer;
 use crate::model::object::{Key, ServiceKind, sorted_set};
 
-/// A page ends with the Service that fills it.
+/// A page ends after this many Services, or with the Service that brings it to this many questions.
+/// One Service's questions are never split.
 const PAGE: usize = 2000;
 
 #[derive(Deserialize, Serialize)]
@@ -31,8 +33,9 @@ pub struct Question {
 
 impl Explainer {
     pub fn names(&self, after: Option<&str>) -> NamesPage {
-        let after =
-            after.and_then(|text| text.split_once('/')).map(|(space, name)| Key::new(space, name));
+        let after = after
+            .and_then(|text| text.split_once('/'))
+            .map(|(namespace, name)| Key::new(namespace, name));
         let services = self.zone().services_after(after.as_ref(), PAGE);
         let mut questions = Vec::new();
         for (index, key) in services.iter().enumerate() {
@@ -70,12 +73,13 @@ impl Explainer {
             questions.push(ask(self.full_name(Some(&labels), key), "SRV"));
         }
         for &address in view.addresses() {
-            questions.extend([by_family(own_name(), address), ask(address.to_string(), "PTR")]);
+            questions.push(by_family(own_name(), address));
+            questions.push(ask(address.to_string(), "PTR"));
         }
         for row in self.rows_of(key, |claim| claim.ready) {
             questions.push(ask(row.address.to_string(), "PTR"));
-            questions
-                .extend([by_family(own_name(), row.address), by_family(row.name, row.address)]);
+            questions.push(by_family(own_name(), row.address));
+            questions.push(by_family(row.name, row.address));
         }
         sorted_set(questions)
     }

@@ -1,29 +1,21 @@
 //! All that we serve in one namespace.
 
-use super::{Explainer, MAX_ROWS, Row, ServiceRow};
+use super::{Background, Explainer, MAX_ROWS, ServiceRow};
 use crate::model::object::{Key, ServiceKind};
 use crate::util::text::joined;
 
+/// The most addresses that a Service's row lists.
 const MAX_RECORDS: usize = 5;
 
-#[derive(Default)]
-pub struct Contents {
-    pub services: Vec<ServiceRow>,
-    pub sources: Vec<Row>,
-    pub notes: Vec<String>,
-    /// Sources past the limit.
-    pub omitted: usize,
-}
-
 impl Explainer {
-    pub(super) fn contents_of(&self, namespace: &str) -> Contents {
+    pub(super) fn namespace_background(&self, namespace: &str) -> Background {
         let keys = self.zone().services_in(namespace);
-        let mut contents = Contents::default();
+        let mut background = Background::default();
         if keys.is_empty() {
-            contents.notes.push(self.empty_namespace_note(namespace));
+            background.notes.push(self.empty_namespace_note(namespace));
         }
         if keys.len() > MAX_ROWS {
-            contents
+            background
                 .notes
                 .push(format!("These are the first {MAX_ROWS} of {} Services.", keys.len()));
         }
@@ -32,15 +24,15 @@ impl Explainer {
             let mut rows = self.rows_of(key, |_| true);
             if service.records.is_empty() {
                 let note = self.service_note(key, None, &rows, false);
-                contents.notes.extend(note.map(|note| format!("{}: {note}", key.name())));
+                background.notes.extend(note.map(|note| format!("{}: {note}", key.name())));
             }
-            contents.services.push(service);
-            let room = MAX_ROWS - contents.sources.len();
-            contents.omitted += rows.len().saturating_sub(room);
+            background.services.push(service);
+            let room = MAX_ROWS - background.sources.len();
+            background.omitted += rows.len().saturating_sub(room);
             rows.truncate(room);
-            contents.sources.extend(rows);
+            background.sources.extend(rows);
         }
-        contents
+        background
     }
 
     fn service_row(&self, key: &Key) -> Option<ServiceRow> {

@@ -1,10 +1,11 @@
-//! Settled claims, in words.
+//! The rows of an explanation: each object's claim to a member, its verdict, and the reason in
+//! words.
 
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::{Explainer, Outcome, Row};
+use super::{Explainer, Row, RowVerdict};
 use crate::model::object::Key;
 use crate::zone::evidence::{Disproof, Standing};
 use crate::zone::precedence::{Claim, Flaw, PodFlaw, Source, Verdict};
@@ -27,7 +28,8 @@ impl Explainer {
         rows
     }
 
-    /// Every claim on an address. One that is served forward may still have lost the PTR.
+    /// Every claim on an address, with its verdict for the PTR. A claim that wins its member's name
+    /// may still lose the PTR to another name.
     pub(super) fn rows_at(&self, address: IpAddr) -> Vec<Row> {
         let winners = self.zone().read().pointers(address).to_vec();
         let owner = self.zone().owner(address);
@@ -38,20 +40,23 @@ impl Explainer {
             .collect();
         let is_crowded = self.zone().read().is_crowded(address);
         for row in rows.iter_mut().filter(|row| row.is_served()) {
-            let local = winners.iter().find(|winner| winner.service.namespace() == row.namespace);
-            (row.verdict, row.reason) = match (local, &owner) {
+            let winner_in_namespace =
+                winners.iter().find(|winner| winner.service.namespace() == row.namespace);
+            let (verdict, reason) = match (winner_in_namespace, &owner) {
                 (Some(winner), _)
                     if self.full_name(winner.host.as_deref(), &winner.service) == row.name =>
                 {
                     continue;
                 }
                 (Some(_), _) => {
-                    (Outcome::Alias, "its namespace has a better name for the address".into())
+                    (RowVerdict::Alias, "its namespace has a better name for the address".into())
                 }
-                (None, Some(pod)) => (Outcome::Lost, format!("Pod {} has the address", pod.key)),
-                (None, None) if is_crowded => (Outcome::Lost, "too many names claim it".into()),
-                (None, None) => (Outcome::Lost, "the address is a cluster IP".into()),
+                (None, Some(pod)) => (RowVerdict::Lost, format!("Pod {} has the address", pod.key)),
+                (None, None) if is_crowded => (RowVerdict::Lost, "too many names claim it".into()),
+                (None, None) => (RowVerdict::Lost, "the address is a cluster IP".into()),
             };
+            row.verdict = verdict;
+            row.reason = reason;
         }
         rows.sort_by_key(|row| row.verdict);
         rows
@@ -96,8 +101,8 @@ fn row(name: String, claim: &Claim<'_>, sources: &Sources) -> Row {
     }
 }
 
-fn in_words(claim: &Claim<'_>) -> (Outcome, &'static str) {
-    use Outcome::{Disproved, Ignored, Lost, Won};
+fn in_words(claim: &Claim<'_>) -> (RowVerdict, &'static str) {
+    use RowVerdict::{Disproved, Ignored, Lost, Won};
     match (claim.verdict, claim.source) {
         (Verdict::Won, _) if !claim.ready => (Won, "but it is not ready, so there is no record"),
         (Verdict::Won, _) if claim.standing == Standing::Ahead => {

@@ -1,16 +1,14 @@
 //! An explanation for a terminal.
 
-use super::{Explanation, Outcome, Row, ServiceRow, Watch};
+use super::{Explanation, Row, RowVerdict, ServiceRow, WatchHealth};
 use crate::util::report::{Report, Tone};
 use crate::util::text::{age, joined};
 
 pub fn render(explanation: &Explanation, report: &mut Report) {
     report.line(Tone::Heading, &explanation.name);
+    let answers = explanation.answers.iter();
     report.table(
-        explanation
-            .answers
-            .iter()
-            .map(|a| (Tone::Plain, vec![a.r#type.clone(), a.reply.to_string()])),
+        answers.map(|answer| (Tone::Plain, vec![answer.r#type.clone(), answer.reply.to_string()])),
     );
     if !explanation.services.is_empty() {
         let rows = explanation.services.iter().map(service_cells);
@@ -23,7 +21,7 @@ pub fn render(explanation: &Explanation, report: &mut Report) {
     }
     if !explanation.sources.is_empty() {
         let head = ["MEMBER", "ADDRESS", "READY", "OBJECT", "MANAGER", "AGE", "VERDICT"];
-        let rows = explanation.sources.iter().map(|row| cells(row, explanation));
+        let rows = explanation.sources.iter().map(|row| source_cells(row, explanation));
         report.gap();
         report.table_under(&head, rows);
     }
@@ -36,17 +34,15 @@ pub fn render(explanation: &Explanation, report: &mut Report) {
     }
 }
 
-pub fn render_watches(watches: &[Watch], report: &mut Report) {
+pub fn render_watches(watches: &[WatchHealth], report: &mut Report) {
     let rows = watches.iter().map(|watch| {
         let (tone, state) = match &watch.failure {
             Some(failure) => (Tone::Bad, failure.as_str()),
             None if watch.is_late() => (Tone::Warning, "late"),
             None => (Tone::Plain, "ok"),
         };
-        (
-            tone,
-            vec![watch.name.clone(), format!("{:.1} s ago", watch.staleness_seconds), state.into()],
-        )
+        let last_current = format!("{:.1} s ago", watch.staleness_seconds);
+        (tone, vec![watch.name.clone(), last_current, state.into()])
     });
     report.table_under(&["WATCH", "LAST CURRENT", "STATE"], rows);
 }
@@ -56,15 +52,19 @@ fn service_cells(service: &ServiceRow) -> (Tone, Vec<String>) {
     if service.address_count > service.records.len() {
         answer += &format!(" and {} more", service.address_count - service.records.len());
     }
-    let (tone, answer) =
-        if answer.is_empty() { (Tone::Bad, "none".into()) } else { (Tone::Plain, answer) };
+    let mut tone = Tone::Plain;
+    if answer.is_empty() {
+        tone = Tone::Bad;
+        answer = "none".into();
+    }
     (tone, vec![service.name.clone(), service.kind.clone(), answer])
 }
 
-fn cells(row: &Row, explanation: &Explanation) -> (Tone, Vec<String>) {
+/// A member's name without the part that the heading already shows. The heading for an address
+/// shows none of it, so there only `.svc.ZONE` is cut.
+fn short_name<'a>(row: &'a Row, explanation: &Explanation) -> &'a str {
     let asked = &explanation.name;
     let is_namespace = !explanation.services.is_empty();
-    // The rest of the name is in the heading, unless that is an address.
     let end = if asked.ends_with(".arpa") {
         row.name.rfind(".svc.")
     } else if is_namespace {
@@ -72,13 +72,17 @@ fn cells(row: &Row, explanation: &Explanation) -> (Tone, Vec<String>) {
     } else {
         row.name.find('.')
     };
+    end.and_then(|end| row.name.get(..end)).unwrap_or(&row.name)
+}
+
+fn source_cells(row: &Row, explanation: &Explanation) -> (Tone, Vec<String>) {
     let tone = match row.verdict {
-        Outcome::Won if row.ready => Tone::Good,
-        Outcome::Lost | Outcome::Disproved => Tone::Bad,
+        RowVerdict::Won if row.ready => Tone::Good,
+        RowVerdict::Lost | RowVerdict::Disproved => Tone::Bad,
         _ => Tone::Warning,
     };
     let cells = vec![
-        end.and_then(|end| row.name.get(..end)).unwrap_or(&row.name).into(),
+        short_name(row, explanation).into(),
         row.address.to_string(),
         if row.ready { "yes" } else { "no" }.into(),
         format!("{}/{}", if row.kind == "Pod" { "pod" } else { "slice" }, row.object),

@@ -25,10 +25,8 @@ pub fn write(page: &mut Page<'_>, feeds: &[Arc<FeedStatus>]) -> fmt::Result {
         "slicedns_watch_errors",
         "Failed lists and watches.",
         feeds.iter().flat_map(|(watch, progress)| {
-            Fault::LABELS
-                .into_iter()
-                .zip(progress.faults)
-                .map(|(reason, n)| ([*watch, ("reason", reason)], n))
+            let counts = Fault::LABELS.into_iter().zip(progress.faults);
+            counts.map(|(reason, count)| ([*watch, ("reason", reason)], count))
         }),
     )
 }

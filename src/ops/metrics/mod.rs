@@ -16,11 +16,11 @@ use crate::dns::server::counters::Closed;
 use crate::ingest::feed::FeedStatus;
 use crate::ops::blame;
 use crate::util::histogram::Histogram;
-use crate::zone::Zone;
 use crate::zone::precedence::Source;
+use crate::zone::{Census, Zone};
 
 pub use page::Page;
-pub use scrape::{Subject, scrape};
+pub use scrape::{MetricSource, scrape};
 
 pub struct Metrics {
     zone: Arc<Zone>,
@@ -41,7 +41,7 @@ impl Metrics {
         })
     }
 
-    /// Returns the result before this one.
+    /// Records whether the canary's check reached us, and returns the result of the check before.
     pub fn set_canary(&self, reached: bool) -> Option<bool> {
         self.canary_reached.lock().unwrap_or_else(PoisonError::into_inner).replace(reached)
     }
@@ -50,7 +50,7 @@ impl Metrics {
         let workers = self.server.workers();
         queries::write(page, &workers, self.server.receive_drops())?;
         let tcp = self.server.tcp_connections();
-        let serving = f64::from(u8::from(tcp.is_some()));
+        let serving = f64::from(tcp.is_some());
         page.gauge("slicedns_serving", "1 from the first sync on.", [([], serving)])?;
         let open = tcp.map_or(0, |tcp| tcp.open_count());
         page.gauge("slicedns_tcp_connections", "Open DNS connections.", [([], open as f64)])?;
@@ -93,45 +93,13 @@ impl Metrics {
         page.gauge(
             "slicedns_canary_reached",
             "1 if the cluster's DNS reached slicedns at the last check.",
-            reached.map(|reached| ([], f64::from(u8::from(reached)))),
+            reached.map(|reached| ([], f64::from(reached))),
         )
     }
 
     fn write_zone(&self, page: &mut Page<'_>) -> fmt::Result {
         let census = self.zone.census();
-        let held =
-            [("service", census.services), ("endpointslice", census.slices), ("pod", census.pods)];
-        page.gauge(
-            "slicedns_objects",
-            "Objects held.",
-            held.map(|(kind, n)| ([("kind", kind)], n as f64)),
-        )?;
-        page.gauge(
-            "slicedns_objects_unusable",
-            "Objects held that can't be used, or only in part.",
-            [([], census.unusable as f64)],
-        )?;
-        page.counter(
-            "slicedns_objects_skipped",
-            "Objects that arrived with a new problem.",
-            [([], census.skipped)],
-        )?;
-        page.gauge(
-            "slicedns_members",
-            "Members of headless Services, by the source that won.",
-            Source::ALL
-                .map(|source| ([("source", source.label())], census.members.won_by(source) as f64)),
-        )?;
-        page.gauge(
-            "slicedns_members_overridden",
-            "Members for which an address in the controller's slice is hidden.",
-            [([], census.members.overridden as f64)],
-        )?;
-        page.gauge(
-            "slicedns_pod_reads_waiting",
-            "Pods that must be read before the endpoints that name them can be judged.",
-            [([], census.waiting_reads as f64)],
-        )?;
+        write_census(page, &census)?;
         let sure_until = blame::sure_until(&self.zone, &self.feeds);
         let lagging = sure_until.map_or(0, |until| self.zone.lag().members_late_by(until));
         let lagging_since = census.lagging_since.filter(|_| lagging > 0);
@@ -153,7 +121,7 @@ impl Metrics {
     }
 }
 
-impl Subject for Metrics {
+impl MetricSource for Metrics {
     fn write(&self, page: &mut Page<'_>) -> fmt::Result {
         self.write_server(page)?;
         self.write_fallback(page)?;
@@ -161,4 +129,41 @@ impl Subject for Metrics {
         self.write_zone(page)?;
         feeds::write(page, &self.feeds)
     }
+}
+
+/// How many objects and members the zone holds.
+fn write_census(page: &mut Page<'_>, census: &Census) -> fmt::Result {
+    let held =
+        [("service", census.services), ("endpointslice", census.slices), ("pod", census.pods)];
+    page.gauge(
+        "slicedns_objects",
+        "Objects held.",
+        held.map(|(kind, n)| ([("kind", kind)], n as f64)),
+    )?;
+    page.gauge(
+        "slicedns_objects_unusable",
+        "Objects held that can't be used, or only in part.",
+        [([], census.unusable as f64)],
+    )?;
+    page.counter(
+        "slicedns_objects_skipped",
+        "Objects that arrived with a new problem.",
+        [([], census.skipped)],
+    )?;
+    page.gauge(
+        "slicedns_members",
+        "Members of headless Services, by the source that won.",
+        Source::ALL
+            .map(|source| ([("source", source.label())], census.members.won_by(source) as f64)),
+    )?;
+    page.gauge(
+        "slicedns_members_overridden",
+        "Members for which an address in the controller's slice is hidden.",
+        [([], census.members.overridden as f64)],
+    )?;
+    page.gauge(
+        "slicedns_pod_reads_waiting",
+        "Pods that must be read before the endpoints that name them can be judged.",
+        [([], census.waiting_reads as f64)],
+    )
 }

@@ -11,6 +11,7 @@ use crate::util::histogram::Histogram;
 
 type SeriesLabels<'l, const N: usize> = [(&'l str, &'l str); N];
 
+/// The text of one scrape, as it is being written.
 pub struct Page<'a>(pub DescriptorEncoder<'a>);
 
 impl Page<'_> {
@@ -37,7 +38,8 @@ impl Page<'_> {
         })
     }
 
-    /// Each series is the sum of its parts.
+    /// Each series is given as several histograms, such as one for each worker, and is written as
+    /// their sum.
     pub fn histogram<'l, const N: usize>(
         &mut self,
         name: &str,
@@ -46,12 +48,8 @@ impl Page<'_> {
     ) -> fmt::Result {
         self.metric(name, help, MetricType::Histogram, series, |encoder, parts| {
             let (sum, buckets) = Histogram::merge(&parts);
-            encoder.encode_histogram::<NoLabelSet>(
-                sum,
-                buckets.iter().map(|(_, n)| n).sum(),
-                &buckets,
-                None,
-            )
+            let count = buckets.iter().map(|(_, count)| count).sum();
+            encoder.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
         })
     }
 

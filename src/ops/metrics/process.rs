@@ -32,9 +32,12 @@ pub fn write(page: &mut Page<'_>) -> fmt::Result {
 
 fn cpu_seconds() -> Option<f64> {
     let stat = fs::read_to_string("/proc/self/stat").ok()?;
-    // `utime` and `stime`, counted from the end of the command's name.
-    let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
-    Some(times.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()? / TICKS_PER_SECOND)
+    // The command's name is in parentheses and may hold spaces, so fields are counted from its
+    // end. The 12th and 13th after it are the user and the system time.
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    let times = after_name.split(' ').skip(11).take(2);
+    let ticks = times.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()?;
+    Some(ticks / TICKS_PER_SECOND)
 }
 
 fn resident_bytes() -> Option<f64> {

@@ -11,20 +11,20 @@ use super::page::Page;
 use super::process;
 
 /// Something that has metrics.
-pub trait Subject: Send + Sync + 'static {
+pub trait MetricSource: Send + Sync + 'static {
     fn write(&self, page: &mut Page<'_>) -> fmt::Result;
 }
 
-/// In the OpenMetrics text format.
-pub fn scrape(subject: Arc<impl Subject>) -> Result<String, fmt::Error> {
+/// The body of `/metrics`, in the OpenMetrics text format.
+pub fn scrape(source: Arc<impl MetricSource>) -> Result<String, fmt::Error> {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Scrape(subject)));
+    registry.register_collector(Box::new(Scrape(source)));
     let mut body = String::new();
     text::encode(&mut body, &registry)?;
     Ok(body)
 }
 
-struct Scrape(Arc<dyn Subject>);
+struct Scrape(Arc<dyn MetricSource>);
 
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {

@@ -1,5 +1,7 @@
-//! Which control planes need attention. The verdicts are the writer's own, which the lag
-//! metrics count, so nothing is worked out again here.
+//! Which control planes need attention. A plane is a namespace with a Service that we serve.
+//!
+//! The zone's writer has already found the members that the controller is late with, and the lag
+//! metrics count the same ones, so nothing is worked out again here.
 
 mod model;
 mod table;
@@ -12,10 +14,10 @@ use tokio::time::Instant;
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::Key;
 use crate::ops::blame;
-use crate::ops::explain::Watch;
+use crate::ops::explain::WatchHealth;
 use crate::zone::{LateMember, LateMembers, View, Zone};
 
-pub use model::{Member, Plane, Status};
+pub use model::{LateMemberRow, Plane, Status};
 pub use table::render;
 
 /// Every plane that needs attention is listed, but only so many with their members. That keeps
@@ -23,7 +25,7 @@ pub use table::render;
 const DETAILED_PLANES: usize = 100;
 const MEMBERS_PER_PLANE: usize = 10;
 
-/// What is amiss with one Service, which may have one of each.
+/// One thing that is amiss with a Service. A Service can have several kinds at once.
 #[derive(PartialEq)]
 enum Trouble {
     Late(LateMembers),
@@ -40,7 +42,7 @@ pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
     let mut planes = Vec::new();
     let mut unjudged_members = 0;
     let mut unjudged_planes = 0;
-    for troubles in troubles.chunk_by(|a, b| a.0.namespace() == b.0.namespace()) {
+    for troubles in troubles.chunk_by(|(a, _), (b, _)| a.namespace() == b.namespace()) {
         let plane = judge.plane(troubles);
         unjudged_members += late_members(troubles).count() - plane.wrong - plane.missing;
         if plane.age_seconds.is_none() && plane.is_served() {
@@ -49,6 +51,8 @@ pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
             planes.push((plane, troubles));
         }
     }
+    // The worst come first: those with late members, then those with a Service that has no
+    // answer, then the oldest lag, then the most late members. `false` sorts before `true`.
     planes.sort_by_key(|(plane, _)| {
         let count = plane.wrong + plane.missing;
         (count == 0, plane.is_served(), Reverse(plane.age_seconds), Reverse(count))
@@ -57,7 +61,7 @@ pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
         plane.members = judge.members(troubles);
     }
     Status {
-        watches: feeds.iter().map(|feed| Watch::of(feed)).collect(),
+        watches: feeds.iter().map(|feed| WatchHealth::of(feed)).collect(),
         unjudged_members,
         unjudged_planes,
         healthy_planes: zone.namespace_count().saturating_sub(planes.len() + unjudged_planes),
@@ -66,9 +70,10 @@ pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
 }
 
 fn troubles_by_namespace(zone: &Zone) -> Vec<(Key, Trouble)> {
-    let mut troubles: Vec<_> = (zone.lag().services())
-        .map(|(service, members)| (service.clone(), Trouble::Late(members.clone())))
-        .collect();
+    let mut troubles = Vec::new();
+    for (service, members) in zone.lag().services() {
+        troubles.push((service.clone(), Trouble::Late(members.clone())));
+    }
     let empty = zone.services_where(View::is_empty);
     troubles.extend(empty.into_iter().map(|service| (service, Trouble::NoReadyMember)));
     let refused = zone.services_where(View::is_refused);
@@ -100,8 +105,11 @@ impl Judge {
         Self { sure_until: blame::sure_until(zone, feeds), now: Instant::now() }
     }
 
+    /// The late members that are the controller's fault. There are none while `sure_until` is `None`.
     fn blamed<'a>(&self, troubles: &'a Troubles) -> Vec<(&'a Key, &'a LateMember)> {
-        late_members(troubles).filter(|(_, member)| Some(member.since) <= self.sure_until).collect()
+        let is_sure =
+            |member: &LateMember| self.sure_until.is_some_and(|until| member.since <= until);
+        late_members(troubles).filter(|(_, member)| is_sure(member)).collect()
     }
 
     fn age(&self, member: &LateMember) -> u64 {
@@ -126,12 +134,12 @@ impl Judge {
         }
     }
 
-    fn members(&self, troubles: &Troubles) -> Vec<Member> {
+    fn members(&self, troubles: &Troubles) -> Vec<LateMemberRow> {
         let mut blamed = self.blamed(troubles);
         blamed.sort_by_key(|(_, member)| member.since);
         let oldest = blamed.into_iter().take(MEMBERS_PER_PLANE);
         oldest
-            .map(|(service, member)| Member {
+            .map(|(service, member)| LateMemberRow {
                 name: format!("{}.{}", member.host, service.name()),
                 controller: member.stated,
                 served: member.served,

@@ -4,18 +4,18 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::explain::Watch;
+use crate::ops::explain::WatchHealth;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Status {
-    pub watches: Vec<Watch>,
+    pub watches: Vec<WatchHealth>,
     /// Members that differ from the controller's slices while a watch of ours is late, so that
     /// the controller may not be to blame.
     pub unjudged_members: usize,
-    /// Those that have nothing but such members are neither healthy nor listed.
+    /// Planes whose only trouble is such members. They are neither healthy nor listed.
     pub unjudged_planes: usize,
     pub healthy_planes: usize,
-    /// Those that need attention, the worst first.
+    /// The planes that need attention, the worst first.
     pub planes: Vec<Plane>,
 }
 
@@ -29,12 +29,12 @@ pub struct Plane {
     pub missing: usize,
     /// For how long this process has seen the oldest of either.
     pub age_seconds: Option<u64>,
-    /// Headless Services, by name.
+    /// The names of the headless Services that have no ready member.
     pub no_ready_member: Vec<String>,
     /// Services whose names we leave to stock CoreDNS, since we can't tell their members.
     pub refused: Vec<String>,
     /// The oldest few of the wrong and the missing, and only for the worst planes.
-    pub members: Vec<Member>,
+    pub members: Vec<LateMemberRow>,
 }
 
 impl Plane {
@@ -44,8 +44,10 @@ impl Plane {
     }
 }
 
+/// A member that the controller has wrong or lacks: the address that it gives, and the one that we
+/// do.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Member {
+pub struct LateMemberRow {
     /// `HOST.SERVICE`.
     pub name: String,
     pub controller: Option<IpAddr>,

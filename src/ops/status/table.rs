@@ -8,10 +8,12 @@ use crate::util::text::{age, joined, or_none};
 pub fn render(status: &Status, report: &mut Report) {
     render_watches(&status.watches, report);
     report.gap();
-    let late: Vec<&Plane> = status.planes.iter().filter(|p| p.age_seconds.is_some()).collect();
+    let late: Vec<&Plane> =
+        status.planes.iter().filter(|plane| plane.age_seconds.is_some()).collect();
     let empty: Vec<&Plane> =
-        status.planes.iter().filter(|p| !p.no_ready_member.is_empty()).collect();
-    let refused: Vec<&Plane> = status.planes.iter().filter(|p| !p.refused.is_empty()).collect();
+        status.planes.iter().filter(|plane| !plane.no_ready_member.is_empty()).collect();
+    let refused: Vec<&Plane> =
+        status.planes.iter().filter(|plane| !plane.refused.is_empty()).collect();
     let mut counts = format!(
         "Planes: {} healthy, {} with a late controller, {} with no ready member",
         status.healthy_planes,
@@ -68,6 +70,7 @@ fn late_rows(plane: &Plane) -> Rows {
     let more = (plane.wrong + plane.missing).saturating_sub(rows.len());
     if more > 0 {
         let mut cells = vec![plane.namespace.clone(), format!("and {more} more")];
+        // Pad the row to the five columns of the table.
         cells.resize(5, String::new());
         rows.push((Tone::Plain, cells));
     }

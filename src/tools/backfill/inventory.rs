@@ -5,23 +5,25 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::Settings;
-use super::objects::{Held, Pod, Service, Slice, Watched};
+use super::objects::{BackfillObject, BackfillPod, BackfillService, BackfillSlice, Watched};
 use crate::model::event::{Batch, Event};
 use crate::model::object::{Key, Kind, ObjectId};
 
 #[derive(Default)]
 pub struct Namespace {
-    pub services: BTreeMap<Key, Service>,
-    pub pods: BTreeMap<Key, Pod>,
-    /// By Service, and then by their own names.
-    pub slices: BTreeMap<Key, BTreeMap<Key, Slice>>,
+    pub services: BTreeMap<Key, BackfillService>,
+    pub pods: BTreeMap<Key, BackfillPod>,
+    /// By their Service, and then by their own key.
+    pub slices: BTreeMap<Key, BTreeMap<Key, BackfillSlice>>,
     service_of_slice: BTreeMap<Key, Key>,
 }
 
+/// Which objects one watch has brought.
 #[derive(Default)]
 struct FeedContents {
     held: HashSet<ObjectId>,
-    /// During a list: what it has yet to bring again.
+    /// During a list: the objects that we held before it, and that it hasn't brought yet. Those
+    /// still here when it ends were deleted.
     unlisted: HashSet<ObjectId>,
     is_complete: bool,
 }
@@ -65,7 +67,7 @@ impl Inventory {
         std::mem::take(&mut self.changed)
     }
 
-    /// Those that came, changed or went since the last call.
+    /// The slices of ours that came, changed or went since the last call.
     pub fn take_changed_own_slices(&mut self) -> HashSet<Key> {
         std::mem::take(&mut self.changed_own_slices)
     }
@@ -90,7 +92,7 @@ impl Inventory {
         }
     }
 
-    fn replace(&mut self, feed: usize, id: ObjectId, held: Option<Held>) {
+    fn replace(&mut self, feed: usize, id: ObjectId, held: Option<BackfillObject>) {
         self.feeds[feed].unlisted.remove(&id);
         if self.feeds[feed].held.remove(&id) {
             self.remove(&id);
@@ -101,26 +103,26 @@ impl Inventory {
         }
     }
 
-    fn concerns_us(&self, key: &Key, held: &Held) -> bool {
+    fn concerns_us(&self, key: &Key, held: &BackfillObject) -> bool {
         match held {
-            Held::Service(_) => self.settings.covers(key.name()),
-            Held::Slice(slice) => self.settings.covers(slice.slim.service.name()),
-            Held::Pod(_) => true,
+            BackfillObject::Service(_) => self.settings.covers(key.name()),
+            BackfillObject::Slice(slice) => self.settings.covers(slice.slim.service.name()),
+            BackfillObject::Pod(_) => true,
         }
     }
 
-    fn insert(&mut self, key: Key, held: Held) {
+    fn insert(&mut self, key: Key, held: BackfillObject) {
         let namespace = self.namespaces.entry(key.namespace().into()).or_default();
         match held {
-            Held::Service(service) => {
+            BackfillObject::Service(service) => {
                 self.changed.insert(key.clone());
                 namespace.services.insert(key, service);
             }
-            Held::Pod(pod) => {
+            BackfillObject::Pod(pod) => {
                 self.changed.extend(namespace.services_that_may_take(&pod));
                 namespace.pods.insert(key, pod);
             }
-            Held::Slice(slice) => {
+            BackfillObject::Slice(slice) => {
                 let service = slice.slim.service.clone();
                 if slice.slim.manager == self.settings.manager() {
                     self.own_slices += 1;
@@ -162,8 +164,10 @@ impl Inventory {
 }
 
 impl Namespace {
-    fn services_that_may_take(&self, pod: &Pod) -> impl Iterator<Item = Key> {
-        let may_take = |service: &Service| {
+    /// The Services whose plan may depend on this Pod. One with no selector counts, since
+    /// `--selectorless` gives it every watched Pod.
+    fn services_that_may_take(&self, pod: &BackfillPod) -> impl Iterator<Item = Key> {
+        let may_take = |service: &BackfillService| {
             service.selection.selector.is_empty() || service.selection.selects(&pod.slim)
         };
         self.services
@@ -172,7 +176,7 @@ impl Namespace {
             .map(|(key, _)| key.clone())
     }
 
-    fn remove_slice(&mut self, key: &Key) -> Option<Slice> {
+    fn remove_slice(&mut self, key: &Key) -> Option<BackfillSlice> {
         let service = self.service_of_slice.remove(key)?;
         let siblings = self.slices.get_mut(&service)?;
         let slice = siblings.remove(key);

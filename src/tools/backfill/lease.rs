@@ -1,7 +1,9 @@
 //! Chooses the one replica that writes.
 //!
-//! kube-lease-manager takes, renews and releases the Lease. But its standby sleeps through a
-//! release, and its holder never learns that a renewal is stuck. So we read the Lease beside it.
+//! kube-lease-manager takes, renews and releases the Lease. It has two gaps: a replica that waits
+//! doesn't notice a release until the Lease would have run out, and the holder never learns that a
+//! renewal is stuck. So we also read the Lease ourselves.
+//!
 //! Two writers would do no harm, since both derive the same slices; one just costs less.
 
 use std::cell::Cell;
@@ -18,14 +20,14 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::queue::LEAST_PAUSE;
-use super::status::Status;
+use super::status::ReplicaStatus;
 use crate::ingest::cluster::{Backoff, Caller, Failure};
 use crate::ingest::feed::Fault;
 
 const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 const READ_EVERY: Duration = Duration::from_secs(2);
-/// The crate's requests have no deadline, so its manager is made anew this often.
+/// The crate's requests have no deadline, so its manager is replaced this often, in case one hangs.
 const MANAGER_LIFETIME: Duration = Duration::from_secs(60);
 const RELEASE_LIMIT: Duration = Duration::from_secs(3);
 
@@ -34,14 +36,21 @@ pub struct Lease {
     namespace: String,
     name: String,
     identity: String,
-    /// As far as we know. Until our first read it may be.
+    /// Whether another replica held the Lease when we last read it. It starts as true, so that a
+    /// release before our first read is noticed too.
     is_anothers: Cell<bool>,
-    status: Arc<Status>,
+    status: Arc<ReplicaStatus>,
 }
 
 impl Lease {
-    pub fn new(caller: Caller, namespace: String, name: String, status: Arc<Status>) -> Self {
-        // Replicas on the host network, or on one machine, share a hostname.
+    pub fn new(
+        caller: Caller,
+        namespace: String,
+        name: String,
+        status: Arc<ReplicaStatus>,
+    ) -> Self {
+        // The hostname alone would not do: replicas on the host network, or on one machine, share
+        // it.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "slicedns".into());
         let identity = format!("{host:.63}_{:08x}", fastrand::u32(..));
         Self { caller, namespace, name, identity, is_anothers: Cell::new(true), status }
@@ -66,7 +75,7 @@ impl Lease {
             return;
         }
         self.status.hold_lease_until(None);
-        let release = async { self.manager().await?.release().await.map_err(crate_failure) };
+        let release = async { self.manager().await?.release().await.map_err(manager_failure) };
         let result = timeout(RELEASE_LIMIT, release).await;
         if let Err(failure) = result.unwrap_or_else(|_| Err(Failure::silent(RELEASE_LIMIT))) {
             warn!("can't release the Lease, so a standby must wait for it to run out: {failure}");
@@ -100,13 +109,13 @@ impl Lease {
             .with_identity(&self.identity)
             .with_duration(DURATION.as_secs())
             .with_grace((DURATION - RENEW_EVERY).as_secs());
-        builder.build().await.map_err(crate_failure)
+        builder.build().await.map_err(manager_failure)
     }
 
     async fn take_and_renew(&self) -> Result<(), Failure> {
         let manager = self.manager().await?;
         loop {
-            let is_holder = manager.changed().await.map_err(crate_failure)?;
+            let is_holder = manager.changed().await.map_err(manager_failure)?;
             self.note_holding(is_holder);
         }
     }
@@ -137,7 +146,8 @@ impl Lease {
     }
 }
 
-fn crate_failure(error: LeaseManagerError) -> Failure {
+/// The API server's error behind one of kube-lease-manager's, if there is one.
+fn manager_failure(error: LeaseManagerError) -> Failure {
     let mut causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
     match causes.find_map(|cause| cause.downcast_ref::<kube::Error>()) {
         Some(error) => Failure::from_kube(error),

@@ -6,6 +6,9 @@
 //!
 //! `plan` says what a Service's slices lack, `queue` says when each change may go out, and `lease`
 //! says whether this replica is the one to send it.
+//!
+//! What we hold may be out of date, so many changes wait for a *proof*: word from every watch that
+//! it has brought all that happened up to some time. `proven_at` is the latest such time.
 
 mod inventory;
 mod lease;
@@ -24,7 +27,7 @@ use std::time::Duration;
 
 pub use lease::Lease;
 pub use reconciler::Reconciler;
-pub use status::Admin;
+pub use status::BackfillRoutes;
 pub use withdraw::withdraw;
 pub use write::Sender;
 
@@ -32,10 +35,11 @@ use crate::model::scope::ServicePattern;
 
 #[derive(Clone)]
 pub struct Settings {
-    /// Empty is every Service, which only a withdrawal allows.
+    /// An empty list means every Service, which only `--withdraw` allows.
     pub services: Vec<ServicePattern>,
     /// `None` is every namespace.
     pub namespace: Option<String>,
+    /// How long the controller may lack a ready Pod before we add it.
     pub grace: Duration,
     /// Writes a second.
     pub rate: u32,

@@ -1,4 +1,5 @@
-//! The slim objects that `serve` holds, with the fields that only a slice's writer needs.
+//! The objects as backfill holds them. Each has the `slim` form that `serve` holds too, and the
+//! further fields that are needed to write a slice.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use serde::Deserialize;
 use crate::ingest::decode::{Format, HEADLESS_LABEL, Item, decode, selection_of};
 use crate::model::object::{self, Kind, Object, ObjectId, Selection, ServiceKind};
 
-pub struct Service {
+pub struct BackfillService {
     pub selection: Selection,
     pub is_headless: bool,
     /// A finalizer holds it, and the controller creates no more slices for it.
@@ -20,25 +21,25 @@ pub struct Service {
     pub app_protocols: BTreeMap<String, String>,
 }
 
-pub struct Pod {
+pub struct BackfillPod {
     pub slim: Arc<object::Pod>,
     pub uid: String,
     pub node: Option<String>,
 }
 
-pub struct Slice {
+pub struct BackfillSlice {
     pub slim: Arc<object::Slice>,
     pub is_headless: bool,
     /// A finalizer holds it, so deleting it again would change nothing.
     pub is_being_deleted: bool,
-    /// All of it, if some backfill wrote it.
+    /// The whole object, to compare with what it should be. It is kept only if a backfill wrote it.
     pub whole: Option<Box<EndpointSlice>>,
 }
 
-pub enum Held {
-    Service(Service),
-    Pod(Pod),
-    Slice(Slice),
+pub enum BackfillObject {
+    Service(BackfillService),
+    Pod(BackfillPod),
+    Slice(BackfillSlice),
 }
 
 /// One object from a watch.
@@ -46,16 +47,16 @@ pub struct Watched {
     pub id: ObjectId,
     version: u64,
     /// `None` if it can't be read, or is a Service that has no endpoints by its type.
-    pub held: Option<Held>,
+    pub held: Option<BackfillObject>,
 }
 
 impl Item for Watched {
-    /// It needs more fields than `serve`, and has only a JSON shape for them.
+    /// Our protobuf reader knows only the fields that `serve` needs, and backfill needs more.
     const BEST_FORMAT: Format = Format::Json;
 
     fn decode(kind: Kind, _: Format, json: &[u8]) -> Self {
         let arrival = decode(kind, json);
-        let held = arrival.object.and_then(|slim| complete(slim, json));
+        let held = arrival.object.and_then(|slim| with_extras(slim, json));
         Self { id: arrival.id, version: arrival.version, held }
     }
 
@@ -64,16 +65,17 @@ impl Item for Watched {
     }
 }
 
+/// The fields that the slim objects lack. One shape serves for all three kinds.
 #[derive(Deserialize)]
 struct Extras {
-    metadata: Metadata,
+    metadata: ExtraMetadata,
     #[serde(default)]
-    spec: Spec,
+    spec: ExtraSpec,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
+struct ExtraMetadata {
     uid: String,
     labels: BTreeMap<String, String>,
     deletion_timestamp: Option<String>,
@@ -81,22 +83,24 @@ struct Metadata {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct ExtraSpec {
     node_name: Option<String>,
     ports: Vec<ServicePort>,
 }
 
-fn complete(slim: Object, json: &[u8]) -> Option<Held> {
+fn with_extras(slim: Object, json: &[u8]) -> Option<BackfillObject> {
     let Extras { metadata, spec } = serde_json::from_slice(json).ok()?;
     Some(match slim {
-        Object::Pod(slim) => Held::Pod(Pod { slim, uid: metadata.uid, node: spec.node_name }),
+        Object::Pod(slim) => {
+            BackfillObject::Pod(BackfillPod { slim, uid: metadata.uid, node: spec.node_name })
+        }
         Object::Slice(slim) => {
-            let is_a_backfills = slim.manager.starts_with("slicedns-");
-            Held::Slice(Slice {
+            let is_from_a_backfill = slim.manager.starts_with("slicedns-");
+            BackfillObject::Slice(BackfillSlice {
                 slim,
                 is_headless: metadata.labels.contains_key(HEADLESS_LABEL),
                 is_being_deleted: metadata.deletion_timestamp.is_some(),
-                whole: is_a_backfills.then(|| serde_json::from_slice(json).ok()).flatten(),
+                whole: is_from_a_backfill.then(|| serde_json::from_slice(json).ok()).flatten(),
             })
         }
         Object::Service(slim) => {
@@ -107,7 +111,7 @@ fn complete(slim: Object, json: &[u8]) -> Option<Held> {
             };
             let app_protocol =
                 |port: ServicePort| Some((port.name.unwrap_or_default(), port.app_protocol?));
-            Held::Service(Service {
+            BackfillObject::Service(BackfillService {
                 selection: selection_of(json)?,
                 is_headless,
                 is_being_deleted: metadata.deletion_timestamp.is_some(),

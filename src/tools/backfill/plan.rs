@@ -9,7 +9,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 
 use super::inventory::Namespace;
-use super::objects::{Pod, Service, Slice};
+use super::objects::{BackfillPod, BackfillService, BackfillSlice};
 use super::{Settings, slice};
 use crate::model::object::{Key, Port, Uid};
 
@@ -20,9 +20,10 @@ const MIRRORING_CONTROLLER: &str = "endpointslicemirroring-controller.k8s.io";
 pub enum Action {
     Create(Box<EndpointSlice>),
     Update(Box<EndpointSlice>),
-    /// Only if the slice still has this version.
+    /// Deletes our slice, if it still has this resource version.
     Delete(u64),
-    /// The same for a slice that a controller left, with the Service's Endpoints object.
+    /// Deletes a slice that a controller left behind when the Service lost its selector, if it
+    /// still has this resource version. The Service's Endpoints object goes with it.
     ClearLeftover(u64),
 }
 
@@ -31,35 +32,25 @@ pub struct Change {
     pub service: Key,
     pub slice: String,
     pub action: Action,
-    /// For how long the watches must prove that it was needed. `None` goes out with no proof.
+    /// For how long the change must have been needed, as the watches prove, before it is sent. With
+    /// `None` it is sent at once, with no proof.
     pub wait: Option<Duration>,
 }
 
 pub fn changes(key: &Key, namespace: &Namespace, settings: &Settings) -> Vec<Change> {
     let service = namespace.services.get(key);
-    let slices = || namespace.slices.get(key).into_iter().flat_map(BTreeMap::values);
     let is_ours_alone = settings.selectorless
         && service.is_some_and(|service| service.selection.selector.is_empty());
-
-    let mut wanted = BTreeMap::new();
-    if let Some(service) = service {
-        let published = Published::by_the_controller(slices().filter(|_| !is_ours_alone), service);
-        let is_selected = |pod: &&Pod| is_ours_alone || service.selection.selects(&pod.slim);
-        for pod in namespace.pods.values().filter(is_selected) {
-            for address in ready_addresses(service, pod) {
-                if !published.has(service, pod, address) {
-                    let desired = slice::desired(key, service, pod, address, settings.manager());
-                    wanted.insert(desired.name_any(), desired);
-                }
-            }
-        }
-    }
+    let mut wanted = match service {
+        Some(service) => wanted_slices(key, service, namespace, settings, is_ours_alone),
+        None => BTreeMap::new(),
+    };
 
     let mut changes = Vec::new();
     let mut add = |slice: &str, action: Action, wait: Option<Duration>| {
         changes.push(Change { service: key.clone(), slice: slice.into(), action, wait });
     };
-    for held in slices() {
+    for held in slices_of(key, namespace) {
         let name = held.slim.key.name();
         let version = held.slim.version;
         let desired = wanted.remove(name);
@@ -91,15 +82,44 @@ pub fn changes(key: &Key, namespace: &Namespace, settings: &Settings) -> Vec<Cha
     changes
 }
 
-/// Those that the controller would publish as ready.
-fn ready_addresses(service: &Service, pod: &Pod) -> impl Iterator<Item = IpAddr> {
+fn slices_of<'a>(key: &Key, namespace: &'a Namespace) -> impl Iterator<Item = &'a BackfillSlice> {
+    namespace.slices.get(key).into_iter().flat_map(BTreeMap::values)
+}
+
+/// Our slices as they should be, by name: one for each ready address that the controller lacks.
+/// A Service that `is_ours_alone` gets every watched Pod, whatever a controller left in it.
+fn wanted_slices(
+    key: &Key,
+    service: &BackfillService,
+    namespace: &Namespace,
+    settings: &Settings,
+    is_ours_alone: bool,
+) -> BTreeMap<String, EndpointSlice> {
+    let counted = slices_of(key, namespace).filter(|_| !is_ours_alone);
+    let published = Published::by_the_controller(counted, service);
+    let is_selected = |pod: &&BackfillPod| is_ours_alone || service.selection.selects(&pod.slim);
+    let mut wanted = BTreeMap::new();
+    for pod in namespace.pods.values().filter(is_selected) {
+        for address in ready_addresses(service, pod) {
+            if !published.has(service, pod, address) {
+                let desired = slice::desired(key, service, pod, address, settings.manager());
+                wanted.insert(desired.name_any(), desired);
+            }
+        }
+    }
+    wanted
+}
+
+/// The Pod's addresses that the controller would publish as ready.
+fn ready_addresses(service: &BackfillService, pod: &BackfillPod) -> impl Iterator<Item = IpAddr> {
     let is_ready = !pod.slim.finished && service.selection.takes_as_ready(&pod.slim);
     let addresses = pod.slim.addresses.iter().copied();
     addresses.filter(move |address| is_ready && service.selection.has_family_of(*address))
 }
 
-/// A mirrored slice with addresses that are no Pod's comes from Endpoints that a person wrote.
-fn is_a_leftover(slice: &Slice) -> bool {
+/// Whether a controller wrote the slice from the Service's former selector. A mirrored slice with
+/// an address that is no Pod's is not one: it comes from Endpoints that a person wrote.
+fn is_a_leftover(slice: &BackfillSlice) -> bool {
     let has_only_pods = slice.slim.endpoints.iter().all(|endpoint| endpoint.pod.is_some());
     slice.slim.is_controllers() || (slice.slim.manager == MIRRORING_CONTROLLER && has_only_pods)
 }
@@ -108,10 +128,14 @@ fn is_a_leftover(slice: &Slice) -> bool {
 struct Published<'a>(HashMap<(Uid, IpAddr), Vec<&'a [Port]>>);
 
 impl<'a> Published<'a> {
-    fn by_the_controller(slices: impl Iterator<Item = &'a Slice>, service: &Service) -> Self {
+    fn by_the_controller(
+        slices: impl Iterator<Item = &'a BackfillSlice>,
+        service: &BackfillService,
+    ) -> Self {
         let mut ports: HashMap<_, Vec<_>> = HashMap::default();
-        // A service proxy skips a slice that is left from when the Service was headless.
-        let counts = |slice: &&Slice| {
+        // A slice counts only if its headless label matches the Service. One that is left from when
+        // the Service was headless is skipped by service proxies, so it publishes nothing.
+        let counts = |slice: &&BackfillSlice| {
             slice.slim.is_controllers() && slice.is_headless == service.is_headless
         };
         for slice in slices.filter(counts) {
@@ -124,7 +148,7 @@ impl<'a> Published<'a> {
         Self(ports)
     }
 
-    fn has(&self, service: &Service, pod: &Pod, address: IpAddr) -> bool {
+    fn has(&self, service: &BackfillService, pod: &BackfillPod, address: IpAddr) -> bool {
         let Some(lists) = pod.slim.uid.and_then(|uid| self.0.get(&(uid, address))) else {
             return false;
         };

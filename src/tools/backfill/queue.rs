@@ -11,20 +11,23 @@ use crate::ingest::cluster::{Backoff, Failure, SHORT_PROBE};
 use crate::ingest::feed::Fault;
 use crate::model::object::Key;
 
-/// Enough to keep up the default rate while each write takes a second.
+/// How many writes may be on their way at once. It is enough to keep up the default rate while each
+/// write takes a second.
 const MAX_IN_FLIGHT: usize = 64;
-/// Places beyond those, since a hung webhook may hold an addition in every namespace.
+/// Further writes that only removals may have in flight. A hung webhook can hold an addition in
+/// every namespace and so fill `MAX_IN_FLIGHT`, and dead addresses must still be removed.
 const KEPT_FOR_REMOVALS: usize = 8;
-/// A passing error must not put a removal behind every addition, with its dead address in use.
+/// A removal keeps its priority through this many failures. Otherwise one passing error would put
+/// it behind every addition, while clients still use its dead address.
 const FORGIVEN_REMOVAL_FAILURES: u32 = 2;
 /// The queue is searched at most this often, and may then send what the rate allowed meanwhile.
 pub const TICK: Duration = Duration::from_millis(20);
-/// For a 429 that names no time.
+/// The shortest pause after a 429, which may come with no Retry-After.
 pub const LEAST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Attempt {
-    None,
+    Untried,
     Failed(Instant),
     /// The server has had it. The watches will show the result, or prove that it is needed again.
     Delivered(Instant),
@@ -48,7 +51,7 @@ struct LaneId {
 }
 
 #[derive(Default)]
-struct Lane {
+struct LaneState {
     is_busy: bool,
     /// Since the last success.
     failures: u32,
@@ -57,13 +60,13 @@ struct Lane {
     retry_at: Option<Instant>,
 }
 
-impl Lane {
+impl LaneState {
     fn is_free(&self, now: Instant) -> bool {
         !self.is_busy && self.retry_at.is_none_or(|at| at <= now)
     }
 }
 
-/// The first goes first.
+/// The order in which changes are sent: the first variant goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
     Removal,
@@ -73,7 +76,7 @@ enum Priority {
 }
 
 impl Priority {
-    fn of(id: &LaneId, lane: Option<&Lane>) -> Self {
+    fn of(id: &LaneId, lane: Option<&LaneState>) -> Self {
         let failures = lane.map_or(0, |lane| lane.failures);
         match id.adds {
             false if failures <= FORGIVEN_REMOVAL_FAILURES => Self::Removal,
@@ -83,12 +86,13 @@ impl Priority {
         }
     }
 
-    /// It goes out only while fewer writes than this are in flight.
-    fn places(self) -> usize {
+    /// A change of this priority is sent only while fewer writes than this are in flight.
+    fn in_flight_limit(self) -> usize {
         match self {
             Self::Removal => MAX_IN_FLIGHT + KEPT_FOR_REMOVALS,
             Self::Addition => MAX_IN_FLIGHT,
-            // These may hang, so they leave half of the places to the others.
+            // A lane that has failed may hang next, so such lanes leave half of the room to the
+            // others.
             Self::FailingRemoval | Self::FailingAddition => MAX_IN_FLIGHT / 2,
         }
     }
@@ -98,8 +102,8 @@ pub struct Queue {
     time_per_write: Duration,
     dry_run: bool,
     by_service: HashMap<Key, Vec<Pending>>,
-    /// Only those that are busy or failing.
-    lanes: HashMap<LaneId, Lane>,
+    /// Only the lanes that are busy or failing. One that is missing here is free.
+    lanes: HashMap<LaneId, LaneState>,
     in_flight: usize,
     next_write_at: Instant,
     /// By slice: our writes that the watch has yet to bring.
@@ -126,12 +130,13 @@ impl Queue {
         self.by_service.is_empty()
     }
 
-    /// The changes whose wait is over.
+    /// How many changes are still pending although their wait is over.
     pub fn overdue(&self, now: Instant) -> usize {
         self.pending().filter(|pending| pending.due() <= now).count()
     }
 
-    /// Whether a change waits for the watches' proof, or will by the time that a probe ends.
+    /// Whether to ask the watches for a proof now: a change waits for one, or will by the time that
+    /// a watch could give it.
     pub fn wants_proof(&self, now: Instant, proven_at: Instant) -> bool {
         let mut needed = self.pending().filter_map(Pending::needs_proof_as_of);
         needed.any(|at| proven_at < at && at <= now + SHORT_PROBE)
@@ -171,7 +176,7 @@ impl Queue {
             Pending {
                 needed_since: same_kind.map_or(now, |before| before.needed_since),
                 doubted_at: self.doubted.get(&change.slice_key()).copied(),
-                attempt: same_write.map_or(Attempt::None, |before| before.attempt),
+                attempt: same_write.map_or(Attempt::Untried, |before| before.attempt),
                 lane: change.lane(),
                 change,
             }
@@ -199,8 +204,8 @@ impl Queue {
                 }
                 let lane = self.lanes.get(&pending.lane);
                 let priority = Priority::of(&pending.lane, lane);
-                let has_a_place = self.in_flight < priority.places();
-                if !has_a_place || lane.is_some_and(|lane| !lane.is_free(now)) {
+                let has_room = self.in_flight < priority.in_flight_limit();
+                if !has_room || lane.is_some_and(|lane| !lane.is_free(now)) {
                     continue;
                 }
                 let rank = (priority, pending.place_in_line());
@@ -214,11 +219,14 @@ impl Queue {
         self.lanes.entry(pending.lane.clone()).or_default().is_busy = true;
         self.in_flight += 1;
         self.sent.insert(change.slice_key(), now);
+        // Clearing a leftover deletes the Endpoints object too.
         let writes = if change.clears_a_leftover() { 2 } else { 1 };
         self.next_write_at = self.next_write_at.max(now - TICK) + self.time_per_write * writes;
         Some(change)
     }
 
+    /// Whether the watches have proved enough for the change to be sent. One that was delivered is
+    /// sent again only if the watches have passed that time and it is still planned.
     fn is_due(&self, pending: &Pending, proven_at: Instant) -> bool {
         match pending.attempt {
             Attempt::Delivered(at) => !self.dry_run && proven_at > at,
@@ -226,6 +234,8 @@ impl Queue {
         }
     }
 
+    /// Takes the result of a change that `next` gave out. A success frees its lane and forgets the
+    /// lane's failures, and a failure makes the lane back off.
     pub fn finish(&mut self, change: &Change, failure: Option<&Failure>, now: Instant) {
         self.in_flight -= 1;
         let id = change.lane();
@@ -262,14 +272,17 @@ impl Pending {
         self.needed_since + self.change.wait.unwrap_or_default()
     }
 
+    /// The time that the watches must have proved: the end of the change's wait, or someone else's
+    /// write to the slice, whichever is later. `None` if there is neither.
     fn needs_proof_as_of(&self) -> Option<Instant> {
-        self.change.wait.map(|_| self.due()).max(self.doubted_at)
+        let end_of_wait = self.change.wait.map(|_| self.due());
+        end_of_wait.max(self.doubted_at)
     }
 
     /// A change that failed goes to the back, so that it doesn't block its lane for good.
     fn place_in_line(&self) -> Instant {
         match self.attempt {
-            Attempt::None => self.due(),
+            Attempt::Untried => self.due(),
             Attempt::Failed(at) | Attempt::Delivered(at) => at,
         }
     }
@@ -292,7 +305,8 @@ impl Change {
         LaneId { namespace: self.service.namespace().into(), adds: self.adds() }
     }
 
-    /// An update doesn't count, since it may take a dead address out.
+    /// An update doesn't count as an addition: it may take a dead address out, so it is as urgent
+    /// as a removal.
     fn adds(&self) -> bool {
         matches!(self.action, Action::Create(_))
     }

@@ -14,7 +14,7 @@ use super::inventory::Inventory;
 use super::objects::Watched;
 use super::plan::{self, Change};
 use super::queue::{Queue, TICK};
-use super::status::Status;
+use super::status::ReplicaStatus;
 use super::write::Delivery;
 use super::{Sender, Settings};
 use crate::ingest::cluster::{self, Connector, Failure, Watch};
@@ -26,7 +26,7 @@ const IDLE_TICK: Duration = Duration::from_millis(250);
 
 pub struct Reconciler {
     settings: Settings,
-    status: Arc<Status>,
+    status: Arc<ReplicaStatus>,
     inventory: Inventory,
     queue: Queue,
     batches: mpsc::Receiver<Batch<Watched>>,
@@ -49,14 +49,14 @@ impl Reconciler {
         Self {
             inventory: Inventory::new(settings.clone(), feeds.len()),
             queue: Queue::new(&settings, Instant::now()),
-            status: Status::new(feeds),
+            status: ReplicaStatus::new(feeds),
             settings,
             batches,
             _watches: tasks,
         }
     }
 
-    pub fn status(&self) -> Arc<Status> {
+    pub fn status(&self) -> Arc<ReplicaStatus> {
         self.status.clone()
     }
 
@@ -83,7 +83,8 @@ impl Reconciler {
     }
 
     fn due_changes(&mut self) -> Vec<Change> {
-        // A watch sends its events before it reports that it is current, so they are all here.
+        // Read the proof first, and then take in the queued events. A watch sends its events before
+        // it reports that it is current, so every event that the proof covers is then applied.
         let proven_at = self.proven_at();
         while let Ok(batch) = self.batches.try_recv() {
             self.inventory.apply(batch);
@@ -105,7 +106,7 @@ impl Reconciler {
         std::iter::from_fn(|| self.queue.next(now, proven_at)).collect()
     }
 
-    /// Every watch has all changes made before this.
+    /// The time up to which every watch has brought every change.
     fn proven_at(&self) -> Instant {
         let each = self.status.feeds.iter().map(|feed| feed.progress().current_at);
         each.min().unwrap_or_else(Instant::now)
@@ -122,6 +123,8 @@ impl Reconciler {
         }
     }
 
+    /// Whether the watches are fit to write from. A change in that is logged, and told to the
+    /// Lease.
     fn check_is_current(&self, now: Instant) -> bool {
         let stale = self.status.feeds.iter().find(|feed| {
             let progress = feed.progress();

@@ -7,25 +7,26 @@ use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use super::objects::{Pod, Service};
+use super::objects::{BackfillPod, BackfillService};
 use crate::ingest::decode::{HEADLESS_LABEL, MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
 use crate::model::object::{Key, Port, Protocol};
 use crate::tools::pod_slice::{PodIdentity, address_type, name_hash};
 
-/// Labels under this tell a service proxy whether to use the slice.
+/// Labels with this prefix tell a service proxy whether to use the slice.
 const PROXY_LABELS: &str = "service.kubernetes.io/";
 
-/// Every replica and every release derives the same name, so a slice is never written twice.
-/// A replacement Pod gets a new one, which the collection of its predecessor's can't touch.
-fn name(service: &Key, pod: &Pod, address: IpAddr, manager: &str) -> String {
+/// Every replica and every release derives the same name, so a slice is never written twice. The
+/// Pod's UID is part of it, so that a replacement Pod's slice isn't garbage-collected with its
+/// predecessor's.
+fn name(service: &Key, pod: &BackfillPod, address: IpAddr, manager: &str) -> String {
     let hash = name_hash(&format!("{manager}/{}/{}", pod.uid, address_type(address)));
     format!("{}-backfill-{hash}", service.name())
 }
 
 pub fn desired(
     key: &Key,
-    service: &Service,
-    pod: &Pod,
+    service: &BackfillService,
+    pod: &BackfillPod,
     address: IpAddr,
     manager: &str,
 ) -> EndpointSlice {
@@ -59,8 +60,8 @@ pub fn desired(
     }
 }
 
-/// The Service's own are copied, as the controller does.
-fn labels(key: &Key, service: &Service, manager: &str) -> BTreeMap<String, String> {
+/// The slice's labels. They start as a copy of the Service's, as the controller's do.
+fn labels(key: &Key, service: &BackfillService, manager: &str) -> BTreeMap<String, String> {
     let mut labels = service.labels.clone();
     labels.insert(SERVICE_NAME_LABEL.into(), key.name().into());
     labels.insert(MANAGED_BY_LABEL.into(), manager.into());
@@ -72,7 +73,7 @@ fn labels(key: &Key, service: &Service, manager: &str) -> BTreeMap<String, Strin
     labels
 }
 
-fn endpoint_port(port: &Port, service: &Service) -> EndpointPort {
+fn endpoint_port(port: &Port, service: &BackfillService) -> EndpointPort {
     let protocol = match port.protocol {
         Protocol::Tcp => "TCP",
         Protocol::Udp => "UDP",

@@ -12,12 +12,12 @@ use tracing::info;
 
 use crate::ingest::feed::{self, FeedStatus};
 use crate::ops::admin::port::{self, Routes, probe, text};
-use crate::ops::metrics::{Page, Subject, feeds, scrape};
+use crate::ops::metrics::{MetricSource, Page, feeds, scrape};
 
 const VERBS: [&str; 3] = ["create", "update", "delete"];
 const RESULTS: [&str; 4] = ["written", "overtaken", "throttled", "failed"];
 
-pub struct Status {
+pub struct ReplicaStatus {
     pub(super) feeds: Vec<Arc<FeedStatus>>,
     /// Whether the watches are fit to write from.
     pub(super) is_current: watch::Sender<bool>,
@@ -33,7 +33,7 @@ struct Figures {
     writes: BTreeMap<(&'static str, &'static str), u64>,
 }
 
-impl Status {
+impl ReplicaStatus {
     pub(super) fn new(feeds: Vec<Arc<FeedStatus>>) -> Arc<Self> {
         Arc::new(Self { feeds, is_current: watch::Sender::new(false), figures: Mutex::default() })
     }
@@ -66,13 +66,13 @@ impl Status {
     }
 }
 
-impl Subject for Status {
+impl MetricSource for ReplicaStatus {
     fn write(&self, page: &mut Page<'_>) -> fmt::Result {
         let is_active = self.holds_the_lease() && *self.is_current.borrow();
         page.gauge(
             "slicedns_backfill_active",
             "1 while this replica holds the Lease and its watches are current.",
-            [([], f64::from(u8::from(is_active)))],
+            [([], f64::from(is_active))],
         )?;
         let figures = self.figures();
         page.gauge(
@@ -99,18 +99,18 @@ impl Subject for Status {
 }
 
 /// The routes of backfill's admin port.
-pub struct Admin(pub Arc<Status>);
+pub struct BackfillRoutes(pub Arc<ReplicaStatus>);
 
-impl Routes for Admin {
+impl Routes for BackfillRoutes {
     async fn get(&self, uri: Uri, _: IpAddr) -> Response<String> {
         match uri.path() {
-            // All of backfill runs on the thread that answers this.
+            // All of backfill runs on the thread that answers this, so any answer shows that it is
+            // alive.
             "/healthz" => probe(None),
             "/readyz" => {
                 let awaited = feed::awaited(&self.0.feeds);
-                probe(
-                    (!awaited.is_empty()).then(|| format!("waiting for the first sync: {awaited}")),
-                )
+                let is_syncing = !awaited.is_empty();
+                probe(is_syncing.then(|| format!("waiting for the first sync: {awaited}")))
             }
             "/metrics" => port::metrics(scrape(self.0.clone())),
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),

@@ -20,7 +20,8 @@ use crate::model::object::{Kind, Object};
 
 /// Rounds that may pass with nothing deleted before we give up.
 const FRUITLESS_ROUNDS: u32 = 5;
-/// A replica that is still running could otherwise keep us going for ever.
+/// A replica that is still running writes the slices again, and could otherwise keep us going for
+/// ever.
 const MAX_ROUNDS: u32 = 30;
 const IN_FLIGHT: usize = 16;
 
@@ -85,7 +86,8 @@ async fn list(sender: &Sender, settings: &Settings) -> Result<Vec<Change>, Failu
     let mut items = ListItems::default();
     let request = Request::new(path).list(&ours);
     sender.caller.stream(request, |chunk| items.push(chunk, &mut plan_deletion)).await?;
-    // Any other reply has no items either, and must not pass for "none is left".
+    // A reply that is no list, such as a proxy's page, has no items either. It must not pass for
+    // "none is left".
     items.check_is_a_list()?;
     changes.retain(|change| settings.covers(change.service.name()));
     Ok(changes)
@@ -100,8 +102,10 @@ async fn delete(sender: &Sender, settings: &Settings, changes: &[Change]) -> Rou
         }
         next_write_at.set(Instant::now() + settings.time_per_write());
         let result = sender.send(change).await;
-        if let Some(throttled) = result.as_ref().err().filter(|f| f.fault == Fault::Throttled) {
-            next_write_at.set(Instant::now() + throttled.least_wait().max(LEAST_PAUSE));
+        if let Err(failure) = &result
+            && failure.fault == Fault::Throttled
+        {
+            next_write_at.set(Instant::now() + failure.least_wait().max(LEAST_PAUSE));
         }
         result
     };

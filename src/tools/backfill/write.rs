@@ -63,17 +63,21 @@ impl Sender {
         let request = match &change.action {
             Action::Create(slice) => slices.create(&params, body(slice)?),
             Action::Update(slice) => slices.replace(&change.slice, &params, body(slice)?),
-            Action::Delete(version) => slices.delete(&change.slice, &if_still(version.to_string())),
+            Action::Delete(version) => {
+                slices.delete(&change.slice, &if_still_at(version.to_string()))
+            }
             Action::ClearLeftover(version) => {
-                // First, or it would be mirrored into new slices.
+                // The Endpoints object goes first, or the mirroring controller would copy it into
+                // new slices.
                 self.delete_endpoints(&change.service).await?;
-                slices.delete(&change.slice, &if_still(version.to_string()))
+                slices.delete(&change.slice, &if_still_at(version.to_string()))
             }
         };
         self.caller.call::<IgnoredAny>(request).await.map(drop)
     }
 
-    /// Leaves an Endpoints object that a person wrote, which has addresses that are no Pod's.
+    /// Deletes the Service's Endpoints object, unless a person wrote it. That shows in an address
+    /// that is no Pod's.
     async fn delete_endpoints(&self, service: &Key) -> Result<(), Failure> {
         let collection =
             Request::new(format!("/api/v1/namespaces/{}/endpoints", service.namespace()));
@@ -84,20 +88,21 @@ impl Sender {
         };
         let subsets = endpoints.subsets.iter().flatten();
         let lists = subsets.flat_map(|subset| [&subset.addresses, &subset.not_ready_addresses]);
-        if lists.flatten().flatten().any(|address| address.target_ref.is_none()) {
+        let mut addresses = lists.flatten().flatten();
+        if addresses.any(|address| address.target_ref.is_none()) {
             warn!(
                 "keeping Endpoints {service}, which no controller wrote; delete it if it is stale"
             );
             return Ok(());
         }
-        let unchanged = if_still(endpoints.metadata.resource_version.unwrap_or_default());
+        let unchanged = if_still_at(endpoints.metadata.resource_version.unwrap_or_default());
         self.caller.call::<IgnoredAny>(collection.delete(service.name(), &unchanged)).await?;
         info!("deleted Endpoints {service}");
         Ok(())
     }
 }
 
-fn if_still(version: String) -> DeleteParams {
+fn if_still_at(version: String) -> DeleteParams {
     DeleteParams::default()
         .preconditions(Preconditions { uid: None, resource_version: Some(version) })
 }
@@ -106,7 +111,7 @@ fn is_a_lost_race(failure: &Failure) -> bool {
     matches!(failure.code, Some(404 | 409))
 }
 
-/// One line of JSON.
+/// Prints the change as one line of JSON, for `--dry-run`.
 fn print(change: &Change) {
     let object = match &change.action {
         Action::Create(slice) | Action::Update(slice) => Some(slice),

@@ -9,21 +9,23 @@ use crate::model::name::DomainName;
 use crate::model::scope::ServicePattern;
 use crate::ops::explain::Question;
 
-/// Every cluster has it, so it shows whether a wiring of every Service can work at all.
+/// The API server's Service and its namespace. Every cluster has it, so it shows whether a wiring
+/// of every Service can work at all.
 const API_SERVICE: (&str, &str) = ("kubernetes", "default");
 
+/// The names and addresses that a wiring captures: those whose queries it sends to slicedns.
 #[derive(Clone)]
 pub struct Capture {
-    /// Empty is none.
+    /// An empty list captures no Service.
     pub services: Vec<ServicePattern>,
-    /// Empty is every namespace.
+    /// An empty list means every namespace.
     pub namespaces: Vec<String>,
     pub ranges: Vec<IpNet>,
     /// Whether the forwarder asks the present DNS when slicedns gives no answer.
     pub falls_back: bool,
 }
 
-/// A wiring in front of one server.
+/// A wiring together with the server's zone, which is enough to judge any question.
 pub struct Captured {
     pub wiring: Capture,
     pub zone: String,
@@ -33,34 +35,39 @@ impl Captured {
     pub fn includes(&self, question: &Question) -> bool {
         match question.name.parse::<IpAddr>() {
             Ok(address) => self.wiring.ranges.iter().any(|range| range.contains(&address)),
-            Err(_) => (self.service_of(&question.name))
-                .is_some_and(|(service, namespace)| self.includes_service(service, namespace)),
+            Err(_) => match self.service_of(&question.name) {
+                Some((service, namespace)) => self.includes_service(service, namespace),
+                None => false,
+            },
         }
     }
 
-    /// Whether the client gets the present DNS's answer in place of this reply of slicedns's.
-    /// The codes are those of the view form's `next`.
+    /// Whether the client gets the present DNS's answer in place of this reply of slicedns's. The
+    /// codes are those that the view form lists in the `next` option of CoreDNS's `forward`.
     pub fn passes_over(&self, question: &Question, ours: &Reply) -> bool {
-        let is_next = match &*ours.status {
+        let tries_next = match &*ours.status {
             "REFUSED" | "SERVFAIL" => true,
             "NXDOMAIN" => question.r#type == "PTR",
             _ => false,
         };
-        self.wiring.falls_back && is_next
+        self.wiring.falls_back && tries_next
     }
 
     /// What can be guessed without a PTR: the wiring's Services by name, in its namespaces and
     /// in those that slicedns has names in, and the addresses behind ExternalName Services.
     pub fn guesses<'a>(&self, held: impl Iterator<Item = &'a Question> + Clone) -> Vec<Question> {
         let mut namespaces: Vec<&str> = self.wiring.namespaces.iter().map(String::as_str).collect();
-        namespaces.extend(held.clone().filter_map(|held| Some(self.service_of(&held.name)?.1)));
+        let held_services = held.clone().filter_map(|held| self.service_of(&held.name));
+        namespaces.extend(held_services.map(|(_, namespace)| namespace));
         namespaces.sort_unstable();
         namespaces.dedup();
 
         let mut names = vec![self.service_name(API_SERVICE)];
         for pattern in &self.wiring.services {
             if let ServicePattern::Exact(service) = pattern {
-                names.extend(namespaces.iter().map(|space| self.service_name((service, space))));
+                names.extend(
+                    namespaces.iter().map(|namespace| self.service_name((service, namespace))),
+                );
             }
         }
         names.extend(held.filter(|held| held.r#type == "CNAME").map(|held| held.name.clone()));

@@ -3,13 +3,14 @@
 use serde::Serialize;
 
 use crate::dns::client::Reply;
-use crate::ops::explain::{Explanation, Outcome, Row};
+use crate::ops::explain::{Explanation, Row, RowVerdict, WatchHealth};
 use crate::zone::precedence::Source;
 
 /// A healthy watch is shown to be current about every 10 s.
 const CURRENT_WITHIN_SECONDS: f64 = 15.0;
 
-/// Where a difference has several causes, the last of them here counts.
+/// Why two answers differ. A difference with several causes is put in the last of their groups, in
+/// this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Group {
@@ -44,7 +45,9 @@ impl Group {
     }
 }
 
-pub struct Evidence<'a> {
+/// Two different replies to one question, and all that is known of why. Ours is slicedns's, and
+/// theirs is the present DNS's.
+pub struct Disagreement<'a> {
     pub qtype: &'a str,
     pub ours: &'a Reply,
     pub theirs: &'a Reply,
@@ -57,8 +60,9 @@ pub struct Evidence<'a> {
     pub is_captured: bool,
 }
 
-pub fn classify(evidence: &Evidence<'_>) -> Group {
-    let Evidence { qtype, ours, theirs, explanation, foreign, moved, is_captured } = *evidence;
+pub fn classify(disagreement: &Disagreement<'_>) -> Group {
+    let Disagreement { qtype, ours, theirs, explanation, foreign, moved, is_captured } =
+        *disagreement;
     if is_captured && ours.records.is_empty() && !theirs.records.is_empty() {
         let is_stale =
             |record: &String| moved.contains(record) || is_stale_record(record, explanation);
@@ -66,7 +70,8 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
         return if all_stale { Group::StaleAddressHidden } else { Group::WouldBreak };
     }
     let own = explanation.answers.iter().find(|answer| answer.r#type == qtype);
-    // Either this server relays what it would refuse, or it is not the one that is explaining.
+    // Our reply differs from the explanation's own if the server relayed the query to its fallback,
+    // or if --admin belongs to another server than --server.
     let is_own = own.is_some_and(|answer| answer.reply == *ours);
     let is_denial = |reply: &Reply| ["NXDOMAIN", "NODATA"].contains(&&*reply.status);
     if is_denial(ours) && is_denial(theirs) && (is_own || is_refused(explanation)) {
@@ -78,59 +83,64 @@ pub fn classify(evidence: &Evidence<'_>) -> Group {
     if ours.status == "REFUSED" {
         return Group::DocumentedDifference;
     }
-    let only_in = |one: &'_ Reply, other: &Reply| -> Vec<String> {
-        one.records
-            .iter()
-            .filter(|record| other.records.binary_search(record).is_err())
-            .cloned()
-            .collect()
-    };
-    // Stock CoreDNS gives the ready endpoints of every slice, and nothing else.
-    let hidden = only_in(theirs, ours).into_iter().map(|record| {
-        let in_slices =
-            || behind(&record, explanation).filter(|row| row.ready && row.kind != "Pod");
-        // The address is not stale if the winner has it too, and only calls it unready.
-        let is_withdrawn = |lost: &Row| {
-            let mut winners = explanation.sources.iter().filter(|row| row.verdict == Outcome::Won);
-            winners.any(|row| !row.ready && row.name == lost.name && row.address == lost.address)
-        };
-        match () {
-            _ if in_slices().any(is_withdrawn) => Group::Unexplained,
-            // The alias may be a Pod's, where it stands in for the same word of the controller's.
-            _ if behind(&record, explanation).any(|row| row.verdict == Outcome::Alias) => {
-                Group::DocumentedDifference
-            }
-            _ if in_slices().any(|row| is_known_stale(row, explanation)) => {
-                Group::StaleAddressHidden
-            }
-            _ if foreign.contains(&record) => Group::DocumentedDifference,
-            _ => Group::Unexplained,
-        }
-    });
-    let supplied = only_in(ours, theirs).into_iter().map(|record| {
-        let ready = || behind(&record, explanation).filter(|row| row.ready);
-        let only_pods = ready().any(Row::is_served) && ready().all(|row| row.kind == "Pod");
-        if only_pods { Group::MissingNameSupplied } else { Group::Unexplained }
-    });
+    let hidden = only_in(theirs, ours).map(|record| why_hidden(record, explanation, foreign));
+    let supplied = only_in(ours, theirs).map(|record| why_supplied(record, explanation));
     hidden.chain(supplied).max().unwrap_or(Group::Unexplained)
 }
 
-pub fn is_stale_record(record: &str, explanation: &Explanation) -> bool {
-    behind(record, explanation).any(|row| row.ready && is_known_stale(row, explanation))
+fn only_in<'a>(one: &'a Reply, other: &'a Reply) -> impl Iterator<Item = &'a String> {
+    one.records.iter().filter(move |record| other.records.binary_search(record).is_err())
 }
 
-/// By slicedns itself. With `--fallback`, a query gets another server's reply instead.
+/// Why the present DNS gives a record that slicedns doesn't.
+fn why_hidden(record: &str, explanation: &Explanation, foreign: &[String]) -> Group {
+    // Stock CoreDNS gives the ready endpoints of every slice, and nothing else.
+    let in_slices = || claims_for(record, explanation).filter(|row| row.ready && row.kind != "Pod");
+    // The address is not stale if the winner has it too, and only calls it unready.
+    let is_withdrawn = |lost: &Row| {
+        let mut winners = explanation.sources.iter().filter(|row| row.verdict == RowVerdict::Won);
+        winners.any(|row| !row.ready && row.name == lost.name && row.address == lost.address)
+    };
+    // A Pod's claim counts here too, since it may have won over the controller's for the same name.
+    let is_alias = claims_for(record, explanation).any(|row| row.verdict == RowVerdict::Alias);
+    if in_slices().any(is_withdrawn) {
+        Group::Unexplained
+    } else if is_alias {
+        Group::DocumentedDifference
+    } else if in_slices().any(|row| is_known_stale(row, explanation)) {
+        Group::StaleAddressHidden
+    } else if foreign.iter().any(|target| target == record) {
+        Group::DocumentedDifference
+    } else {
+        Group::Unexplained
+    }
+}
+
+/// Why slicedns gives a record that the present DNS doesn't. That is as it should be only if
+/// a Pod is its sole source, since stock CoreDNS would know of any slice.
+fn why_supplied(record: &str, explanation: &Explanation) -> Group {
+    let ready = || claims_for(record, explanation).filter(|row| row.ready);
+    let only_pods = ready().any(Row::is_served) && ready().all(|row| row.kind == "Pod");
+    if only_pods { Group::MissingNameSupplied } else { Group::Unexplained }
+}
+
+pub fn is_stale_record(record: &str, explanation: &Explanation) -> bool {
+    claims_for(record, explanation).any(|row| row.ready && is_known_stale(row, explanation))
+}
+
+/// Whether slicedns itself refuses the name. A query can't show that, since with `--fallback` it
+/// gets another server's reply instead.
 pub fn is_refused(explanation: &Explanation) -> bool {
     explanation.answers.iter().any(|answer| answer.reply.status == "REFUSED")
 }
 
-/// That a claim lost doesn't show that it is out of date: the winner may be the stale one.
+/// Whether a claim is disproved, or lost to one that is known to be newer. Losing alone doesn't
+/// show that it is out of date: the winner may be the stale one.
 fn is_known_stale(row: &Row, explanation: &Explanation) -> bool {
-    if row.verdict != Outcome::Lost {
-        return row.verdict == Outcome::Disproved;
+    if row.verdict != RowVerdict::Lost {
+        return row.verdict == RowVerdict::Disproved;
     }
-    let watches_are_current = (explanation.watches.iter())
-        .all(|watch| watch.failure.is_none() && watch.staleness_seconds < CURRENT_WITHIN_SECONDS);
+    let watches_are_current = explanation.watches.iter().all(is_current);
     let is_newer = |winner: &Row| {
         let registered_later = winner.source == Source::SelfRegistered.label()
             && winner.resource_version >= row.resource_version;
@@ -139,14 +149,19 @@ fn is_known_stale(row: &Row, explanation: &Explanation) -> bool {
             !row.confirmed || (winner.address == row.address && winner.ports != row.ports);
         may_be_stale && (registered_later || (winner.confirmed && watches_are_current))
     };
-    explanation.sources.iter().filter(|row| row.verdict == Outcome::Won).any(|winner| {
+    explanation.sources.iter().filter(|row| row.verdict == RowVerdict::Won).any(|winner| {
         (winner.name == row.name || winner.address == row.address) && is_newer(winner)
     })
 }
 
+fn is_current(watch: &WatchHealth) -> bool {
+    watch.failure.is_none() && watch.staleness_seconds < CURRENT_WITHIN_SECONDS
+}
+
 /// The claims that a record would come from: by its address, or by the name that it points to.
-fn behind<'a>(record: &'a str, explanation: &'a Explanation) -> impl Iterator<Item = &'a Row> {
+fn claims_for<'a>(record: &'a str, explanation: &'a Explanation) -> impl Iterator<Item = &'a Row> {
     let address = record.parse().ok();
+    // An SRV record is `PORT TARGET`, and a PTR is a target alone.
     let (port, target) =
         record.split_once(' ').map_or((None, record), |(port, name)| (port.parse().ok(), name));
     let has_port = move |row: &Row| port.is_none_or(|port| row.ports.contains(&port));

@@ -12,23 +12,25 @@ use crate::dns::client::Reply;
 use crate::ops::admin::client as admin;
 use crate::ops::explain::Question;
 
+/// Where to look for names besides those that slicedns holds.
 pub struct Search {
     /// If it has no ranges, those of the server's `--reverse-cidr` stand in.
     pub wiring: Capture,
-    /// Not captured, but their PTRs may lead to names that are.
+    /// Ranges that the wiring doesn't capture, but whose PTRs may lead to names that it does.
     pub other_ranges: Vec<IpNet>,
     /// The most addresses to ask about in one range.
     pub limit: usize,
 }
 
-pub struct Plan {
+pub struct DiffPlan {
+    /// The questions that slicedns's admin port lists.
     pub held: BTreeSet<Question>,
     pub captured: Captured,
     ranges: Vec<IpNet>,
     limit: usize,
 }
 
-impl Plan {
+impl DiffPlan {
     pub async fn load(admin: SocketAddr, search: Search) -> Result<Self> {
         let mut held = BTreeSet::new();
         let mut after = None;
@@ -43,7 +45,8 @@ impl Plan {
         };
         let Search { mut wiring, other_ranges, limit } = search;
         if wiring.ranges.is_empty() {
-            let ranges: Result<_, _> = last_page.reverse_cidrs.iter().map(|r| r.parse()).collect();
+            let ranges: Result<_, _> =
+                last_page.reverse_cidrs.iter().map(|range| range.parse()).collect();
             wiring.ranges = ranges.context("the admin port gives a bad range (check --admin)")?;
         }
         let zone = match last_page.zone {
@@ -55,7 +58,8 @@ impl Plan {
     }
 
     pub fn first_questions(&self) -> (Vec<Sweep>, Vec<Question>) {
-        let known: Vec<IpAddr> = self.held.iter().filter_map(|q| q.name.parse().ok()).collect();
+        let known: Vec<IpAddr> =
+            self.held.iter().filter_map(|question| question.name.parse().ok()).collect();
         let mut questions: Vec<Question> = self.held.iter().cloned().collect();
         questions.extend(self.worth_asking(self.captured.guesses(self.held.iter())));
         let mut sweeps = Vec::new();
@@ -95,7 +99,8 @@ impl Plan {
     }
 }
 
-/// Its `/names` doesn't state the zone, but `/explain` completes a short name with it.
+/// An older server's `/names` doesn't state the zone, but its `/explain` completes a short name
+/// with it.
 async fn zone_of_an_older_server(admin: SocketAddr) -> Result<String> {
     let name = admin::explain(admin, "a.b").await?.name;
     let zone = name.strip_prefix("a.b.svc.").context("can't tell the zone (check --admin)")?;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 /// A node hands out its Pods' addresses from one small block, so Pods have neighbours.
 const BLOCK: u128 = 256;
-/// Any constant: two runs ask about the same addresses.
+/// A fixed seed, so that two runs ask about the same addresses. Its value doesn't matter.
 const SEED: u64 = 53;
 
 #[derive(Serialize)]

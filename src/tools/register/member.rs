@@ -8,21 +8,22 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::model::name::{self, DomainName};
 use crate::model::scope::parse_zone;
 
+/// The member of a headless Service that is registering itself.
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct Registrant {
     pub pod: String,
     pub service: String,
     pub namespace: String,
     pub zone: Option<DomainName>,
 }
 
-impl Member {
+impl Registrant {
     pub fn name_in(&self, zone: &DomainName) -> String {
         format!("{}.{}.{}.svc.{zone}", self.pod, self.service, self.namespace)
     }
 }
 
-impl FromStr for Member {
+impl FromStr for Registrant {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -32,7 +33,8 @@ impl FromStr for Member {
         let [pod, service, namespace, "svc", zone @ ..] = &parts[..] else {
             return Err(SHAPE.into());
         };
-        let is_name = |l: &str| name::is_label(l) && !l.starts_with('-') && !l.ends_with('-');
+        let is_name =
+            |label: &str| name::is_label(label) && !label.starts_with('-') && !label.ends_with('-');
         if let Some(bad) = [pod, service, namespace].into_iter().find(|label| !is_name(label)) {
             return Err(format!("'{bad}' is not a DNS label; {SHAPE}"));
         }
@@ -48,15 +50,13 @@ impl FromStr for Member {
 /// POD_IP, and then the address of the other family in POD_IPS.
 pub fn addresses_from(pod_ip: Option<&str>, pod_ips: Option<&str>) -> Result<Vec<IpAddr>> {
     let mut addresses: Vec<IpAddr> = Vec::new();
-    let listed = pod_ips.into_iter().flat_map(|list| list.split(','));
-    for (variable, text) in
-        pod_ip.map(|ip| ("POD_IP", ip)).into_iter().chain(listed.map(|ip| ("POD_IPS", ip)))
-    {
-        let address = (text.trim().parse::<IpAddr>().ok().map(|ip| ip.to_canonical()))
-            .filter(can_be_an_endpoint)
-            .with_context(|| {
-                format!("{variable} has '{text}', which is not a Pod's address; take it from the Pod's status with a fieldRef")
-            })?;
+    let first = pod_ip.map(|text| ("POD_IP", text));
+    let listed = pod_ips.into_iter().flat_map(|list| list.split(',')).map(|text| ("POD_IPS", text));
+    for (variable, text) in first.into_iter().chain(listed) {
+        let parsed = text.trim().parse::<IpAddr>().ok().map(|ip| ip.to_canonical());
+        let address = parsed.filter(can_be_an_endpoint).with_context(|| {
+            format!("{variable} has '{text}', which is not a Pod's address; take it from the Pod's status with a fieldRef")
+        })?;
         match addresses.iter().find(|known| known.is_ipv4() == address.is_ipv4()) {
             Some(known) if *known != address => {
                 bail!(

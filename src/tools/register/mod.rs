@@ -6,6 +6,6 @@ mod resolver;
 mod slice;
 mod write;
 
-pub use member::{Member, addresses_from};
+pub use member::{Registrant, addresses_from};
 pub use resolver::Resolver;
 pub use write::write_slices;

@@ -1,5 +1,6 @@
-//! The little that we read of a Pod and a Service. The full types would refuse an object over
-//! a field that we don't use, such as a time that Kubernetes allows and they don't.
+//! The little that we read of the registering Pod and its Service. k8s-openapi's full types would
+//! refuse an object over a field that we don't use, such as a timestamp that Kubernetes allows and
+//! they can't parse.
 
 use k8s_openapi::api::core::v1::{ContainerPort, ServicePort};
 use kube::Client;
@@ -9,38 +10,40 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 #[derive(Deserialize)]
-pub struct Pod {
-    pub metadata: Identity,
-    pub spec: PodSpec,
+#[serde(expecting = "struct Pod")]
+pub struct OwnPod {
+    pub metadata: OwnPodMetadata,
+    pub spec: OwnPodSpec,
 }
 
 #[derive(Deserialize)]
-pub struct Identity {
+pub struct OwnPodMetadata {
     pub uid: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PodSpec {
+pub struct OwnPodSpec {
     pub node_name: Option<String>,
-    pub containers: Vec<Container>,
-    pub init_containers: Option<Vec<Container>>,
+    pub containers: Vec<OwnContainer>,
+    pub init_containers: Option<Vec<OwnContainer>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Container {
+pub struct OwnContainer {
     pub ports: Option<Vec<ContainerPort>>,
     pub restart_policy: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub struct Service {
-    pub spec: ServiceSpec,
+#[serde(expecting = "struct Service")]
+pub struct OwnService {
+    pub spec: OwnServiceSpec,
 }
 
 #[derive(Deserialize)]
-pub struct ServiceSpec {
+pub struct OwnServiceSpec {
     pub ports: Option<Vec<ServicePort>>,
 }
 

@@ -13,6 +13,7 @@ use crate::model::scope::parse_zone;
 use crate::util::text;
 
 const RESOLV_CONF: &str = "/etc/resolv.conf";
+const MAX_FILE_MIB: u64 = 1;
 
 #[derive(Debug, PartialEq)]
 pub struct Resolver {
@@ -28,8 +29,9 @@ impl Resolver {
     }
 
     pub fn of_this_pod() -> Result<Self> {
-        (text::read(Path::new(RESOLV_CONF), 1).and_then(|text| Self::parse(&text)))
-            .with_context(|| format!("pass --server, or mend {RESOLV_CONF}"))
+        let contents = text::read(Path::new(RESOLV_CONF), MAX_FILE_MIB);
+        let resolver = contents.and_then(|text| Self::parse(&text));
+        resolver.with_context(|| format!("pass --server, or mend {RESOLV_CONF}"))
     }
 
     fn parse(text: &str) -> Result<Self> {
@@ -43,14 +45,16 @@ impl Resolver {
         let servers: Vec<_> =
             values("nameserver").filter_map(|ip| client::server_address(ip).ok()).collect();
         ensure!(!servers.is_empty(), "it has no nameserver");
-        // The first entry is `NAMESPACE.svc.ZONE`, and a namespace may be called `svc`.
+        // The kubelet writes `NAMESPACE.svc.ZONE` and then `svc.ZONE`. In a namespace called `svc`
+        // the first starts with `svc.` too, and must be passed over.
         let zone = values("search")
             .filter_map(|domain| domain.strip_prefix("svc."))
             .find(|zone| !zone.starts_with("svc."));
         Ok(Self { servers, zone: zone.and_then(|zone| parse_zone(zone).ok()) })
     }
 
-    /// Says what was seen, in words: `Ok` if `address` was among it.
+    /// Asks one server, and describes its reply: as `Ok` if it has `address`, and otherwise as
+    /// `Err`. A server that gives no authoritative reply goes to the back of the line.
     pub async fn look_for(&mut self, name: &Name, address: IpAddr) -> Result<String, String> {
         let server = self.servers[0];
         let qtype = if address.is_ipv4() { RecordType::A } else { RecordType::AAAA };

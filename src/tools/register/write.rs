@@ -8,29 +8,30 @@ use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use tracing::info;
 
-use super::objects::{self, Pod, Service};
-use super::{Member, slice};
+use super::objects::{self, OwnPod, OwnService};
+use super::{Registrant, slice};
 use crate::ingest::cluster::Failure;
 use crate::ingest::decode::SERVICE_NAME_LABEL;
 
-/// Each is a fresh read and a write, so only a writer that keeps racing us uses them up.
+/// How often one slice is tried. Each try reads it afresh, so only another writer that keeps racing
+/// us uses them up.
 const TRIES: usize = 5;
 
-struct Writer<'a> {
+struct SliceWriter<'address> {
     slices: Api<EndpointSlice>,
-    member: &'a Member,
-    pod: Pod,
-    service: Service,
+    member: &'address Registrant,
+    pod: OwnPod,
+    service: OwnService,
 }
 
 /// An error that came from the API server holds a [`Failure`].
-pub async fn write_slices(client: Client, member: &Member, addresses: &[IpAddr]) -> Result<()> {
-    let Member { pod, service, namespace, .. } = member;
+pub async fn write_slices(client: Client, member: &Registrant, addresses: &[IpAddr]) -> Result<()> {
+    let Registrant { pod, service, namespace, .. } = member;
     let (found_pod, found_service) = tokio::join!(
         objects::get(&client, namespace, "pods", pod),
         objects::get(&client, namespace, "services", service)
     );
-    let writer = Writer {
+    let writer = SliceWriter {
         pod: found_pod.map_err(failure).with_context(|| format!("can't get Pod {pod}"))?,
         service: (found_service.map_err(failure))
             .with_context(|| format!("can't get Service {service}"))?,
@@ -38,18 +39,19 @@ pub async fn write_slices(client: Client, member: &Member, addresses: &[IpAddr])
         member,
     };
     let name = slice::name(member);
-    writer.settle(&name, addresses.first().copied()).await?;
-    // A predecessor may have had a second family that we don't.
+    writer.reconcile(&name, addresses.first().copied()).await?;
+    // Both names of a second slice are visited, since an earlier Pod of this name may have left one
+    // for a family that we don't have.
     for (suffix, is_ipv6) in slice::SECOND_SUFFIXES.into_iter().zip([false, true]) {
         let second = addresses.get(1).copied().filter(|address| address.is_ipv6() == is_ipv6);
-        writer.settle(&format!("{name}{suffix}"), second).await?;
+        writer.reconcile(&format!("{name}{suffix}"), second).await?;
     }
     Ok(())
 }
 
-impl Writer<'_> {
+impl SliceWriter<'_> {
     /// Makes the named slice hold `address`, or not exist.
-    async fn settle(&self, name: &str, address: Option<IpAddr>) -> Result<()> {
+    async fn reconcile(&self, name: &str, address: Option<IpAddr>) -> Result<()> {
         for _ in 0..TRIES {
             let current = match self.slices.get(name).await {
                 Ok(slice) => Some(slice),
@@ -65,7 +67,7 @@ impl Writer<'_> {
                 );
             }
             let existed = current.is_some();
-            match self.step(name, address, current).await {
+            match self.write_once(name, address, current).await {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
                 // Someone else wrote or deleted it since we read it.
@@ -82,7 +84,7 @@ impl Writer<'_> {
     }
 
     /// Makes at most one write, and returns whether the slice is then right.
-    async fn step(
+    async fn write_once(
         &self,
         name: &str,
         address: Option<IpAddr>,
@@ -90,8 +92,9 @@ impl Writer<'_> {
     ) -> kube::Result<bool> {
         let new = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
         let metadata = current.as_ref().map_or(&new, |slice| &slice.metadata);
-        let desired =
-            address.map(|a| slice::desired(metadata, self.member, a, &self.pod, &self.service));
+        let desired = address.map(|address| {
+            slice::desired(metadata, self.member, address, &self.pod, &self.service)
+        });
         let params = PostParams { field_manager: Some("slicedns".into()), dry_run: false };
         match (current, desired) {
             (None, None) => {}
@@ -106,7 +109,8 @@ impl Writer<'_> {
                 self.slices.replace(name, &params, &desired).await?;
                 info!("updated EndpointSlice {name}");
             }
-            // A slice's address type can't be changed.
+            // The slice isn't wanted, or has the wrong address type, which can't be changed in
+            // place. In that case the next try creates it anew.
             (Some(current), desired) => {
                 let as_read = Preconditions {
                     uid: current.uid(),

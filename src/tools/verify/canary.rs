@@ -12,14 +12,15 @@ use crate::model::scope::Scope;
 use crate::ops::metrics::Metrics;
 
 const PAUSE: Duration = Duration::from_secs(5);
-/// Over each transport. Fewer than `verify` asks, since the alert averages over many checks.
+/// How many questions one check asks over each transport. It is fewer than `verify` asks, since the
+/// alert averages over many checks.
 const QUESTIONS: usize = 8;
 /// The Service that every printed wiring routes, unless it was given others.
 const USUAL_SERVICE: &str = "etcd-discovery";
 
 pub struct Canary {
     against: SocketAddr,
-    /// The Service's name, in full.
+    /// The full name of the Service below which the marker is asked for.
     parent: String,
 }
 
@@ -60,7 +61,8 @@ impl Canary {
             let result = probe::replica(self.against, &self.parent, transport, QUESTIONS).await;
             misses.extend(result.err().map(|miss| (transport.label(), miss)));
         }
-        // If only some Pods bypass, all of one transport's questions can go to those by chance.
+        // A partial miss is reported first. If only some DNS Pods bypass us, all of one transport's
+        // questions can go to those by chance, and its miss would name the wrong cause.
         let partial = misses.iter().find(|(_, miss)| miss.kind == MissKind::Partial);
         match partial.or(misses.first()) {
             Some((over, miss)) => {

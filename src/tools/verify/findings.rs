@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::util::report::Report;
 
 #[derive(Serialize)]
-pub struct Findings {
+pub struct VerifyFindings {
     against: SocketAddr,
     reached: bool,
     /// Real namespaces that the wiring leaves out, while it routes others.
@@ -60,7 +60,8 @@ impl Check {
         self.is_ok() || self.is_partial
     }
 
-    /// For a caller that knows better what a miss means. A partial one keeps its own cause.
+    /// Gives a check that didn't pass this grade and this cause, for a caller that knows better
+    /// what the miss means. A partial miss keeps its own cause.
     pub fn if_missed(&mut self, result: Grade, cause: &'static str) {
         if !self.is_routed() {
             self.cause = Some(cause);
@@ -71,7 +72,7 @@ impl Check {
     }
 }
 
-impl Findings {
+impl VerifyFindings {
     pub(super) fn new(against: SocketAddr, checks: Vec<Check>, unrouted: Vec<String>) -> Self {
         let reached = checks.iter().all(|check| check.result != Grade::Failed);
         Self { against, reached, unrouted, checks }
@@ -101,7 +102,11 @@ impl Findings {
             let result = format!("{result:?}").to_lowercase();
             let _ = writeln!(text, "{result:7}  {part:7}  {transport:4}  {name:width$}  {seen}");
             let line = cause.map(|cause| format!("{result}: {cause}."));
-            causes.extend(line.filter(|line| !causes.contains(line)));
+            if let Some(line) = line
+                && !causes.contains(&line)
+            {
+                causes.push(line);
+            }
         }
         let verdict = if self.reached { "reaches" } else { "bypasses" };
         causes.push(format!("{} {verdict} slicedns.", self.against));

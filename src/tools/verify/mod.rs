@@ -1,7 +1,8 @@
 //! Proves that a cluster's DNS reaches slicedns.
 //!
-//! Only a marker shows whether a name is routed. A real name's answer may come from a cache, and
-//! stock CoreDNS gives the same one for as long as the controller keeps up.
+//! It asks for markers: TXT records that only slicedns has, below the names that should be routed
+//! to it. A real name would prove nothing. Its answer may come from a cache, and stock CoreDNS
+//! gives the same one for as long as the controller keeps up.
 
 mod canary;
 mod findings;
@@ -18,19 +19,21 @@ use crate::dns::client::Reply;
 use crate::dns::wire::Transport;
 use crate::util::text::printable;
 use findings::{Check, Grade};
-use plan::Member;
+use plan::SampleMember;
 use probe::{MADE_UP_NAMESPACE, MissKind};
 
 pub use canary::Canary;
-pub use findings::Findings;
-pub use plan::Plan;
+pub use findings::VerifyFindings;
+pub use plan::VerifyPlan;
 
 const TRANSPORTS: [Transport; 2] = [Transport::Udp, Transport::Tcp];
-/// For each marker and transport, so that they spread over the cluster's DNS Pods.
+/// How often each marker is asked for over each transport, so that the questions spread over the
+/// cluster's DNS Pods.
 const QUESTIONS: usize = 16;
 /// How many more namespaces are asked, once the wiring seems limited to some.
 const MAX_OTHER_NAMESPACES: usize = 64;
 
+// The likely causes that a check can name.
 const ONE_TRANSPORT: &str = "only one of UDP and TCP gets through: check the protocols in slicedns's NetworkPolicy and Service";
 const SOME_NAMES: &str = "the wiring routes other names, but not this Service in this namespace: print it again with them, or name what it routes with --service and --namespace";
 const SOME_NAMESPACES: &str = "the wiring is limited to some namespaces, so a new control plane bypasses slicedns: print it again without --namespace, or, if the limit is meant, give verify the same --namespace";
@@ -44,40 +47,40 @@ const A_CACHE: &str = "a cache holds an older answer, or the member has just cha
 
 pub struct Verifier {
     pub against: SocketAddr,
-    pub plan: Plan,
+    pub plan: VerifyPlan,
     /// The user didn't say which namespaces are routed, so all should be.
     pub expects_every_namespace: bool,
     pub requires_reverse: bool,
 }
 
 impl Verifier {
-    pub async fn run(&self) -> Result<Findings> {
+    pub async fn run(&self) -> Result<VerifyFindings> {
         self.ensure_it_answers().await?;
-        let mut checks = self.required_markers().await;
+        let mut checks = self.check_required_markers().await;
         let mut unrouted = Vec::new();
         if self.expects_every_namespace {
             unrouted = self.survey_namespaces(&mut checks).await;
         }
         if checks.iter().all(|check| check.result != Grade::Failed) {
-            checks.extend(self.made_up_shards().await);
-            let members = self.plan.members.iter().map(|member| self.member(member));
+            checks.extend(self.check_shards().await);
+            let members = self.plan.members.iter().map(|member| self.check_member(member));
             checks.extend(join_all(members).await.concat());
             if let Some(member) = &self.plan.reverse_stand_in {
-                checks.extend(self.reverse(member).await);
+                checks.extend(self.check_reverse(member).await);
             }
         }
         if self.plan.members.is_empty() {
             checks.push(Check::skipped("member", "no member was checked".into(), NO_MEMBER));
         }
-        Ok(Findings::new(self.against, checks, unrouted))
+        Ok(VerifyFindings::new(self.against, checks, unrouted))
     }
 
-    async fn required_markers(&self) -> Vec<Check> {
-        let Plan { services, namespaces, .. } = &self.plan;
+    async fn check_required_markers(&self) -> Vec<Check> {
+        let VerifyPlan { services, namespaces, .. } = &self.plan;
         let names = namespaces.iter().flat_map(|namespace| {
             services.iter().map(move |service| self.plan.full_name(service, namespace))
         });
-        let mut checks = join_all(names.map(|name| self.marker(name))).await.concat();
+        let mut checks = join_all(names.map(|name| self.check_marker(name))).await.concat();
         if checks.iter().any(Check::is_routed) {
             // The wiring is there and slicedns is up, which rules out the usual causes.
             for pair in checks.chunks_mut(TRANSPORTS.len()) {
@@ -92,14 +95,14 @@ impl Verifier {
     /// Finds out whether the wiring is limited to some namespaces, and returns the real ones that
     /// it leaves out. `checks` has the first namespace's markers, and gains the others'.
     async fn survey_namespaces(&self, checks: &mut Vec<Check>) -> Vec<String> {
-        let Plan { namespaces, other_namespaces, .. } = &self.plan;
+        let VerifyPlan { namespaces, other_namespaces, .. } = &self.plan;
         let is_first_routed = checks.iter().any(Check::is_routed);
         if is_first_routed {
             // A miss in a routed namespace has some other cause, which would spoil the survey.
             if !checks.iter().all(Check::is_ok) || namespaces[0] == MADE_UP_NAMESPACE {
                 return Vec::new();
             }
-            let mut made_up = self.namespace_marker(MADE_UP_NAMESPACE).await;
+            let mut made_up = self.check_namespace(MADE_UP_NAMESPACE).await;
             made_up.if_missed(Grade::Warning, SOME_NAMESPACES);
             let is_all_routed = made_up.is_ok();
             checks.push(made_up);
@@ -110,7 +113,7 @@ impl Verifier {
 
         let step = other_namespaces.len().div_ceil(MAX_OTHER_NAMESPACES).max(1);
         let asked: Vec<_> = other_namespaces.iter().step_by(step).collect();
-        let others = join_all(asked.iter().map(|name| self.namespace_marker(name))).await;
+        let others = join_all(asked.iter().map(|name| self.check_namespace(name))).await;
         if !is_first_routed && !others.iter().any(Check::is_routed) {
             // Nothing is routed, and the first namespace's checks already say why.
             return Vec::new();
@@ -130,34 +133,34 @@ impl Verifier {
         unrouted
     }
 
-    async fn namespace_marker(&self, namespace: &str) -> Check {
+    async fn check_namespace(&self, namespace: &str) -> Check {
         let name = self.plan.full_name(&self.plan.services[0], namespace);
-        self.marker_over(Transport::Udp, &name).await
+        self.check_marker_over(Transport::Udp, &name).await
     }
 
-    /// Any reply will do. No wiring routes this name, so a hung slicedns doesn't hold it up.
+    /// Fails unless the cluster's DNS gives some reply over both transports. No wiring routes the
+    /// name that is asked, so a hung slicedns doesn't hold the reply up.
     async fn ensure_it_answers(&self) -> Result<()> {
         let name = format!("dns-version.{}", self.plan.zone);
         for transport in TRANSPORTS {
-            probe::ask(self.against, &name, RecordType::TXT, transport).await.with_context(
-                || {
-                    format!(
-                        "can't ask {} over {} (check --against, and this Pod's egress)",
-                        self.against,
-                        transport.label()
-                    )
-                },
-            )?;
+            let reply = probe::ask(self.against, &name, RecordType::TXT, transport).await;
+            reply.with_context(|| {
+                format!(
+                    "can't ask {} over {} (check --against, and this Pod's egress)",
+                    self.against,
+                    transport.label()
+                )
+            })?;
         }
         Ok(())
     }
 
     /// One check for each transport.
-    async fn marker(&self, parent: String) -> Vec<Check> {
-        join_all(TRANSPORTS.map(|transport| self.marker_over(transport, &parent))).await
+    async fn check_marker(&self, parent: String) -> Vec<Check> {
+        join_all(TRANSPORTS.map(|transport| self.check_marker_over(transport, &parent))).await
     }
 
-    async fn marker_over(&self, transport: Transport, parent: &str) -> Check {
+    async fn check_marker_over(&self, transport: Transport, parent: &str) -> Check {
         let found = probe::replica(self.against, parent, transport, QUESTIONS).await;
         let is_partial = found.as_ref().is_err_and(|miss| miss.kind == MissKind::Partial);
         let (result, seen, cause) = match found {
@@ -175,32 +178,33 @@ impl Verifier {
         }
     }
 
-    /// A sound wiring may leave these out.
-    async fn made_up_shards(&self) -> Vec<Check> {
+    /// Checks that the names of etcd's shards are routed. A miss is only a warning, since a sound
+    /// wiring may leave them out.
+    async fn check_shards(&self) -> Vec<Check> {
         let mut checks = Vec::new();
         for shard in &self.plan.shards {
             let name = self.plan.full_name(shard, &self.plan.namespaces[0]);
-            let mut check = self.marker_over(Transport::Udp, &name).await;
+            let mut check = self.check_marker_over(Transport::Udp, &name).await;
             check.if_missed(Grade::Warning, NO_SHARDS);
             checks.push(check);
         }
         checks
     }
 
-    async fn member(&self, member: &Member) -> Vec<Check> {
+    async fn check_member(&self, member: &SampleMember) -> Vec<Check> {
         let qtype = if member.address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
         let checks = self.compare("member", &member.name, qtype, &member.addresses).await;
-        [checks, self.reverse(member).await].concat()
+        [checks, self.check_reverse(member).await].concat()
     }
 
-    async fn reverse(&self, member: &Member) -> Vec<Check> {
+    async fn check_reverse(&self, member: &SampleMember) -> Vec<Check> {
         if !member.has_pointer() {
             return Vec::new();
         }
         let reverse_name = Name::from(member.address).to_ascii().trim_end_matches('.').to_owned();
         let (mut pointers, mut markers) = join(
             self.compare("ptr", &reverse_name, RecordType::PTR, &member.pointers),
-            self.marker(reverse_name.clone()),
+            self.check_marker(reverse_name.clone()),
         )
         .await;
         for (marker, pointer) in markers.iter_mut().zip(&mut pointers) {
@@ -214,7 +218,8 @@ impl Verifier {
         [markers, pointers].concat()
     }
 
-    /// A difference is only a warning: a cached answer is no bypass.
+    /// Compares the cluster DNS's answer for a real name with slicedns's own. A difference is only
+    /// a warning: it may come from a cache, which is no bypass.
     async fn compare(
         &self,
         part: &'static str,

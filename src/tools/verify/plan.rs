@@ -12,10 +12,11 @@ use crate::ops::admin::client;
 use crate::tools::wiring::default_services;
 
 const MAX_PAGES: usize = 1000;
-/// Of the Service names that weren't given, and of the members tried in a namespace.
+/// The most Services that are checked without having been named, and the most members that are
+/// tried in one namespace.
 const MAX_FOUND: usize = 16;
 
-pub struct Plan {
+pub struct VerifyPlan {
     pub zone: String,
     /// These must be routed, in each of `namespaces`. Neither list is empty.
     pub services: Vec<String>,
@@ -24,20 +25,20 @@ pub struct Plan {
     pub other_namespaces: Vec<String>,
     /// Made-up shards, which are served but which a wiring by suffix can't route.
     pub shards: Vec<String>,
-    pub members: Vec<Member>,
+    pub members: Vec<SampleMember>,
     /// Stands in for the reverse lookup, when that is required and none of `members` has a PTR.
-    pub reverse_stand_in: Option<Member>,
+    pub reverse_stand_in: Option<SampleMember>,
 }
 
 /// A real member, with slicedns's own answers.
-pub struct Member {
+pub struct SampleMember {
     pub name: String,
     pub address: IpAddr,
     pub addresses: Reply,
     pub pointers: Reply,
 }
 
-impl Member {
+impl SampleMember {
     pub fn has_pointer(&self) -> bool {
         !self.pointers.records.is_empty()
     }
@@ -45,20 +46,20 @@ impl Member {
 
 /// A name in the zone that has an address.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Held {
+struct ServedName {
     namespace: String,
     service: String,
     host: Option<String>,
 }
 
-impl Plan {
+impl VerifyPlan {
     pub async fn make(
         admin: SocketAddr,
         patterns: &[ServicePattern],
         namespaces: &[String],
         requires_reverse: bool,
     ) -> Result<Self> {
-        let (zone, held) = held_names(admin).await?;
+        let (zone, served) = served_names(admin).await?;
         let mut plan = Self {
             zone,
             services: patterns.iter().map(sample).collect(),
@@ -75,15 +76,15 @@ impl Plan {
             );
         }
         if patterns.is_empty() {
-            plan.find_services(admin, &held).await?;
+            plan.find_services(admin, &served).await?;
         }
 
-        let is_checked = |name: &&Held| {
+        let is_checked = |name: &&ServedName| {
             plan.services.contains(&name.service)
                 || patterns.iter().any(|pattern| pattern.matches(name.service.as_bytes()))
         };
         let members: Vec<_> =
-            held.iter().filter(is_checked).filter(|name| name.host.is_some()).collect();
+            served.iter().filter(is_checked).filter(|name| name.host.is_some()).collect();
         if namespaces.is_empty() {
             let real = members.first().map(|member| member.namespace.as_str());
             plan.namespaces.push(real.unwrap_or(MADE_UP_NAMESPACE).into());
@@ -94,21 +95,22 @@ impl Plan {
         plan.other_namespaces = others;
 
         for namespace in &plan.namespaces {
-            for name in members.iter().filter(|name| name.namespace == *namespace).take(MAX_FOUND) {
-                if let Some(member) = answered(admin, name, &plan.zone).await? {
-                    plan.members.push(member);
-                    break;
-                }
-            }
+            let in_namespace = members.iter().copied().filter(|name| name.namespace == *namespace);
+            plan.members.extend(first_with_address(admin, in_namespace, &plan.zone).await?);
         }
-        if requires_reverse && !plan.members.iter().any(Member::has_pointer) {
-            plan.reverse_stand_in = Some(any_with_pointer(admin, &held, &plan.zone).await?);
+        if requires_reverse && !plan.members.iter().any(SampleMember::has_pointer) {
+            plan.reverse_stand_in = Some(any_with_pointer(admin, &served, &plan.zone).await?);
         }
         Ok(plan)
     }
 
-    /// Those of the printed wiring's defaults that are served, and the served ones that exist.
-    async fn find_services(&mut self, admin: SocketAddr, held: &BTreeSet<Held>) -> Result<()> {
+    /// Chooses the Services to check when none was named: those of `wiring`'s defaults that
+    /// slicedns serves, and then others that it has names for.
+    async fn find_services(
+        &mut self,
+        admin: SocketAddr,
+        served: &BTreeSet<ServedName>,
+    ) -> Result<()> {
         let usual = default_services(true);
         for pattern in &usual {
             let service = sample(pattern);
@@ -120,9 +122,12 @@ impl Plan {
         }
         // A server of every Service doesn't show which of them are meant to be routed to it.
         let serves_all = self.is_served(admin, "any-service-at-all").await?;
-        let others: BTreeSet<_> = (held.iter().map(|name| name.service.clone()))
+        let is_usual =
+            |service: &str| usual.iter().any(|pattern| pattern.matches(service.as_bytes()));
+        let existing = served.iter().map(|name| name.service.clone());
+        let others: BTreeSet<_> = existing
             .filter(|service| !self.services.contains(service))
-            .filter(|service| !serves_all || usual.iter().any(|p| p.matches(service.as_bytes())))
+            .filter(|service| !serves_all || is_usual(service))
             .collect();
         self.services.extend(others.into_iter().take(MAX_FOUND));
         ensure!(
@@ -143,29 +148,54 @@ impl Plan {
     }
 }
 
-async fn held_names(admin: SocketAddr) -> Result<(String, BTreeSet<Held>)> {
+/// The server's zone, and every name in it that has an address.
+async fn served_names(admin: SocketAddr) -> Result<(String, BTreeSet<ServedName>)> {
     let mut page = client::names(admin, None).await?;
     let zone =
         page.zone.take().context("this slicedns is too old to have the marker; upgrade it")?;
     let suffix = format!(".svc.{zone}");
-    let mut held = BTreeSet::new();
+    let mut served = BTreeSet::new();
     for _ in 0..MAX_PAGES {
-        let with_addresses = page.questions.iter().filter(|q| matches!(&*q.r#type, "A" | "AAAA"));
-        held.extend(with_addresses.filter_map(|question| {
+        let with_addresses =
+            page.questions.iter().filter(|question| matches!(&*question.r#type, "A" | "AAAA"));
+        served.extend(with_addresses.filter_map(|question| {
             let name = question.name.trim_end_matches('.').strip_suffix(&suffix)?;
             let mut labels = name.rsplit('.').map(String::from);
-            Some(Held { namespace: labels.next()?, service: labels.next()?, host: labels.next() })
+            Some(ServedName {
+                namespace: labels.next()?,
+                service: labels.next()?,
+                host: labels.next(),
+            })
         }));
         let Some(after) = &page.next else { break };
         page = client::names(admin, Some(after)).await?;
     }
-    Ok((zone, held))
+    Ok((zone, served))
+}
+
+async fn first_with_address(
+    admin: SocketAddr,
+    names: impl Iterator<Item = &ServedName>,
+    zone: &str,
+) -> Result<Option<SampleMember>> {
+    for name in names.take(MAX_FOUND) {
+        if let Some(member) = sample_member(admin, name, zone).await? {
+            return Ok(Some(member));
+        }
+    }
+    Ok(None)
 }
 
 /// Reverse lookups aren't routed by namespace or Service, so any member will do.
-async fn any_with_pointer(admin: SocketAddr, held: &BTreeSet<Held>, zone: &str) -> Result<Member> {
-    for name in held {
-        if let Some(member) = answered(admin, name, zone).await?.filter(Member::has_pointer) {
+async fn any_with_pointer(
+    admin: SocketAddr,
+    served: &BTreeSet<ServedName>,
+    zone: &str,
+) -> Result<SampleMember> {
+    for name in served {
+        if let Some(member) =
+            sample_member(admin, name, zone).await?.filter(SampleMember::has_pointer)
+        {
             return Ok(member);
         }
     }
@@ -175,8 +205,12 @@ async fn any_with_pointer(admin: SocketAddr, held: &BTreeSet<Held>, zone: &str) 
 }
 
 /// `None` if slicedns gives this member no address.
-async fn answered(admin: SocketAddr, held: &Held, zone: &str) -> Result<Option<Member>> {
-    let Held { namespace, service, host: Some(host) } = held else { return Ok(None) };
+async fn sample_member(
+    admin: SocketAddr,
+    served: &ServedName,
+    zone: &str,
+) -> Result<Option<SampleMember>> {
+    let ServedName { namespace, service, host: Some(host) } = served else { return Ok(None) };
     let name = format!("{host}.{service}.{namespace}.svc.{zone}");
     let answers = client::explain(admin, &name).await?.answers;
     let found = answers.into_iter().find_map(|answer| {
@@ -187,5 +221,5 @@ async fn answered(admin: SocketAddr, held: &Held, zone: &str) -> Result<Option<M
     let answers = client::explain(admin, &address.to_string()).await?.answers;
     let pointers = answers.into_iter().find(|answer| answer.r#type == "PTR");
     let pointers = pointers.map(|answer| answer.reply).unwrap_or_default();
-    Ok(Some(Member { name, address, addresses, pointers }))
+    Ok(Some(SampleMember { name, address, addresses, pointers }))
 }

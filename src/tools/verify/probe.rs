@@ -12,9 +12,10 @@ use crate::dns::wire::Transport;
 use crate::model::scope::ServicePattern;
 use crate::util::text::printable;
 
-/// Longer than the 5 s for which CoreDNS tries its upstreams.
+/// How long we wait for a reply: longer than the 5 s for which CoreDNS tries its upstreams.
 const PATIENCE: Duration = Duration::from_secs(6);
-/// CoreDNS waits for 2 s before it gives up on a silent upstream, or 1 s for a connection.
+/// A reply that takes this long shows that CoreDNS waited for an upstream. It gives up on a silent
+/// one after 2 s, and on a connection after 1 s.
 const SLOW: Duration = Duration::from_millis(900);
 
 const SOME_PODS: &str = "some DNS Pods bypass slicedns: they haven't reloaded, have another Corefile, or can't reach it. Verify against each Pod's own address";
@@ -57,7 +58,7 @@ pub enum MissKind {
     Partial,
 }
 
-/// A replica that answers for the marker below `parent`, if one does each of `times` questions.
+/// Asks `times` times for the marker below `parent`, and names a replica that answered.
 ///
 /// Every question has a socket of its own, so a Service spreads them over its DNS Pods.
 /// One slow miss is forgiven, since a packet can be lost, and a forwarder can give up once on a
@@ -95,7 +96,8 @@ pub async fn replica(
 }
 
 async fn attempt(server: SocketAddr, parent: &str, transport: Transport) -> Result<String, Miss> {
-    // No cache holds this name. The printed view routes at most two labels before a Service's.
+    // The random label keeps any cache from holding this name. It is a single label, since the
+    // printed view routes at most two before a Service's name.
     let name = format!("{:016x}.{}.{parent}", fastrand::u64(..), marker::LABEL);
     let started = Instant::now();
     let reply = ask(server, &name, RecordType::TXT, transport).await.map_err(|error| Miss {

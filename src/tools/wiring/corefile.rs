@@ -9,34 +9,43 @@ use crate::model::scope::ServicePattern;
 /// the stock block is what stops a loop.
 const NOT_THE_FALLBACK: &str = "client_ip() != '127.0.0.1'";
 
-/// The same for a stock block that listens elsewhere. A query to one of the host's own addresses
-/// comes from that address, or from loopback.
+/// Stops that loop when the stock block listens on another address. A query to one of the host's
+/// own addresses comes from that address, or from loopback.
 const NOT_FROM_ITSELF: &str = "client_ip() not in ['127.0.0.1', '::1', server_ip()]";
 
 pub fn blocks(wiring: &Wiring) -> String {
     if wiring.form != Form::View {
         return stub_zone(wiring);
     }
-    let (_, not_the_fallback) = hop(wiring);
+    let not_the_fallback = loop_guard(wiring);
     let quick_test = quick_test(wiring);
     let pattern = pattern(wiring);
     let names = format!("{quick_test}name() matches '{pattern}' && {not_the_fallback}");
     let mut blocks = view(wiring, &[wiring.zone.to_string()], &names, "REFUSED SERVFAIL");
     let zones = wiring.reverse_zones();
     if !zones.is_empty() {
-        // NXDOMAIN comes only from `--reverse-cidr`, and stock CoreDNS may know better.
+        // Reverse lookups fall back on NXDOMAIN too. slicedns gives that for any unknown address in
+        // `--reverse-cidr`, and stock CoreDNS may have a name for it.
         blocks += &view(wiring, &zones, not_the_fallback, "REFUSED SERVFAIL NXDOMAIN");
     }
     blocks
 }
 
-/// The stock block's address, and the condition that leaves the fallback's queries to it.
-fn hop(wiring: &Wiring) -> (String, &'static str) {
+/// Where the fallback asks the stock block.
+fn stock_address(wiring: &Wiring) -> String {
     let port = port(wiring);
     match wiring.fit.as_ref().map(|fit| &fit.hop) {
         // CoreDNS takes brackets around either family, and a variable may hold either.
-        Some(Hop::Own(host)) => (format!("[{host}]:{port}"), NOT_FROM_ITSELF),
-        _ => (format!("127.0.0.1:{port}"), NOT_THE_FALLBACK),
+        Some(Hop::Own(host)) => format!("[{host}]:{port}"),
+        _ => format!("127.0.0.1:{port}"),
+    }
+}
+
+/// The condition of a view that leaves the fallback's own queries to the stock block.
+fn loop_guard(wiring: &Wiring) -> &'static str {
+    match wiring.fit.as_ref().map(|fit| &fit.hop) {
+        Some(Hop::Own(_)) => NOT_FROM_ITSELF,
+        _ => NOT_THE_FALLBACK,
     }
 }
 
@@ -44,7 +53,7 @@ fn view(wiring: &Wiring, zones: &[String], condition: &str, fall_back_on: &str) 
     let keys = keys(zones, &port(wiring));
     let servers = servers(wiring);
     let copied = copied(wiring);
-    let (stock, _) = hop(wiring);
+    let stock = stock_address(wiring);
     let ending = if wiring.has_next() {
         format!("        next {fall_back_on}\n    }}\n    forward . {stock}")
     } else {
@@ -89,6 +98,7 @@ fn stub_zone(wiring: &Wiring) -> String {
     )
 }
 
+/// The directives that each of our blocks starts with.
 fn copied(wiring: &Wiring) -> &str {
     wiring.fit.as_ref().map_or("    errors\n", |fit| &fit.copied)
 }
@@ -113,7 +123,8 @@ fn quick_test(wiring: &Wiring) -> String {
     }
 }
 
-/// A Service's name, its members' and its ports'. Labels hold nothing that needs escaping.
+/// A regular expression for the Services' own names, their members' and their ports'. Labels hold
+/// nothing that needs escaping.
 fn pattern(wiring: &Wiring) -> String {
     let services = wiring.services.iter().map(|service| match service {
         ServicePattern::Exact(name) => name.clone(),

@@ -1,10 +1,15 @@
 //! What to give the cluster's DNS so that it hands etcd's names to slicedns.
+//!
+//! The *stock block* is the server block of the cluster's Corefile that has the `kubernetes`
+//! plugin. Our blocks take some names away from it, and fall back to stock answers when slicedns
+//! gives none.
 
 mod corefile;
 pub mod existing;
 pub mod openshift;
 mod reverse_zones;
 mod version;
+mod warnings;
 
 use std::net::SocketAddr;
 
@@ -12,7 +17,6 @@ use ipnet::IpNet;
 
 use crate::model::name::DomainName;
 use crate::model::scope::ServicePattern;
-use crate::util::text::joined;
 use existing::Fit;
 use reverse_zones::reverse_zones;
 pub use version::Version;
@@ -31,12 +35,13 @@ pub struct Wiring {
     pub servers: Vec<SocketAddr>,
     pub zone: DomainName,
     pub services: Vec<ServicePattern>,
-    /// Empty is every namespace, where the form can say so.
+    /// An empty list means every namespace. The suffix form can't say that, and prints an example.
     pub namespaces: Vec<String>,
     pub pod_cidrs: Vec<IpNet>,
     pub form: Form,
-    /// CoreDNS's own port, and the one for the suffix form's fallback.
+    /// The port on which CoreDNS takes its clients' queries.
     pub port: u16,
+    /// The port of the extra server block that a suffix form falls back on.
     pub fallback_port: u16,
     /// On OpenShift: a stock CoreDNS that answers when slicedns can't.
     pub standby: Option<SocketAddr>,
@@ -98,13 +103,20 @@ impl Wiring {
         self.warnings().iter().map(|text| comment(&format!("WARNING: {text}"))).collect()
     }
 
+    /// Whether CoreDNS can pass a refused query on to the next upstream. We assume so unless told
+    /// its version.
     fn has_next(&self) -> bool {
         self.version.is_none_or(Version::has_next)
     }
 
-    /// A view without `next` takes none: the addresses that slicedns doesn't know would break.
+    fn is_a_view_without_next(&self) -> bool {
+        self.form == Form::View && !self.has_next()
+    }
+
+    /// The reverse zones that are handed over. A view without `next` takes none, since lookups of
+    /// the addresses that slicedns doesn't know would break.
     fn reverse_zones(&self) -> Vec<String> {
-        if self.form == Form::View && !self.has_next() {
+        if self.is_a_view_without_next() {
             return Vec::new();
         }
         reverse_zones(&self.pod_cidrs)
@@ -116,38 +128,6 @@ impl Wiring {
             Form::View => [vec![self.zone.to_string()], self.reverse_zones()].concat(),
             Form::Suffixes | Form::AllServices => self.suffixes(),
         }
-    }
-
-    /// What this wiring can break, or leaves undone.
-    pub fn warnings(&self) -> Vec<String> {
-        if self.standby.is_some() {
-            return openshift::warnings_with_a_standby(self);
-        }
-        let is_openshift = self.platform == Platform::Openshift;
-        let has_fallback = self.form == Form::View;
-        let zone = &self.zone;
-        let lacks_next = has_fallback && !self.has_next();
-        let warnings = [
-            (!is_openshift && self.fit.is_none(), "The Corefile wasn't checked. With bind, multisocket, rewrite, autopath, acl or another block for these names in it, this can break cluster DNS or be bypassed. Give it with --corefile.".to_owned()),
-            (has_fallback && self.version.is_none(), "CoreDNS's version wasn't checked. Before 1.11.4 this fails to load, and crashes the next Pod that starts. Give it with --coredns-version.".into()),
-            (lacks_next, format!("Before 1.11.4, CoreDNS falls back when slicedns is down or hung, but not when it answers REFUSED or SERVFAIL. Check that slicedns's --service (chart value services) covers {}.", joined(&self.services))),
-            (lacks_next, "Reverse lookups stay with stock CoreDNS, even with --pod-cidr: before 1.11.4, those that slicedns doesn't know would break. etcd checks its peers by PTR, so a member that only its Pod vouches for can still be rejected.".into()),
-            (is_openshift, "The DNS operator routes by suffix only, and has no fallback: a name that slicedns refuses fails, and while every replica is down so does every name below these zones. Never add the cluster's own DNS as an upstream, which would loop. The form with --standby fails open.".to_owned()),
-            (is_openshift, "The operator's cache can't be turned off. An old address can be served for 5 s or more, a denial for up to 30 s, and SERVFAIL for 5 s.".into()),
-            (is_openshift && self.other_servers.is_none(), openshift::REPLACES_SERVERS.into()),
-            (!is_openshift && !has_fallback, format!("This form falls back when slicedns is down or hung, but not when it answers REFUSED or SERVFAIL, so slicedns must serve these Services. The fallback on port {} is a second kubernetes plugin, which doubles CoreDNS's watches and memory.", self.fallback_port)),
-            (self.form == Form::Suffixes && self.namespaces.is_empty(), format!("A suffix names one namespace, and {EXAMPLE_NAMESPACE} is only an example. Give yours with --namespace, or hand over every Service with --all-services.")),
-            (self.form == Form::Suffixes, format!("Check that slicedns's --service (chart value services) covers {}. An upgrade that reuses older values serves etcd-discovery alone. A suffix can't match shards: name each with --service.", joined(&self.services))),
-            (self.form == Form::AllServices, format!("Every name under svc.{zone} goes to slicedns, so it must run without --service (chart value services: []), or nearly all cluster DNS breaks. Even then these break: ExternalName Services with an outside target, the endpoint names of Services with a cluster IP, and FQDN slices.")),
-            (self.pod_cidrs.is_empty() && !lacks_next, "Without --pod-cidr, reverse lookups stay with stock CoreDNS. etcd checks its peers by PTR, so a member that only its Pod vouches for, or whose address a stale slice claims, can still be rejected.".into()),
-            (!self.pod_cidrs.is_empty() && has_fallback && !lacks_next, "An address that slicedns knows gets only slicedns's PTR. Stock CoreDNS's other names for it, such as one under etcd-client, are no longer given.".into()),
-            (!self.pod_cidrs.is_empty() && !has_fallback, format!("Reverse lookups in {} break for every address that slicedns doesn't know, which is most Pods, and the others get only slicedns's PTR. Run slicedns with --reverse-cidr for these ranges, so that they get NXDOMAIN and not REFUSED.", joined(&self.pod_cidrs))),
-            (!self.pod_cidrs.is_empty() && !self.namespaces.is_empty() && !lacks_next, "Reverse lookups can't be routed by namespace: slicedns gets those of every control plane.".into()),
-            (!is_openshift && self.servers.len() >= 3, "If three servers hang at once, CoreDNS runs out of time before the fallback. The first queries then fail, until it has marked them down.".into()),
-        ];
-        let of_the_form =
-            warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text));
-        of_the_form.chain(self.fit.iter().flat_map(|fit| fit.warnings.clone())).collect()
     }
 
     /// The zones of a form that routes by suffix, reverse ones included.

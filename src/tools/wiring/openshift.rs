@@ -17,13 +17,15 @@ const HOW_TO_GET_IT: &str = "give the output of `oc get dns.operator/default -o 
 /// `upstreams` that include the cluster's DNS itself.
 pub fn other_servers(text: &str, upstreams: &[SocketAddr]) -> Result<Vec<Value>> {
     let documents: Vec<Value> = yaml::documents(text, HOW_TO_GET_IT)?;
-    let objects: Vec<&Value> = (documents.iter())
-        .flat_map(|document| match document["items"].as_array() {
-            Some(items) => items.iter().collect(),
-            None => vec![document],
-        })
-        .collect();
-    // The cluster's DNS settings under config.openshift.io have the same kind.
+    let mut objects: Vec<&Value> = Vec::new();
+    for document in &documents {
+        match document["items"].as_array() {
+            Some(items) => objects.extend(items),
+            None => objects.push(document),
+        }
+    }
+    // The kind alone would not do: the cluster's DNS settings under config.openshift.io have it
+    // too.
     let is_operators = |object: &Value| {
         let group = object["apiVersion"].as_str().unwrap_or_default();
         object["kind"] == "DNS" && group.starts_with("operator.openshift.io/")
@@ -32,20 +34,24 @@ pub fn other_servers(text: &str, upstreams: &[SocketAddr]) -> Result<Vec<Value>>
         [object] if is_operators(object) => object,
         _ => bail!("it is not one DNS object of operator.openshift.io; {HOW_TO_GET_IT}"),
     };
-    let own: Option<IpAddr> = object["status"]["clusterIP"].as_str().and_then(|ip| ip.parse().ok());
-    if let Some(upstream) = upstreams.iter().find(|upstream| Some(upstream.ip()) == own) {
+    let cluster_dns: Option<IpAddr> =
+        object["status"]["clusterIP"].as_str().and_then(|ip| ip.parse().ok());
+    if let Some(upstream) = upstreams.iter().find(|upstream| Some(upstream.ip()) == cluster_dns) {
         bail!(
             "{upstream} is the cluster's DNS itself, which would loop; give slicedns's address, and the standby's"
         );
     }
     match &object["spec"]["servers"] {
         Value::Null => Ok(Vec::new()),
-        Value::Array(all) => Ok(all.iter().filter(|s| s["name"] != ENTRY_NAME).cloned().collect()),
+        Value::Array(all) => {
+            Ok(all.iter().filter(|server| server["name"] != ENTRY_NAME).cloned().collect())
+        }
         _ => bail!("its spec.servers is not a list; {HOW_TO_GET_IT}"),
     }
 }
 
-/// CoreDNS doesn't load a file in which two blocks have one zone.
+/// Refuses a zone of ours that another entry has already, since CoreDNS doesn't load a file in
+/// which two blocks have one zone.
 pub fn check_zones(wiring: &Wiring) -> Result<()> {
     let ours = zones(wiring);
     for server in wiring.other_servers.iter().flatten() {

@@ -10,7 +10,7 @@ impl Version {
         self >= Self([1, 10, 0])
     }
 
-    /// The option of `forward` that passes a refused query on.
+    /// Whether `forward` has the option `next`, which passes a refused query on.
     pub fn has_next(self) -> bool {
         self >= Self([1, 11, 4])
     }

@@ -6,25 +6,27 @@ use anyhow::{Result, ensure};
 use ipnet::IpNet;
 
 use super::names::{holds_ours, zones_of};
-use super::syntax::{Entry, has_variable};
+use super::syntax::{Stanza, has_variable};
 use crate::tools::wiring::Wiring;
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
+/// The address at which the fallback asks the stock block.
 pub enum Hop {
+    /// The block already listens on 127.0.0.1.
     Loopback,
     /// The block binds only interfaces, whose addresses we can't know, so it must bind one more.
     AddedLoopback,
-    /// An address, or a variable that holds one.
+    /// One of the block's own addresses, or a variable that holds one.
     Own(String),
 }
 
 impl Hop {
-    pub fn to(stock: &Entry) -> Self {
+    pub fn to(stock: &Stanza) -> Self {
         let binds = || stock.all("bind");
         let excepted: Vec<_> =
-            binds().flat_map(|b| b.all("except")).flat_map(Entry::args).collect();
-        let hosts = || binds().flat_map(Entry::args).filter(|host| !excepted.contains(host));
+            binds().flat_map(|bind| bind.all("except")).flat_map(Stanza::args).collect();
+        let hosts = || binds().flat_map(Stanza::args).filter(|host| !excepted.contains(host));
         // Go opens either wildcard for both address families.
         let has_loopback = |host: &str| match host.parse::<IpAddr>() {
             Ok(ip) => ip.is_unspecified() || ip == LOOPBACK,
@@ -46,21 +48,20 @@ impl Hop {
     }
 
     /// Refuses rules that would let a client's query in, and then stop it as the fallback's.
-    pub fn check_passes(&self, stock: &Entry, wiring: &Wiring) -> Result<()> {
-        let applies = |acl: &&Entry| {
+    pub fn check_passes(&self, stock: &Stanza, wiring: &Wiring) -> Result<()> {
+        let applies = |acl: &&Stanza| {
             acl.args().next().is_none()
                 || acl.args().flat_map(zones_of).any(|zone| holds_ours(wiring, &zone))
         };
         let mut some_are_allowed = false;
-        for rule in stock.all("acl").filter(applies).flat_map(Entry::children) {
-            let types = rule.args().skip_while(|word| *word != "type").skip(1);
-            let types: Vec<_> = types.take_while(|word| *word != "net").collect();
+        for rule in stock.all("acl").filter(applies).flat_map(Stanza::children) {
+            let types = section(rule, "type", "net");
             let is_a_transfer = |name: &&str| ["AXFR", "IXFR"].contains(&&*name.to_uppercase());
+            // The fallback makes no zone transfers, so a rule for those alone can't stop it.
             if !types.is_empty() && types.iter().all(is_a_transfer) {
                 continue;
             }
-            let after_net = rule.args().skip_while(|word| *word != "net").skip(1);
-            let nets: Vec<_> = after_net.take_while(|word| *word != "type").collect();
+            let nets = section(rule, "net", "type");
             let is_for_all = nets.is_empty() || nets.contains(&"*");
             let has_source = |net: &&str| {
                 let range = net.parse().or_else(|_| net.parse::<IpAddr>().map(IpNet::from));
@@ -83,4 +84,10 @@ impl Hop {
         }
         Ok(())
     }
+}
+
+/// The words of an `acl` rule that follow `keyword`, up to the rule's other keyword.
+fn section<'a>(rule: &'a Stanza, keyword: &str, other_keyword: &str) -> Vec<&'a str> {
+    let after_keyword = rule.args().skip_while(|word| *word != keyword).skip(1);
+    after_keyword.take_while(|word| *word != other_keyword).collect()
 }

@@ -5,51 +5,59 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::input::Input;
-use super::syntax::{Entry, parse};
+use super::syntax::{Stanza, parse};
 use crate::util::text::printable;
 
 const MAX_DEPTH: usize = 32;
-const MAX_ENTRIES: usize = 200_000;
+const MAX_STANZAS: usize = 200_000;
 
 struct Importer<'a> {
     input: &'a Input,
-    snippets: BTreeMap<String, Vec<Entry>>,
-    entries_seen: usize,
+    snippets: BTreeMap<String, Vec<Stanza>>,
+    stanzas_seen: usize,
 }
 
 /// The server blocks. An import of files that we weren't shown stays where it is.
-pub fn expanded(input: &Input) -> Result<Vec<Entry>> {
-    let mut importer = Importer { input, snippets: BTreeMap::new(), entries_seen: 0 };
+pub fn expanded(input: &Input) -> Result<Vec<Stanza>> {
+    let mut importer = Importer { input, snippets: BTreeMap::new(), stanzas_seen: 0 };
     importer.expand(parse(&input.text)?, 0, false)
 }
 
 impl Importer<'_> {
-    fn expand(&mut self, entries: Vec<Entry>, depth: usize, imported: bool) -> Result<Vec<Entry>> {
+    fn expand(
+        &mut self,
+        stanzas: Vec<Stanza>,
+        depth: usize,
+        imported: bool,
+    ) -> Result<Vec<Stanza>> {
         let mut expanded = Vec::new();
-        for mut entry in entries {
-            self.entries_seen += 1;
+        for mut stanza in stanzas {
+            self.stanzas_seen += 1;
             ensure!(
-                depth < MAX_DEPTH && self.entries_seen < MAX_ENTRIES,
+                depth < MAX_DEPTH && self.stanzas_seen < MAX_STANZAS,
                 "{}: `import` never ends; remove the cycle",
-                entry.place()
+                stanza.place()
             );
-            let snippet = entry.name().strip_prefix('(').and_then(|name| name.strip_suffix(')'));
-            if let Some(name) = snippet.filter(|_| entry.body.is_some()) {
-                self.snippets.insert(name.into(), entry.children().to_vec());
-            } else if let Some(contents) = self.contents(&entry)? {
+            let snippet = stanza.name().strip_prefix('(').and_then(|name| name.strip_suffix(')'));
+            if let Some(name) = snippet.filter(|_| stanza.body.is_some()) {
+                self.snippets.insert(name.into(), stanza.children().to_vec());
+            } else if let Some(contents) = self.contents(&stanza)? {
                 expanded.extend(self.expand(contents, depth + 1, true)?);
             } else {
-                entry.body_start = entry.body_start.filter(|_| !imported);
-                let body = entry.body.take();
-                entry.body = body.map(|body| self.expand(body, depth + 1, imported)).transpose()?;
-                expanded.push(entry);
+                stanza.body_start = stanza.body_start.filter(|_| !imported);
+                let body = stanza.body.take();
+                stanza.body =
+                    body.map(|body| self.expand(body, depth + 1, imported)).transpose()?;
+                expanded.push(stanza);
             }
         }
         Ok(expanded)
     }
 
-    fn contents(&self, entry: &Entry) -> Result<Option<Vec<Entry>>> {
-        let Some(target) = entry.args().next().filter(|_| entry.name() == "import") else {
+    /// What an `import` stands for. `None` for any other stanza, and for files that we weren't
+    /// shown.
+    fn contents(&self, stanza: &Stanza) -> Result<Option<Vec<Stanza>>> {
+        let Some(target) = stanza.args().next().filter(|_| stanza.name() == "import") else {
             return Ok(None);
         };
         if let Some(snippet) = self.snippets.get(target) {
@@ -63,8 +71,8 @@ impl Importer<'_> {
         let is_known = self.input.has_custom_folder && target.contains("custom/");
         let mut contents = is_known.then(Vec::new);
         for (name, text) in self.input.files.iter().filter(|(name, _)| matches(name)) {
-            let entries = parse(text).with_context(|| printable(name))?;
-            contents.get_or_insert_with(Vec::new).extend(entries);
+            let stanzas = parse(text).with_context(|| printable(name))?;
+            contents.get_or_insert_with(Vec::new).extend(stanzas);
         }
         Ok(contents)
     }

@@ -25,11 +25,11 @@ pub struct Input {
 
 /// A ConfigMap, or a List of them.
 #[derive(Deserialize)]
-struct Object {
+struct ConfigMapOrList {
     #[serde(default)]
     metadata: serde_json::Value,
     data: Option<BTreeMap<String, String>>,
-    items: Option<Vec<Object>>,
+    items: Option<Vec<ConfigMapOrList>>,
 }
 
 impl Input {
@@ -43,7 +43,8 @@ impl Input {
                 byte_order_mark,
             });
         }
-        let mut objects: Vec<Object> = yaml::documents(text, "give it as kubectl prints it")?;
+        let mut objects: Vec<ConfigMapOrList> =
+            yaml::documents(text, "give it as kubectl prints it")?;
         let mut files = BTreeMap::new();
         let mut has_custom_folder = false;
         while let Some(object) = objects.pop() {
@@ -62,10 +63,11 @@ impl Input {
         Ok(Self { text: unwired(&corefile)?, files, has_custom_folder, byte_order_mark: "" })
     }
 
+    /// The owner's Corefile as it was before it was wired.
     pub fn original(&self) -> Result<String> {
         // CoreDNS would load an empty file, and then answer nothing.
         ensure!(
-            parse(&self.text)?.iter().any(|entry| entry.body.is_some()),
+            parse(&self.text)?.iter().any(|stanza| stanza.body.is_some()),
             "it has no server block of its own; give the cluster's whole Corefile"
         );
         Ok(format!("{}{}", self.byte_order_mark, self.text))
@@ -83,12 +85,17 @@ impl Input {
     }
 }
 
+/// Whether the text is a Kubernetes object, in JSON or YAML, and not a bare Corefile. A Corefile
+/// can start with a brace too, if that opens a variable.
 fn is_object(text: &str) -> bool {
-    let is_json = text.trim_start().strip_prefix('{').is_some_and(|r| !r.starts_with(['$', '%']));
-    let is_key = |line: &str| ["apiVersion:", "kind:", "data:"].iter().any(|k| line.starts_with(k));
+    let is_json =
+        text.trim_start().strip_prefix('{').is_some_and(|rest| !rest.starts_with(['$', '%']));
+    let is_key =
+        |line: &str| ["apiVersion:", "kind:", "data:"].iter().any(|key| line.starts_with(key));
     is_json || text.lines().map(str::trim_start).any(is_key)
 }
 
+/// The text without anything that an earlier wiring added.
 fn unwired(text: &str) -> Result<String> {
     const DAMAGED: &str = "the BEGIN and END comments of the slicedns wiring don't pair up; \
         restore the missing one, or remove the wiring by hand";

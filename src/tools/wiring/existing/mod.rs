@@ -13,8 +13,8 @@ use super::{Form, Platform, Wiring};
 use crate::util::text::{joined, printable};
 pub use hop::Hop;
 pub use input::Input;
-use names::{holds_ours, is_within, normal, zones_of};
-use syntax::{Entry, has_variable};
+use names::{holds_ours, is_within, normalized, zones_of};
+use syntax::{Stanza, has_variable};
 
 /// What our blocks take from the owner's Corefile.
 pub struct Fit {
@@ -26,80 +26,107 @@ pub struct Fit {
     pub copied: String,
     /// The owner's `kubernetes` directive, for the suffix form's fallback.
     pub kubernetes: String,
+    /// Where in the Corefile to make the stock block bind 127.0.0.1 too, if it must.
     pub add_loopback_at: Option<usize>,
     pub warnings: Vec<String>,
 }
 
 /// A zone and a port on which a server block takes plain DNS.
-struct Key<'a> {
+struct BlockKey<'a> {
     zone: String,
     port: String,
-    block: &'a Entry,
+    block: &'a Stanza,
 }
 
 impl Fit {
     pub fn new(input: Input, wiring: &Wiring) -> Result<Self> {
         let blocks = imports::expanded(&input)?;
-        if let Some(loose) = blocks.iter().find(|b| b.body.is_none() && b.name() != "import") {
+        if let Some(loose) =
+            blocks.iter().find(|block| block.body.is_none() && block.name() != "import")
+        {
             bail!(
                 "{} is no server block; give a Corefile with braces, or its ConfigMap",
                 loose.place()
             );
         }
-        let keys: Vec<Key> = blocks.iter().flat_map(|block| keys(block, wiring.port)).collect();
+        let keys: Vec<BlockKey> =
+            blocks.iter().flat_map(|block| keys(block, wiring.port)).collect();
         let (stock, kubernetes) = find_stock(&keys, wiring)?;
         check_other_blocks(&keys, stock, wiring)?;
         check_other_rewrites(&blocks, stock.block, wiring)?;
-        let imports_servers = |entry: &Entry| {
-            entry.name() == "import" && entry.args().any(|files| files.ends_with("*.server"))
-        };
-        ensure!(
-            wiring.platform != Platform::Aks
-                || syntax::parse(&input.text)?.iter().any(imports_servers),
-            "it has no `import custom/*.server`, so the patch would never load; give AKS's own Corefile, or use `wiring coredns`"
-        );
+        check_aks_loads_the_patch(&input, wiring)?;
 
-        let mut copied = String::new();
-        for directive in stock.block.children() {
-            if plugins::needs_copy(directive, wiring).with_context(|| directive.place())? {
-                copied += &directive.render(1);
-            }
-        }
-        if stock.block.all("errors").next().is_none() {
-            copied += "    errors\n";
-        }
-        // Ours become the listener's first blocks, and only the first one's `multisocket` counts.
-        let shares_listener =
-            |key: &&Key| key.port == stock.port && binds(key.block) == binds(stock.block);
-        let first = keys.iter().find(shares_listener).unwrap_or(stock);
-        copied.extend(first.block.all("multisocket").map(|directive| directive.render(1)));
-
+        let copied = copied_directives(&keys, stock, wiring)?;
         let hop = Hop::to(stock.block);
         let mut add_loopback_at = None;
         let mut warnings = warnings(&blocks, stock.block, kubernetes, wiring);
         if wiring.form == Form::View {
             hop.check_passes(stock.block, wiring)?;
-            match &hop {
-                Hop::Loopback if binds(stock.block) == ["127.0.0.1"] => warnings.push("The stock block listens only on 127.0.0.1. Queries that also come from that address get stock answers, and bypass slicedns.".into()),
-                Hop::Loopback => {}
-                Hop::Own(host) => warnings.push(format!("The fallback asks the stock block at {}, which must be one IP address. Queries from that address get stock answers.", printable(host))),
-                Hop::AddedLoopback => {
-                    let offset = stock.block.body_start.filter(|_| wiring.platform == Platform::Coredns);
-                    add_loopback_at = Some(offset.context("`bind` names no address for the fallback; add 127.0.0.1 to it")?);
-                    warnings.push("The stock block also binds 127.0.0.1, for the fallback. On the host network, check that its port is free there.".into());
-                }
+            if matches!(hop, Hop::AddedLoopback) {
+                // Only for plain CoreDNS do we print the whole file, and so can edit the stock block.
+                let offset =
+                    stock.block.body_start.filter(|_| wiring.platform == Platform::Coredns);
+                let offset = offset
+                    .context("`bind` names no address for the fallback; add 127.0.0.1 to it")?;
+                add_loopback_at = Some(offset);
             }
+            warnings.extend(hop_warning(&hop, stock.block));
         }
-        // Nothing follows it in the fallback's block, so falling through would give SERVFAIL.
-        let mut kubernetes = kubernetes.clone();
-        kubernetes.body.iter_mut().for_each(|body| body.retain(|o| o.name() != "fallthrough"));
-        let kubernetes = kubernetes.render(1);
+        let kubernetes = without_fallthrough(kubernetes).render(1);
         let port = stock.port.clone();
         Ok(Self { input, port, hop, copied, kubernetes, add_loopback_at, warnings })
     }
 }
 
-fn keys(block: &Entry, default_port: u16) -> Vec<Key<'_>> {
+fn check_aks_loads_the_patch(input: &Input, wiring: &Wiring) -> Result<()> {
+    let imports_servers = |stanza: &Stanza| {
+        stanza.name() == "import" && stanza.args().any(|files| files.ends_with("*.server"))
+    };
+    ensure!(
+        wiring.platform != Platform::Aks || syntax::parse(&input.text)?.iter().any(imports_servers),
+        "it has no `import custom/*.server`, so the patch would never load; give AKS's own Corefile, or use `wiring coredns`"
+    );
+    Ok(())
+}
+
+/// The owner's directives that each of our blocks needs too, as indented text.
+fn copied_directives(keys: &[BlockKey], stock: &BlockKey, wiring: &Wiring) -> Result<String> {
+    let mut copied = String::new();
+    for directive in stock.block.children() {
+        if plugins::needs_copy(directive, wiring).with_context(|| directive.place())? {
+            copied += &directive.render(1);
+        }
+    }
+    if stock.block.all("errors").next().is_none() {
+        copied += "    errors\n";
+    }
+    // Ours become the listener's first blocks, and only the first one's `multisocket` counts.
+    let shares_listener =
+        |key: &&BlockKey| key.port == stock.port && binds(key.block) == binds(stock.block);
+    let first = keys.iter().find(shares_listener).unwrap_or(stock);
+    copied.extend(first.block.all("multisocket").map(|directive| directive.render(1)));
+    Ok(copied)
+}
+
+fn hop_warning(hop: &Hop, stock: &Stanza) -> Option<String> {
+    match hop {
+        Hop::Loopback if binds(stock) == ["127.0.0.1"] => Some("The stock block listens only on 127.0.0.1. Queries that also come from that address get stock answers, and bypass slicedns.".into()),
+        Hop::Loopback => None,
+        Hop::Own(host) => Some(format!("The fallback asks the stock block at {}, which must be one IP address. Queries from that address get stock answers.", printable(host))),
+        Hop::AddedLoopback => Some("The stock block also binds 127.0.0.1, for the fallback. On the host network, check that its port is free there.".into()),
+    }
+}
+
+/// No plugin follows `kubernetes` in the fallback's block, so falling through would give SERVFAIL.
+fn without_fallthrough(kubernetes: &Stanza) -> Stanza {
+    let mut kubernetes = kubernetes.clone();
+    if let Some(options) = &mut kubernetes.body {
+        options.retain(|option| option.name() != "fallthrough");
+    }
+    kubernetes
+}
+
+fn keys(block: &Stanza, default_port: u16) -> Vec<BlockKey<'_>> {
     let mut keys = Vec::new();
     for word in block.values().filter(|_| block.body.is_some()) {
         let word = word.trim_end_matches(',').trim_start_matches("dns://");
@@ -111,25 +138,32 @@ fn keys(block: &Entry, default_port: u16) -> Vec<Key<'_>> {
             Some((zone, port)) if is_port(port) => (zone, port.to_owned()),
             _ => (word, default_port.to_string()),
         };
-        keys.extend(zones_of(zone).into_iter().map(|zone| Key { zone, port: port.clone(), block }));
+        keys.extend(zones_of(zone).into_iter().map(|zone| BlockKey {
+            zone,
+            port: port.clone(),
+            block,
+        }));
     }
     keys
 }
 
-fn binds(block: &Entry) -> Vec<&str> {
-    let mut hosts: Vec<_> = block.all("bind").flat_map(Entry::args).collect();
+fn binds(block: &Stanza) -> Vec<&str> {
+    let mut hosts: Vec<_> = block.all("bind").flat_map(Stanza::args).collect();
     hosts.sort_unstable();
     hosts
 }
 
 /// The block that answers the cluster's names, and its `kubernetes` directive.
-fn find_stock<'a>(keys: &'a [Key<'a>], wiring: &Wiring) -> Result<(&'a Key<'a>, &'a Entry)> {
+fn find_stock<'a>(
+    keys: &'a [BlockKey<'a>],
+    wiring: &Wiring,
+) -> Result<(&'a BlockKey<'a>, &'a Stanza)> {
     let zone = wiring.zone.to_string();
     let mut found = Vec::new();
     let mut other_zones = Vec::new();
     for key in keys {
         for directive in key.block.all("kubernetes") {
-            let mut zones: Vec<_> = directive.args().map(normal).collect();
+            let mut zones: Vec<_> = directive.args().map(normalized).collect();
             if zones.is_empty() {
                 zones.push(key.zone.clone());
             }
@@ -157,7 +191,8 @@ fn find_stock<'a>(keys: &'a [Key<'a>], wiring: &Wiring) -> Result<(&'a Key<'a>, 
     closest.context("no plain DNS block has `kubernetes`; give the cluster DNS's own Corefile")
 }
 
-fn check_other_blocks(keys: &[Key], stock: &Key, wiring: &Wiring) -> Result<()> {
+/// Refuses a server block that has the fallback's port, or that would get queries meant for ours.
+fn check_other_blocks(keys: &[BlockKey], stock: &BlockKey, wiring: &Wiring) -> Result<()> {
     let our_zones = wiring.zones();
     for key in keys {
         let place = key.block.place();
@@ -190,28 +225,36 @@ fn check_other_blocks(keys: &[Key], stock: &Key, wiring: &Wiring) -> Result<()> 
     Ok(())
 }
 
-/// Another block can lead an alias to a stock answer too, by its own `kubernetes` or through loopback.
-fn check_other_rewrites(blocks: &[Entry], stock: &Entry, wiring: &Wiring) -> Result<()> {
+/// Checks the `rewrite` rules of the other blocks that give stock answers, by a `kubernetes` of
+/// their own or by forwarding to loopback. An alias of one of our names would bypass slicedns
+/// there.
+fn check_other_rewrites(blocks: &[Stanza], stock: &Stanza, wiring: &Wiring) -> Result<()> {
     let is_loopback = |upstream: &str| upstream.contains("127.0.0.1") || upstream.contains("::1");
     for block in blocks.iter().filter(|block| !std::ptr::eq(*block, stock)) {
         let gives_stock_answers = block.all("kubernetes").next().is_some()
-            || block.all("forward").flat_map(Entry::args).any(is_loopback);
+            || block.all("forward").flat_map(Stanza::args).any(is_loopback);
         for rule in block.all("rewrite").filter(|_| gives_stock_answers) {
-            plugins::rewrite(rule, wiring).with_context(|| rule.place())?;
+            plugins::check_rewrite(rule, wiring).with_context(|| rule.place())?;
         }
     }
     Ok(())
 }
 
-fn warnings(blocks: &[Entry], stock: &Entry, kubernetes: &Entry, wiring: &Wiring) -> Vec<String> {
+fn warnings(
+    blocks: &[Stanza],
+    stock: &Stanza,
+    kubernetes: &Stanza,
+    wiring: &Wiring,
+) -> Vec<String> {
     let mut warnings = Vec::new();
     let imports = blocks.iter().chain(stock.children()).chain(kubernetes.children());
-    for import in imports.filter(|entry| entry.name() == "import") {
+    for import in imports.filter(|stanza| stanza.name() == "import") {
         warnings.push(format!("{} names files that weren't given, so a bind, rewrite, acl or server block in them wasn't checked. To have them read, give their ConfigMap together with the Corefile's.", import.place()));
     }
-    for entry in blocks.iter().chain([kubernetes]).filter(|entry| entry.values().any(has_variable))
+    for stanza in
+        blocks.iter().chain([kubernetes]).filter(|stanza| stanza.values().any(has_variable))
     {
-        warnings.push(format!("{} has a variable, whose value wasn't checked.", entry.place()));
+        warnings.push(format!("{} has a variable, whose value wasn't checked.", stanza.place()));
     }
     let zone = wiring.zone.to_string();
     let is_alias = |name: &String| *name != zone && !name.ends_with("arpa") && !has_variable(name);
@@ -221,8 +264,9 @@ fn warnings(blocks: &[Entry], stock: &Entry, kubernetes: &Entry, wiring: &Wiring
             printable(&alias)
         ));
     }
-    let covers_zone = |option: &Entry| {
-        option.args().next().is_none() || option.args().any(|arg| is_within(&zone, &normal(arg)))
+    let covers_zone = |option: &Stanza| {
+        option.args().next().is_none()
+            || option.args().any(|arg| is_within(&zone, &normalized(arg)))
     };
     if kubernetes.all("fallthrough").any(covers_zone) {
         warnings.push(

@@ -2,17 +2,16 @@
 
 use ipnet::IpNet;
 
-use crate::model::scope::ServicePattern;
 use crate::tools::wiring::{Form, Wiring, reverse_zones};
 
 /// In lower case, with no final dot, so the root is empty.
-pub fn normal(name: &str) -> String {
+pub fn normalized(name: &str) -> String {
     name.trim_end_matches('.').to_lowercase()
 }
 
 /// CoreDNS reads an address range as its reverse zones.
 pub fn zones_of(word: &str) -> Vec<String> {
-    word.parse::<IpNet>().map_or_else(|_| vec![normal(word)], |cidr| reverse_zones(&[cidr]))
+    word.parse::<IpNet>().map_or_else(|_| vec![normalized(word)], |cidr| reverse_zones(&[cidr]))
 }
 
 pub fn is_within(name: &str, zone: &str) -> bool {
@@ -30,16 +29,14 @@ pub fn holds_ours(wiring: &Wiring, zone: &str) -> bool {
         || is_ours(wiring, zone)
 }
 
+/// Whether this very name is handed over.
 pub fn is_ours(wiring: &Wiring, name: &str) -> bool {
     let Some(start) = name.strip_suffix(&format!(".svc.{}", wiring.zone)) else {
         return wiring.reverse_zones().iter().any(|zone| is_within(name, zone));
     };
     let mut labels = start.rsplit('.');
     let (Some(namespace), Some(service)) = (labels.next(), labels.next()) else { return false };
-    let has_service = wiring.services.iter().any(|pattern| match pattern {
-        ServicePattern::Exact(exact) => service == exact,
-        ServicePattern::Prefix(prefix) => service.starts_with(prefix.as_str()),
-    });
+    let has_service = wiring.services.iter().any(|pattern| pattern.matches(service.as_bytes()));
     wiring.form == Form::AllServices || (has_service && has_namespace(wiring, namespace))
 }
 
@@ -53,7 +50,7 @@ pub fn can_end_ours(wiring: &Wiring, tail: &str) -> bool {
         || whole_labels.is_some_and(|zone| is_below_a_root(zone) && holds_ours(wiring, zone))
 }
 
-/// The same for `text` that need not be at the name's end.
+/// Whether a name that has `text` anywhere in it can be handed over.
 pub fn can_be_inside_ours(wiring: &Wiring, text: &str) -> bool {
     let suffix = format!(".svc.{}", wiring.zone);
     // Each way in which the text can run into the suffix, or stop just before it.

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::names::{can_be_inside_ours, can_end_ours, holds_ours, is_ours, normal, zones_of};
-use super::syntax::{Entry, has_variable};
+use super::names::{can_be_inside_ours, can_end_ours, holds_ours, is_ours, normalized, zones_of};
+use super::syntax::{Stanza, has_variable};
 use crate::tools::wiring::Wiring;
 use Treatment::{Checked, Copied, Harmless, Refused};
 
@@ -12,7 +12,7 @@ enum Treatment {
     Copied,
     Harmless,
     /// Harmless or refused, by its arguments.
-    Checked(fn(&Entry, &Wiring) -> Result<()>),
+    Checked(fn(&Stanza, &Wiring) -> Result<()>),
     Refused(&'static str),
 }
 
@@ -28,22 +28,24 @@ fn treatment(plugin: &str) -> Treatment {
         // They act on a query before `kubernetes` does, and so equally before our `forward`.
         "acl" | "any" | "bufsize" | "cancel" | "dns64" | "header" | "hosts" | "loadbalance"
         | "minimal" | "nsid" | "template" => Copied,
-        // It counts only in a listener's first block, from where it is copied.
+        // CoreDNS heeds it only in a listener's first block, which need not be the stock block.
+        // `copied_directives` copies it from there.
         "multisocket" => Harmless,
         // One block sets these for the whole process or listener.
         "health" | "ready" | "reload" | "pprof" | "on" | "loop" | "timeouts" | "trace" => Harmless,
-        // It would keep a denial or an old address after the right slice was written.
+        // It is not copied, since it would keep a denial or an old address after the right slice
+        // was written.
         "cache" => Harmless,
         // They answer other names, classes or types.
         "chaos" | "local" | "transfer" | "sign" | "ocp_dnsnameresolver" => Harmless,
         // They come after `kubernetes`, and see only what it passes on.
         "file" | "auto" | "secondary" | "etcd" | "forward" | "grpc" | "erratic" | "whoami"
         | "nomad" => Harmless,
-        // Its files can't be seen, which is a warning.
+        // An import that is still here names files that we weren't shown, which gets a warning.
         "import" => Harmless,
-        "kubernetes" => Checked(kubernetes),
-        "rewrite" => Checked(rewrite),
-        "route53" | "azure" | "clouddns" | "k8s_external" => Checked(other_source),
+        "kubernetes" => Checked(check_kubernetes),
+        "rewrite" => Checked(check_rewrite),
+        "route53" | "azure" | "clouddns" | "k8s_external" => Checked(check_other_source),
         "autopath" => Refused(
             "it follows the search path inside the stock block, so short names would get stale answers; remove it",
         ),
@@ -56,7 +58,7 @@ fn treatment(plugin: &str) -> Treatment {
 }
 
 /// Whether our blocks need a copy of the directive. An error says why it can't be wired.
-pub fn needs_copy(directive: &Entry, wiring: &Wiring) -> Result<bool> {
+pub fn needs_copy(directive: &Stanza, wiring: &Wiring) -> Result<bool> {
     match treatment(directive.name()) {
         Copied => Ok(true),
         Harmless => Ok(false),
@@ -65,7 +67,7 @@ pub fn needs_copy(directive: &Entry, wiring: &Wiring) -> Result<bool> {
     }
 }
 
-fn kubernetes(directive: &Entry, wiring: &Wiring) -> Result<()> {
+fn check_kubernetes(directive: &Stanza, wiring: &Wiring) -> Result<()> {
     for option in directive.children() {
         let is_exposed = |ours: &String| option.args().any(|theirs| theirs == ours);
         let reason = match option.name() {
@@ -87,31 +89,44 @@ fn kubernetes(directive: &Entry, wiring: &Wiring) -> Result<()> {
     Ok(())
 }
 
-/// These come before `kubernetes`. A cloud's argument has its zone between colons.
-fn other_source(directive: &Entry, wiring: &Wiring) -> Result<()> {
+/// Refuses a plugin that answers before `kubernetes` does, if its zones hold names of ours. In a
+/// cloud plugin's argument, the zone is one of several parts between colons.
+fn check_other_source(directive: &Stanza, wiring: &Wiring) -> Result<()> {
     let mut zones = directive.args().flat_map(|arg| arg.split(':')).flat_map(zones_of);
-    let takes_ours = directive.args().next().is_none() || zones.any(|z| holds_ours(wiring, &z));
+    let takes_ours =
+        directive.args().next().is_none() || zones.any(|zone| holds_ours(wiring, &zone));
     ensure!(!takes_ours, "it answers names that would go to slicedns; give it narrower zones");
     Ok(())
 }
 
-/// A rule acts after CoreDNS chose the block. So a name that is rewritten to one of ours never
-/// reaches slicedns, and one of ours is no longer rewritten.
-pub fn rewrite(directive: &Entry, wiring: &Wiring) -> Result<()> {
-    let words = directive.args().chain(directive.children().iter().flat_map(Entry::values));
+/// Refuses a `rewrite` rule that can touch our names. A rule acts after CoreDNS chose the block. So
+/// a name that is rewritten to one of ours never reaches slicedns, and one of ours is no longer
+/// rewritten.
+pub fn check_rewrite(directive: &Stanza, wiring: &Wiring) -> Result<()> {
+    let words = directive.args().chain(directive.children().iter().flat_map(Stanza::values));
     let words: Vec<String> = words.map(str::to_lowercase).collect();
     let words = words.iter().map(String::as_str);
     let rule: Vec<&str> = words.skip_while(|word| ["stop", "continue"].contains(word)).collect();
-    let ends_ours = |tail: &str| can_end_ours(wiring, &normal(tail));
+    ensure!(
+        !meets_ours(&rule, wiring),
+        "it can apply to names that would go to slicedns, but acts only inside its own block, \
+         whose answers may be stale; make it an exact or suffix rule for other names, or remove it"
+    );
+    Ok(())
+}
+
+/// Whether a rule may match one of our names, or lead to one. A rule that we can't read may.
+fn meets_ours(rule: &[&str], wiring: &Wiring) -> bool {
+    let ends_ours = |tail: &str| can_end_ours(wiring, &normalized(tail));
     let matches_ours = |regex: &str| {
-        let tail = normal(&literal_tail(regex));
+        let tail = normalized(&literal_tail(regex));
         if regex.ends_with('$') {
             can_end_ours(wiring, &tail)
         } else {
             can_be_inside_ours(wiring, &tail)
         }
     };
-    let meets_ours = match rule[..] {
+    match rule[..] {
         ["edns0", ..] => false,
         _ if rule.iter().any(|word| has_variable(word)) => true,
         ["name", "prefix" | "substring", ..] => true,
@@ -119,27 +134,21 @@ pub fn rewrite(directive: &Entry, wiring: &Wiring) -> Result<()> {
         ["name", "regex", from, to, ..] => {
             let target_is_ours = match to.rsplit_once('}') {
                 Some((_, tail)) => ends_ours(tail),
-                None => is_ours(wiring, &normal(to)),
+                None => is_ours(wiring, &normalized(to)),
             };
             target_is_ours || matches_ours(from)
         }
         ["name", "exact", from, to, ..] | ["name", from, to, ..] => {
-            is_ours(wiring, &normal(from)) || is_ours(wiring, &normal(to))
+            is_ours(wiring, &normalized(from)) || is_ours(wiring, &normalized(to))
         }
         ["ttl" | "rcode", "prefix" | "substring", ..] => true,
         ["ttl" | "rcode", "suffix", name, ..] => ends_ours(name),
         ["ttl" | "rcode", "regex", name, ..] => matches_ours(name),
         ["ttl" | "rcode", "exact", name, ..] | ["ttl" | "rcode", name, ..] => {
-            is_ours(wiring, &normal(name))
+            is_ours(wiring, &normalized(name))
         }
         _ => true,
-    };
-    ensure!(
-        !meets_ours,
-        "it can apply to names that would go to slicedns, but acts only inside its own block, \
-         whose answers may be stale; make it an exact or suffix rule for other names, or remove it"
-    );
-    Ok(())
+    }
 }
 
 /// The plain text that a regular expression ends in, which is none if it has alternatives.

@@ -6,17 +6,19 @@ use crate::util::text::printable;
 
 const MAX_DEPTH: usize = 16;
 
+/// A line of words, with or without a body in braces: a server block, a directive or an option.
 #[derive(Clone, Debug, Default)]
-pub struct Entry {
+pub struct Stanza {
     /// As they were written, quotes included.
     pub words: Vec<String>,
-    pub body: Option<Vec<Entry>>,
+    pub body: Option<Vec<Stanza>>,
     pub line: usize,
-    /// The byte after the opening brace. An imported entry has none, being in another place.
+    /// The offset in the Corefile just after the opening brace. An imported stanza has none, since
+    /// its text is somewhere else.
     pub body_start: Option<usize>,
 }
 
-impl Entry {
+impl Stanza {
     pub fn name(&self) -> &str {
         self.values().next().unwrap_or_default()
     }
@@ -29,15 +31,16 @@ impl Entry {
         self.values().skip(1)
     }
 
-    pub fn children(&self) -> &[Entry] {
+    pub fn children(&self) -> &[Stanza] {
         self.body.as_deref().unwrap_or_default()
     }
 
-    pub fn all(&self, name: &str) -> impl Iterator<Item = &Entry> {
+    /// The children that have this name.
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &Stanza> {
         self.children().iter().filter(move |child| child.name() == name)
     }
 
-    /// For a message.
+    /// The line number and the words, to name the stanza in a message.
     pub fn place(&self) -> String {
         format!("line {}: `{}`", self.line, printable(&self.words.join(" ")))
     }
@@ -51,7 +54,8 @@ impl Entry {
     }
 }
 
-/// CoreDNS fills these in from its own environment, which we can't see.
+/// Whether the word has a `{$NAME}` or `{%NAME%}`. CoreDNS fills those in from its own environment,
+/// which we can't see.
 pub fn has_variable(word: &str) -> bool {
     word.contains("{$") || word.contains("{%")
 }
@@ -63,26 +67,26 @@ struct Token<'a> {
     end: usize,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Entry>> {
-    entries(&mut tokens(text)?.into_iter(), 0)
+pub fn parse(text: &str) -> Result<Vec<Stanza>> {
+    stanzas(&mut tokens(text)?.into_iter(), 0)
 }
 
-fn entries(tokens: &mut std::vec::IntoIter<Token>, depth: usize) -> Result<Vec<Entry>> {
+fn stanzas(tokens: &mut std::vec::IntoIter<Token>, depth: usize) -> Result<Vec<Stanza>> {
     ensure!(depth < MAX_DEPTH, "braces nest deeper than {MAX_DEPTH} levels; close them");
-    let mut found: Vec<Entry> = Vec::new();
+    let mut found: Vec<Stanza> = Vec::new();
     while let Some(Token { text, line, starts_line, end }) = tokens.next() {
-        let open = found.last_mut().filter(|entry| entry.body.is_none());
+        let open = found.last_mut().filter(|stanza| stanza.body.is_none());
         match (text, open) {
             ("}", _) if depth > 0 => return Ok(found),
-            ("{", Some(entry)) => {
-                entry.body_start = Some(end);
-                entry.body = Some(entries(tokens, depth + 1)?);
+            ("{", Some(stanza)) => {
+                stanza.body_start = Some(end);
+                stanza.body = Some(stanzas(tokens, depth + 1)?);
             }
             ("{" | "}", _) => bail!("line {line}: this `{text}` belongs to nothing; remove it"),
-            (_, Some(entry)) if !starts_line || (depth == 0 && ends_in_comma(entry)) => {
-                entry.words.push(text.into());
+            (_, Some(stanza)) if !starts_line || (depth == 0 && ends_in_comma(stanza)) => {
+                stanza.words.push(text.into());
             }
-            _ => found.push(Entry { words: vec![text.into()], line, ..Entry::default() }),
+            _ => found.push(Stanza { words: vec![text.into()], line, ..Stanza::default() }),
         }
     }
     ensure!(depth == 0, "a `{{` is never closed; give the whole Corefile");
@@ -90,8 +94,8 @@ fn entries(tokens: &mut std::vec::IntoIter<Token>, depth: usize) -> Result<Vec<E
 }
 
 /// A comma carries a server block's zones on to the next line.
-fn ends_in_comma(entry: &Entry) -> bool {
-    entry.words.last().is_some_and(|word| word.ends_with(','))
+fn ends_in_comma(stanza: &Stanza) -> bool {
+    stanza.words.last().is_some_and(|word| word.ends_with(','))
 }
 
 fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
