@@ -17,7 +17,7 @@ use crate::model::object::sorted_set;
 /// Longer than the 2 s after which CoreDNS gives up on an upstream and tries the next.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What of a reply two servers should agree on.
+/// The parts of a reply that two servers should agree on.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Reply {
     /// As dig prints it, or NODATA.
@@ -107,7 +107,8 @@ async fn over_udp(server: SocketAddr, query: &Message) -> io::Result<Message> {
 async fn over_tcp(server: SocketAddr, query: &Message) -> io::Result<Message> {
     let mut socket = TcpStream::connect(server).await?;
     let bytes = query.to_vec().map_err(io::Error::other)?;
-    socket.write_all(&[&(bytes.len() as u16).to_be_bytes()[..], &bytes].concat()).await?;
+    let length = (bytes.len() as u16).to_be_bytes();
+    socket.write_all(&[&length[..], &bytes].concat()).await?;
     let mut bytes = vec![0; socket.read_u16().await?.into()];
     socket.read_exact(&mut bytes).await?;
     reply_to(query, &bytes).ok_or_else(|| io::Error::other("the reply is not to our question"))

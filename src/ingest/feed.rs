@@ -1,5 +1,5 @@
-//! A feed is one watch, or the files. This is its end of the way to the zone's
-//! writer, and the record of how current it is.
+//! A feed is one watch, or the files. Here are its channel to the zone's writer, and the record of
+//! how current it is.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -10,9 +10,11 @@ use tokio::time::Instant;
 use crate::model::event::{Batch, Event};
 use crate::model::object::{Arrival, Kind};
 
-/// From this age on, a missing member is no longer denied.
+/// A feed is *behind* once it has gone this long without proof that it is current. A missing member
+/// may exist by then, so it is no longer denied.
 pub const BEHIND_AFTER: Duration = Duration::from_secs(60);
 
+/// The kinds of failure that the metrics count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     Unreachable,
@@ -26,6 +28,7 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// In the order of the variants.
     pub const LABELS: [&str; 8] = [
         "unreachable",
         "timeout",
@@ -46,6 +49,7 @@ pub struct Progress {
     pub failure: Option<String>,
     /// Lists completed.
     pub lists: u64,
+    /// How many failures there have been, by [`Fault`].
     pub faults: [u64; Fault::LABELS.len()],
 }
 
@@ -122,14 +126,16 @@ impl<T> Feed<T> {
         if events.is_empty() {
             return;
         }
-        self.status.lock().lists += u64::from(matches!(events.last(), Some(Event::Listed { .. })));
+        if matches!(events.last(), Some(Event::Listed { .. })) {
+            self.status.lock().lists += 1;
+        }
         // If the writer is gone, so is the process.
         let _ =
             self.writer.send(Batch { feed: self.index, events, received: Instant::now() }).await;
     }
 }
 
-/// Until when we are known to have all that the controller wrote, and the Services it wrote for.
+/// We have every change to slices and Services that was made before this time.
 pub fn slices_current_at(feeds: &[Arc<FeedStatus>]) -> Instant {
     let feeds = feeds.iter().filter(|feed| feed.kind != Some(Kind::Pod));
     feeds.map(|feed| feed.progress().current_at).min().unwrap_or_else(Instant::now)

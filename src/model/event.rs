@@ -10,6 +10,7 @@ use super::object::{Arrival, Key, Pod, Uid};
 /// What a feed (one watch, or the files) tells the writer.
 #[derive(Clone, Debug)]
 pub enum Event<T = Arrival> {
+    /// The object is new, or has changed.
     Apply(T),
     /// The object as it last was, with the version of its removal.
     Delete(T),
@@ -46,6 +47,7 @@ pub struct Lookup {
     pub began: Moment,
 }
 
+/// What a lookup asks for.
 #[derive(Debug, PartialEq)]
 pub enum Subject {
     /// The Pod of this name, whatever its labels.
@@ -63,6 +65,7 @@ impl fmt::Display for Subject {
     }
 }
 
+/// What a lookup found.
 pub enum Finding {
     Pod { version: u64, found: FoundPod },
     Slices { any: bool },

@@ -25,6 +25,7 @@ impl FromStr for DomainName {
     fn from_str(text: &str) -> Result<Self, String> {
         let mut wire = Vec::with_capacity(text.len() + 2);
         for label in text.strip_suffix('.').unwrap_or(text).split('.') {
+            // Unlike a host name, a domain name may have underscores.
             if !is_label(&label.replace('_', "x")) {
                 return Err(
                     "use labels of 1 to 63 letters, digits or dashes, joined by dots".into()
@@ -92,7 +93,9 @@ pub fn labels(mut wire: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// What stands left of some suffix of a name, to be taken apart from the right.
 pub struct Prefix<'a> {
     wire: &'a [u8],
+    /// Where each label begins in `wire`. A label takes at least two bytes.
     starts: [u8; MAX_NAME_LEN / 2 + 1],
+    /// How many labels are left.
     count: usize,
 }
 
@@ -108,7 +111,7 @@ impl<'a> Prefix<'a> {
             prefix.count += 1;
             at += 1 + usize::from(len);
         }
-        // Otherwise the suffix matched the inside of a label.
+        // If the last label runs past the end, the suffix matched the inside of a label.
         (at == wire.len()).then_some(prefix)
     }
 

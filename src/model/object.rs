@@ -30,7 +30,8 @@ impl Key {
         Self(bytes.collect())
     }
 
-    /// For a name that several objects refer to.
+    /// The same key, in memory that it shares with equal ones. For a name that many objects refer
+    /// to.
     pub fn shared(self) -> Self {
         static KEYS: Interner<[u8]> = Interner::new();
         Self(KEYS.share(self.0))
@@ -48,7 +49,7 @@ impl Key {
         str::from_utf8(self.namespace_bytes()).unwrap_or_default()
     }
 
-    /// Quicker to get than the text, which has to be checked.
+    /// Quicker than [`Self::name`], which checks that the bytes are UTF-8.
     pub fn name_bytes(&self) -> &[u8] {
         &self.0[1..=self.0[0].into()]
     }
@@ -203,7 +204,8 @@ pub struct Port {
     pub name: CompactString,
 }
 
-/// Sorted, and shared with everything else that has the same ports, as every plane does.
+/// Sorts the ports, and shares the list with equal ones. Every hosted control plane has the same
+/// Services, so a few lists serve them all.
 pub fn port_list(ports: impl IntoIterator<Item = Port>) -> Arc<[Port]> {
     static LISTS: Interner<[Port]> = Interner::new();
     /// An unused list is freed only at a later sweep, so only short ones are worth it.
@@ -218,6 +220,7 @@ pub struct Slice {
     pub service: Key,
     pub version: u64,
     pub created: Option<Timestamp>,
+    /// Its `managed-by` label.
     pub manager: CompactString,
     pub ports: Arc<[Port]>,
     pub endpoints: Box<[Endpoint]>,
@@ -229,10 +232,12 @@ impl Slice {
     /// The `managed-by` label of the EndpointSlice controller.
     pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
 
-    /// That of HyperShift's self-registered slices: the current one, and then an older one.
+    /// The `managed-by` labels of HyperShift's self-registered slices: the current one, and then an
+    /// older one.
     pub const SELF_REGISTERED_BY: [&str; 2] =
         ["etcd-self-register.hypershift.openshift.io", "control-plane-operator"];
 
+    /// Whether the EndpointSlice controller wrote it.
     pub fn is_controllers(&self) -> bool {
         self.manager == Self::CONTROLLER
     }
@@ -273,6 +278,7 @@ pub struct Pod {
     pub host_network: bool,
     pub ready: bool,
     pub terminating: bool,
+    /// Its phase is Succeeded or Failed.
     pub finished: bool,
     /// Its grace period is over. If it then leaves a watch, it was deleted, not relabelled.
     pub past_grace: bool,

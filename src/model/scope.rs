@@ -8,7 +8,8 @@ use ipnet::IpNet;
 use crate::model::name::{self, DomainName, MAX_LABEL_LEN, MAX_NAME_LEN};
 use crate::model::selector::Selector;
 
-/// Leaves room for the longest `HOST.SERVICE.NAMESPACE.svc`, so every record has a legal name.
+/// In wire form. It leaves room for the longest `HOST.SERVICE.NAMESPACE.svc`, so every record has a
+/// legal name.
 const MAX_ZONE_LEN: usize = MAX_NAME_LEN - 3 * (1 + MAX_LABEL_LEN) - b"\x03svc".len();
 
 #[derive(Clone, Debug)]
@@ -16,8 +17,9 @@ pub struct Scope {
     pub zone: DomainName,
     /// Empty means every Service.
     pub services: Vec<ServicePattern>,
+    /// The ranges in which an unknown address is NXDOMAIN, and not REFUSED.
     pub reverse_cidrs: Vec<IpNet>,
-    /// The Pods that are witnesses.
+    /// `--pod-selector`: the Pods that give addresses and can disprove endpoints.
     pub pods: Option<Selector>,
 }
 
@@ -39,6 +41,7 @@ pub fn parse_zone(text: &str) -> Result<DomainName, String> {
     Ok(zone)
 }
 
+/// A `--service` value: `name`, or `start*`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ServicePattern {
     Exact(String),

@@ -10,8 +10,8 @@ const SYNTAX: &str =
 /// An object's labels, in the order of their keys.
 pub type Labels = Box<[Label]>;
 
-/// Labels are only ever compared, and their text would be half of what we hold of a Pod. So
-/// this is a hash of each part.
+/// A hash of a label's key, and one of its value. Labels are only ever compared, and their text
+/// would be half of what we keep of a Pod.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Label {
     key: u64,
@@ -84,25 +84,40 @@ impl Requirement {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (key, values, negated) = if let Some((head, list)) = text.split_once('(') {
-            let (key, operator) = head.trim().rsplit_once(char::is_whitespace)?;
-            let negated = ["in", "notin"].iter().position(|known| *known == operator)? == 1;
-            (key, list.strip_suffix(')')?.split(',').collect(), negated)
-        } else if let Some((key, value)) = text.split_once("!=") {
-            (key, vec![value], true)
-        } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
-            (key, vec![value], false)
-        } else {
-            (text.strip_prefix('!').unwrap_or(text), Vec::new(), text.starts_with('!'))
-        };
-        let key = key.trim();
-        let values: Vec<String> = values.into_iter().map(|value| value.trim().into()).collect();
-        let is_key = match key.split_once('/') {
+        let requirement = Self::split(text)?;
+        let is_key = match requirement.key.split_once('/') {
             Some((prefix, name)) => is_word(prefix, 253) && is_label_value(name),
-            None => is_label_value(key),
+            None => is_label_value(&requirement.key),
         };
-        (is_key && values.iter().all(|value| value.is_empty() || is_label_value(value)))
-            .then(|| Self { key: key.into(), values, negated })
+        let is_value = |value: &String| value.is_empty() || is_label_value(value);
+        (is_key && requirement.values.iter().all(is_value)).then_some(requirement)
+    }
+
+    /// Takes apart `key in (a,b)`, `key notin (a,b)`, `key!=a`, `key==a`, `key=a`, `!key` or `key`.
+    fn split(text: &str) -> Option<Self> {
+        let having = |key: &str, values: &[&str]| Self {
+            key: key.trim().into(),
+            values: values.iter().map(|value| value.trim().into()).collect(),
+            negated: false,
+        };
+        let lacking = |key: &str, values: &[&str]| Self { negated: true, ..having(key, values) };
+        if let Some((head, list)) = text.split_once('(') {
+            let (key, operator) = head.trim().rsplit_once(char::is_whitespace)?;
+            let values: Vec<&str> = list.strip_suffix(')')?.split(',').collect();
+            match operator {
+                "in" => Some(having(key, &values)),
+                "notin" => Some(lacking(key, &values)),
+                _ => None,
+            }
+        } else if let Some((key, value)) = text.split_once("!=") {
+            Some(lacking(key, &[value]))
+        } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
+            Some(having(key, &[value]))
+        } else if let Some(key) = text.strip_prefix('!') {
+            Some(lacking(key, &[]))
+        } else {
+            Some(having(text, &[]))
+        }
     }
 }
 
@@ -110,6 +125,7 @@ impl FromStr for Selector {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // Commas part the requirements, except inside the parentheses of a list of values.
         let mut in_list = false;
         let parts = text.split(|c| {
             in_list = (in_list || c == '(') && c != ')';

@@ -9,8 +9,10 @@ use std::time::Duration;
 
 /// The longest that a working thread goes between beats, and the time between checks.
 pub const BEAT: Duration = Duration::from_secs(1);
-/// Counted in checks, not time, so that pausing the whole process harms nothing.
+/// How many checks in a row a thread may miss before liveness fails. Checks are counted, and not
+/// time, so that a pause of the whole process makes no thread look stuck.
 const UNHEALTHY_AFTER: u32 = 15;
+/// Likewise, before the process ends itself.
 const FATAL_AFTER: u32 = 45;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +23,7 @@ pub enum Phase {
     Stopping,
 }
 
+/// A thread's way to show that it still works.
 pub struct Pulse(Arc<AtomicBool>);
 
 impl Pulse {
@@ -67,18 +70,19 @@ impl Health {
 
     /// Call once a `BEAT`. Names a thread that is so long stuck that the process should end.
     pub fn check(&self) -> Option<&'static str> {
-        for part in self.watched().iter_mut() {
-            part.missed = if part.beaten.swap(false, Relaxed) { 0 } else { part.missed + 1 };
+        for thread in self.watched().iter_mut() {
+            thread.missed = if thread.beaten.swap(false, Relaxed) { 0 } else { thread.missed + 1 };
         }
         self.missing(FATAL_AFTER)
     }
 
+    /// Names a thread that has been stuck for long enough to fail liveness.
     pub fn stuck(&self) -> Option<&'static str> {
         self.missing(UNHEALTHY_AFTER)
     }
 
     fn missing(&self, checks: u32) -> Option<&'static str> {
-        self.watched().iter().find(|part| part.missed >= checks).map(|part| part.name)
+        self.watched().iter().find(|thread| thread.missed >= checks).map(|thread| thread.name)
     }
 
     fn watched(&self) -> MutexGuard<'_, Vec<WatchedThread>> {
@@ -96,8 +100,11 @@ mod tests {
         let alive = health.pulse("alive");
         let stuck = health.pulse("stuck");
         let after = |checks| {
-            let fatal =
-                (0..checks).map(|_| (alive.beat(), health.check()).1).fold(None, |_, last| last);
+            let mut fatal = None;
+            for _ in 0..checks {
+                alive.beat();
+                fatal = health.check();
+            }
             (health.stuck(), fatal)
         };
         assert_eq!(after(15), (None, None));

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-/// In seconds.
+/// Each bucket's upper bound, in seconds.
 const BOUNDS: [f64; 15] = [
     2.5e-7,
     1e-6,
@@ -35,7 +35,8 @@ impl Histogram {
         self.sum_nanos.fetch_add(duration.as_nanos() as u64, Relaxed);
     }
 
-    /// The sum in seconds, and each bound with its own count.
+    /// Adds up several histograms. Returns the sum of all durations in seconds, and each bucket's
+    /// bound and count. The counts are not cumulative.
     pub fn merge(parts: &[&Self]) -> (f64, Vec<(f64, u64)>) {
         let count =
             |bucket: usize| parts.iter().map(|part| part.buckets[bucket].load(Relaxed)).sum();

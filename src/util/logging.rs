@@ -46,6 +46,8 @@ pub enum LogLevel {
 
 enum Queued {
     Line(Vec<u8>),
+    /// The sender is dropped when its turn comes, which tells [`flush`] that the earlier lines are
+    /// written.
     Flush(mpsc::Sender<()>),
 }
 
@@ -60,14 +62,15 @@ pub fn init(format: LogFormat, level: LogLevel) {
             }
         }
     });
-    // Our libraries report each failure that we report, without the context. And only of our
-    // own lines do we know that they hold no credentials.
-    let targets = match level {
-        LogLevel::Error => Targets::new().with_target("slicedns", LevelFilter::ERROR),
-        LogLevel::Warn => Targets::new().with_target("slicedns", LevelFilter::WARN),
-        LogLevel::Info => Targets::new().with_target("slicedns", LevelFilter::INFO),
-        LogLevel::Debug => Targets::new().with_target("slicedns", LevelFilter::DEBUG),
+    let level = match level {
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Debug => LevelFilter::DEBUG,
     };
+    // Only our own lines are logged. Our libraries' would repeat each failure that we report,
+    // without the context, and might hold credentials.
+    let targets = Targets::new().with_target("slicedns", level);
     let lines = tracing_subscriber::fmt::layer().with_writer(|| QueuedStderr).with_target(false);
     let lines = match format {
         LogFormat::Text => lines.with_ansi(wants_colour(&io::stderr())).boxed(),
@@ -116,20 +119,25 @@ impl Write for QueuedStderr {
     }
 }
 
-/// For each place in the code, when its window began and how many lines it has had.
+/// Drops the lines of each place in the code that has had its share for the window.
 #[derive(Default)]
-struct RateLimit(Mutex<HashMap<Identifier, (Instant, u32)>>);
+struct RateLimit(Mutex<HashMap<Identifier, Window>>);
+
+struct Window {
+    began: Instant,
+    lines: u32,
+}
 
 impl<S: Subscriber> Layer<S> for RateLimit {
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
         let now = Instant::now();
         let mut windows = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (began, lines) = windows.entry(event.metadata().callsite()).or_insert((now, 0));
-        if now - *began > WINDOW {
-            *began = now;
-            *lines = 0;
+        let fresh = || Window { began: now, lines: 0 };
+        let window = windows.entry(event.metadata().callsite()).or_insert_with(fresh);
+        if now - window.began > WINDOW {
+            *window = fresh();
         }
-        *lines = lines.saturating_add(1);
+        window.lines = window.lines.saturating_add(1);
         let limit = if event.metadata().target() == QUERY_LOG {
             QUERIES_PER_WINDOW
         } else if *event.metadata().level() == Level::DEBUG {
@@ -137,7 +145,10 @@ impl<S: Subscriber> Layer<S> for RateLimit {
         } else {
             LINES_PER_WINDOW
         };
-        SUPPRESSED.fetch_add((*lines > limit).into(), Relaxed);
-        *lines <= limit
+        let is_allowed = window.lines <= limit;
+        if !is_allowed {
+            SUPPRESSED.fetch_add(1, Relaxed);
+        }
+        is_allowed
     }
 }

@@ -47,9 +47,9 @@ impl Report {
         let rows: Vec<(Tone, Vec<String>)> = rows
             .map(|(tone, cells)| (tone, cells.iter().map(|cell| printable(cell)).collect()))
             .collect();
-        let width = |column: usize| rows.iter().map(|row| row.1[column].chars().count()).max();
-        let widths: Vec<usize> =
-            (0..rows.first().map_or(0, |row| row.1.len())).filter_map(width).collect();
+        let columns = rows.first().map_or(0, |(_, cells)| cells.len());
+        let width = |column: usize| rows.iter().map(|(_, row)| row[column].chars().count()).max();
+        let widths: Vec<usize> = (0..columns).filter_map(width).collect();
         for (tone, cells) in &rows {
             let padded = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
             self.push(*tone, padded.collect::<String>().trim_end());

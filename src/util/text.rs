@@ -26,7 +26,7 @@ pub fn joined(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
-/// In its one largest fitting unit, as in `90s` or `5m`.
+/// A duration in the largest unit that fits into it twice, as in `90s` or `5m`.
 pub fn age(seconds: u64) -> String {
     let units = [(86_400, "d"), (3600, "h"), (60, "m")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
@@ -51,7 +51,8 @@ pub fn read_noting_mark(path: &Path, max_mib: u64) -> Result<(String, bool)> {
     let mut bytes = Vec::new();
     if stated_len <= max_bytes {
         bytes.reserve(stated_len as usize);
-        // A pipe states no length.
+        // A pipe states no length, so the read itself is bounded too. One byte more than the limit
+        // shows that it was passed.
         file.take(max_bytes + 1).read_to_end(&mut bytes).context(UNREADABLE)?;
     }
     if stated_len.max(bytes.len() as u64) > max_bytes {
@@ -75,8 +76,9 @@ fn decode(mut bytes: Vec<u8>) -> Option<String> {
     } else {
         encoding.decode_without_bom_handling_and_without_replacement(&bytes)?.into_owned()
     };
-    // Files joined with `cat` keep their marks, and parsers can take a NUL for the end.
+    // Files that were joined with `cat` keep their marks, at the start of a line.
     let text = if text.contains("\n\u{feff}") { text.replace("\n\u{feff}", "\n") } else { text };
+    // A parser could take a NUL for the end, and silently drop the rest.
     (!text.contains('\0')).then_some(text)
 }
 

@@ -11,16 +11,23 @@ const MAX_ALIASES: usize = 50_000;
 const MAX_ALIAS_EVENTS: usize = 1_000_000;
 const MAX_ALIAS_MIB: usize = 64;
 
+/// How a number such as `010` is read.
+#[derive(PartialEq)]
+enum LeadingZero {
+    Octal,
+    Decimal,
+}
+
 /// Every document in `text` that isn't empty, read as kubectl reads it: a leading zero makes a
 /// number octal, and of a repeated key a map keeps the last. `fix` is the advice for text of the
 /// wrong shape.
 pub fn documents<T: DeserializeOwned>(text: &str, fix: &str) -> Result<Vec<T>> {
-    parse(text, fix, true)
+    parse(text, fix, LeadingZero::Octal)
 }
 
 /// [`documents`] for our own settings, in which `010` is ten, as it is in a flag.
 pub fn settings<T: DeserializeOwned>(text: &str, fix: &str) -> Result<Vec<T>> {
-    parse(text, fix, false)
+    parse(text, fix, LeadingZero::Decimal)
 }
 
 /// For a field that holds a boolean, which kubectl also takes in YAML 1.1's spellings. The parser
@@ -33,7 +40,7 @@ pub fn read_as_boolean(field: &mut Value) {
     }
 }
 
-fn parse<T: DeserializeOwned>(text: &str, fix: &str, has_octal: bool) -> Result<Vec<T>> {
+fn parse<T: DeserializeOwned>(text: &str, fix: &str, zero: LeadingZero) -> Result<Vec<T>> {
     // The file's size already bounds whatever doesn't come from an alias.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -51,7 +58,7 @@ fn parse<T: DeserializeOwned>(text: &str, fix: &str, has_octal: bool) -> Result<
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS },
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
-        legacy_octal_numbers: has_octal,
+        legacy_octal_numbers: zero == LeadingZero::Octal,
         strict_booleans: true,
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
         with_snippet: false,
@@ -68,7 +75,8 @@ fn parse<T: DeserializeOwned>(text: &str, fix: &str, has_octal: bool) -> Result<
         })
 }
 
-/// The parser's own words for these name its internals, and not the limit.
+/// Says which limit the text passed, if that is the error. The parser's own message names its
+/// internals, and not the limit.
 fn breached_limit(error: &Error) -> Option<String> {
     use BudgetBreach as Breach;
     let too_deep = || format!("nesting is deeper than the limit of {MAX_DEPTH} levels; flatten it");

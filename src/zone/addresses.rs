@@ -19,7 +19,7 @@ use crate::model::object::Key;
 #[derive(Default)]
 pub struct NewClaims {
     claims: Vec<(IpAddr, Pointer)>,
-    /// Those that they claim, and those that they used to.
+    /// The addresses to settle: those that the Services claim now, and those that they used to.
     addresses: Vec<IpAddr>,
 }
 
@@ -40,7 +40,7 @@ impl NewClaims {
         self.addresses.dedup();
     }
 
-    /// Once sorted: the last address, with its claims.
+    /// Takes the highest address, with its claims. Call `sort` first.
     fn pop(&mut self) -> Option<(IpAddr, Vec<Pointer>)> {
         let last = self.addresses.pop()?;
         let claims = std::iter::from_fn(|| self.claims.pop_if(|(address, _)| *address == last));
@@ -53,14 +53,17 @@ impl NewClaims {
 struct Job {
     services: HashSet<Key>,
     unsettled: NewClaims,
+    /// When the Services were rebuilt.
     since: Instant,
 }
 
+/// The writer's side of the reverse index, with the work that it has yet to do.
 pub struct Addresses {
     zone: Arc<Zone>,
     jobs: Vec<Job>,
     /// The Services of all the jobs.
     busy: HashSet<Key>,
+    /// The claims on each address that has over [`MAX_CLAIMS`].
     crowds: HashMap<IpAddr, Crowd>,
 }
 
@@ -69,7 +72,8 @@ impl Addresses {
         Self { zone, jobs: Vec::new(), busy: HashSet::default(), crowds: HashMap::default() }
     }
 
-    /// None of `services` may be [busy](Self::is_busy), since jobs don't finish in order.
+    /// None of `services` may be [busy](Self::is_busy). Jobs don't finish in order, so a Service's
+    /// older claims could otherwise replace its newer ones.
     pub fn queue(&mut self, services: HashSet<Key>, mut claims: NewClaims, now: Instant) {
         claims.sort();
         self.busy.extend(services.iter().cloned());
@@ -106,14 +110,15 @@ impl Addresses {
         }
     }
 
-    /// For addresses that a Pod has taken or left.
+    /// Settles addresses whose claims are unchanged, but which a Pod has taken or left.
     pub fn settle_again(&mut self, addresses: HashSet<IpAddr>) {
         for address in addresses {
             self.settle(address, Vec::new(), &HashSet::default());
         }
     }
 
-    /// Puts `claims` in the place of those that `services` had. Returns how many it went through.
+    /// Puts `claims` in the place of those that `services` had on `address`, and publishes the
+    /// result. Returns the work done, counted in claims.
     fn settle(&mut self, address: IpAddr, claims: Vec<Pointer>, services: &HashSet<Key>) -> usize {
         let zone = self.zone.clone();
         let published = zone.addresses.pin();
@@ -127,9 +132,9 @@ impl Addresses {
                 self.settle_crowd(address, crowd)
             }
             None => {
-                let held = old.map_or(&[][..], |old| &old.all);
-                work += held.len();
-                let others = held.iter().filter(|claim| !services.contains(&claim.service));
+                let old_claims = old.map_or(&[][..], |old| &old.all);
+                work += old_claims.len();
+                let others = old_claims.iter().filter(|claim| !services.contains(&claim.service));
                 self.settle_claims(address, claims.into_iter().chain(others.cloned()).collect())
             }
         };

@@ -10,15 +10,16 @@ pub struct Census {
     pub services: usize,
     pub slices: usize,
     pub pods: usize,
-    /// Objects held that we can't use, or only in part.
+    /// Objects that we can't use, or only in part, and Services that are past a limit.
     pub unusable: usize,
-    /// Times that such an object arrived with a new problem.
+    /// How often an object has arrived with a problem that it didn't have before.
     pub skipped: u64,
     /// Pods that must be read before their endpoints can be judged.
     pub waiting_reads: usize,
     pub members: MemberCounts,
-    /// Members that the controller has wrong or lacks, and since when the oldest.
+    /// Members that the controller has wrong or lacks.
     pub lagging: usize,
+    /// When the oldest of those was first seen to be so.
     pub lagging_since: Option<Instant>,
 }
 
@@ -32,6 +33,7 @@ impl Census {
     }
 }
 
+/// How many members each source has won.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct MemberCounts {
     by_source: [usize; Source::ALL.len()],

@@ -13,10 +13,12 @@ use crate::model::name;
 use crate::model::object::{Endpoint, Key, Pod, Port, Selection, Slice, port_list};
 use crate::model::selector::{Labels, Selector};
 
-/// How sources are ranked.
+/// The settings that bear on precedence.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
+    /// The `managed-by` labels that make a slice self-registered.
     pub self_registered_by: Vec<String>,
+    /// `--pod-selector`.
     pub watched_pods: Option<Selector>,
 }
 
@@ -29,10 +31,12 @@ impl Rules {
 pub struct Settled<'a> {
     /// Every claim with its verdict, sorted by member.
     pub claims: Vec<Claim<'a>>,
-    /// Pods on whose readiness or selection the controller may know better than we do.
+    /// Pods whose readiness or labels disagree with the controller's endpoint, where that may be
+    /// the newer of the two. They have no say until they are read.
     pub disputed: HashSet<&'a Key>,
 }
 
+/// Every claim of a headless Service's slices and Pods, each with its verdict.
 pub fn settled<'a>(
     evidence: &Evidence,
     rules: &Rules,
@@ -56,19 +60,16 @@ pub fn settled<'a>(
         for endpoint in &slice.endpoints {
             let mut judgement = evidence.judge(slice, endpoint);
             if judgement.is_unlisted && watches_every_member {
-                // It is no member any more, and a read that may be long in coming only tells why.
+                // We watch every Pod that the Service selects, and the list lacked this one.
+                // Deleted or relabelled, it is no member, so don't wait for the read that would
+                // tell which.
                 judgement.standing = Standing::Disproved(Disproof::Deleted);
             }
             let mut claim = of_endpoint(slice, endpoint, source, judgement);
-            if let Some((key, pod)) = pod_behind(slice, endpoint, judgement, evidence, selection) {
+            if let Some((key, pod)) = copied_pod(slice, endpoint, judgement, evidence, selection) {
                 claim.is_copy_of_pod = true;
-                let may_know_better = if selection.selects(pod) {
-                    endpoint.ready != selection.takes_as_ready(pod) && !judgement.readiness_is_newer
-                } else {
-                    let did_select = |labels: &Labels| selection.selects_labels(labels);
-                    !evidence.was_deselected_since(slice, endpoint, did_select)
-                };
-                if may_know_better {
+                if controller_may_know_better(slice, endpoint, judgement, evidence, selection, pod)
+                {
                     disputed.insert(key);
                 } else if let Some(flaw) = flaw_of(pod, endpoint.address, selection) {
                     claim.give_way(flaw);
@@ -89,15 +90,35 @@ pub fn settled<'a>(
     Settled { claims, disputed }
 }
 
-/// The Pod from which the controller made this endpoint, if we can stand in for it there.
-fn pod_behind<'a, 'e>(
+/// Whether the controller's endpoint disagrees with its Pod, and may be the newer of the two.
+fn controller_may_know_better(
+    slice: &Slice,
+    endpoint: &Endpoint,
+    judgement: Judgement,
+    evidence: &Evidence,
+    selection: &Selection,
+    pod: &Pod,
+) -> bool {
+    if selection.selects(pod) {
+        let readiness_differs = endpoint.ready != selection.takes_as_ready(pod);
+        readiness_differs && !judgement.readiness_is_newer
+    } else {
+        // The Pod may have gained the Service's labels in a change that we have yet to see.
+        let did_select = |labels: &Labels| selection.selects_labels(labels);
+        !evidence.was_deselected_since(slice, endpoint, did_select)
+    }
+}
+
+/// The watched Pod from which the controller made this endpoint, if it still has the address.
+fn copied_pod<'a, 'e>(
     slice: &Slice,
     endpoint: &'a Endpoint,
     judgement: Judgement,
     evidence: &'e Evidence,
     selection: &Selection,
 ) -> Option<(&'a Key, &'e Pod)> {
-    // The controller leaves a Service that has lost its selector alone, with its old slices.
+    // When a Service loses its selector, the controller leaves its slices as they are. They then
+    // follow no Pod, and neither may we.
     let is_derived = slice.is_controllers() && !selection.selector.is_empty();
     let (key, _) = endpoint.pod.as_ref()?;
     let pod = evidence.pod(key)?;
@@ -119,6 +140,7 @@ fn flaw_of(pod: &Pod, address: IpAddr, selection: &Selection) -> Option<PodFlaw>
     }
 }
 
+/// What a slice's endpoint claims. It is void from the start if its Pod disproves it.
 fn of_endpoint<'a>(
     slice: &'a Slice,
     endpoint: &Endpoint,
@@ -190,7 +212,8 @@ impl<'a> PortLists<'a> {
 
     fn of(&mut self, pod: &'a Pod) -> Arc<[Port]> {
         let targets = &self.selection.ports;
-        // Such a list only has to show that it is too long, which one does for every Pod.
+        // Past the limit the SRV records are refused, and the list serves only to show that. So all
+        // Pods share one, whatever their container ports.
         let is_too_long = targets.len() > MAX_PORTS;
         let container_ports: &[Port] = if is_too_long { &[] } else { &pod.ports };
         let list = self.by_container_ports.entry(container_ports).or_insert_with(|| {

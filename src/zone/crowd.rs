@@ -16,7 +16,7 @@ pub struct Crowd {
     cluster_ips: Vec<Pointer>,
     count: usize,
     /// How many of the claims may be newer than our Pods.
-    news: usize,
+    newer_than_pods: usize,
 }
 
 impl Crowd {
@@ -27,8 +27,8 @@ impl Crowd {
     pub fn add(&mut self, claims: Vec<Pointer>) {
         for claim in claims {
             self.count += 1;
-            self.news += usize::from(claim.may_be_news);
-            if claim.host.is_none() {
+            self.newer_than_pods += usize::from(claim.may_be_newer_than_pods);
+            if claim.is_cluster_ip() {
                 self.cluster_ips.push(claim.clone());
             }
             self.by_service.entry(claim.service.clone()).or_default().push(claim);
@@ -39,7 +39,7 @@ impl Crowd {
         self.cluster_ips.retain(|claim| !services.contains(&claim.service));
         for claim in services.iter().filter_map(|key| self.by_service.remove(key)).flatten() {
             self.count -= 1;
-            self.news -= usize::from(claim.may_be_news);
+            self.newer_than_pods -= usize::from(claim.may_be_newer_than_pods);
         }
     }
 
@@ -49,9 +49,13 @@ impl Crowd {
         service.cloned().or_else(|| self.name_of(owner?))
     }
 
-    /// There is none while the address may have passed to another Pod.
+    /// The Pod's own name, if it is among the claims.
     fn name_of(&self, owner: &Pod) -> Option<Pointer> {
-        let (service, _) = owner.member.as_ref().filter(|_| self.news == 0)?;
+        if self.newer_than_pods > 0 {
+            // The address may have passed to another Pod.
+            return None;
+        }
+        let (service, _) = owner.member.as_ref()?;
         self.by_service.get(service)?.iter().find(|claim| claim.names(owner)).cloned()
     }
 

@@ -1,4 +1,4 @@
-//! The objects held, indexed by the Services and addresses that they bear on.
+//! The stored objects, indexed by the Services and addresses that they bear on.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -15,23 +15,24 @@ use crate::model::object::{Key, Pod, Service, Slice};
 pub struct Index {
     zone: Arc<Zone>,
     rules: Rules,
-    has_witnesses: bool,
-    /// With witnesses, which Pods and headless Services each namespace has.
+    watches_pods: bool,
+    /// Which Pods and headless Services each namespace has. Empty unless Pods are watched.
     namespaces: Namespaces,
-    /// `None` if we see every slice of the Services that we serve.
+    /// The lookups of unlabelled slices. `None` if the watches bring every slice of the Services
+    /// that we serve.
     pub searches: Option<Searches>,
     /// Services whose sources changed since the writer last took this set.
     pub touched: HashSet<Key>,
-    /// Likewise, addresses that a Pod took or left.
+    /// Addresses that a Pod took or left since the writer last took this set.
     pub moved: HashSet<IpAddr>,
 }
 
 impl Index {
-    pub fn new(zone: Arc<Zone>, rules: Rules, has_witnesses: bool) -> Self {
+    pub fn new(zone: Arc<Zone>, rules: Rules, watches_pods: bool) -> Self {
         Self {
             zone,
             rules,
-            has_witnesses,
+            watches_pods,
             namespaces: Namespaces::default(),
             searches: None,
             touched: HashSet::default(),
@@ -40,7 +41,7 @@ impl Index {
     }
 
     pub fn replace_service(&mut self, key: &Key, new: Option<Arc<Service>>, at: Instant) {
-        let pods = if self.has_witnesses {
+        let pods = if self.watches_pods {
             self.namespaces.replace_service(key, new.as_ref())
         } else {
             Vec::new()
@@ -54,7 +55,7 @@ impl Index {
         });
         let was_headless = old_selector.is_some();
         let is_headless = new_selector.is_some();
-        if is_headless && self.has_witnesses && new_selector != old_selector {
+        if is_headless && self.watches_pods && new_selector != old_selector {
             self.reconsider_pods_of(key);
         }
         if !is_headless {
@@ -68,7 +69,8 @@ impl Index {
         self.zone.sources.read(service, |sources| sources.slices().any(|s| s.is_controllers()))
     }
 
-    /// Whether a Pod is worth a read depends on the selectors of the Services that list it.
+    /// A Pod isn't read if no Service that lists it can select a watched Pod. This Service's
+    /// selector has changed, so that has to be decided again for the Pods in its slices.
     fn reconsider_pods_of(&self, service: &Key) {
         let sources = self.zone.sources_of(service);
         let endpoints = sources.slices().flat_map(|slice| &slice.endpoints);
@@ -78,12 +80,17 @@ impl Index {
         }
     }
 
+    /// `old` is `None` for a slice that is new to its feed, and `new` for one that has left it.
     pub fn replace_slice(&mut self, old: Option<Arc<Slice>>, new: Option<Arc<Slice>>, at: Instant) {
-        if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.service != new.service) {
+        let changes_service =
+            old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.service != new.service);
+        if changes_service {
             self.replace_slice(old, None, at);
             return self.replace_slice(None, new, at);
         }
         let Some(slice) = new.clone().or(old.clone()) else { return };
+        // `before` and `after` are the copies that count. They differ from `old` and `new` while
+        // another feed has a newer copy of the slice.
         let (before, after, is_headless, doubt) = self.edit(&slice.service, |sources| {
             let before = sources.slice(&slice.key).cloned();
             if let Some(old) = &old {
@@ -95,23 +102,30 @@ impl Index {
             let after = sources.slice(&slice.key).cloned();
             (before, after, sources.selection().is_some(), sources.unlabelled)
         });
-        if self.has_witnesses {
-            let is_own = self.rules.is_self_registered(after.as_ref().unwrap_or(&slice));
-            let mut evidence = self.zone.evidence();
-            if let Some(pod) = evidence.slice_changed(before.as_deref(), after.as_deref(), is_own) {
-                warn!(
-                    "too many endpoints name Pod {pod}; those of EndpointSlice {} stand unchecked",
-                    slice.key
-                );
-            }
+        if self.watches_pods {
+            self.tell_evidence(before.as_deref(), after.as_deref(), &slice);
         }
         if is_headless && slice.is_controllers() {
             let doubt = match after {
+                // To the watch, a slice that only lost its headless label looks deleted.
                 None => Some(UnlabelledSlice::Likely),
-                // This may be the very slice that we missed, so look again at once.
+                // A slice of the controller's ends a mere possibility. A likely one may be this
+                // very slice, with its label now, so that is looked up again at once.
                 Some(_) => doubt.filter(|doubt| *doubt == UnlabelledSlice::Likely),
             };
             self.doubt_slices(&slice.service, doubt, at);
+        }
+    }
+
+    /// `slice` is the copy that arrived or left.
+    fn tell_evidence(&self, before: Option<&Slice>, after: Option<&Slice>, slice: &Slice) {
+        let is_self_registered = self.rules.is_self_registered(after.unwrap_or(slice));
+        let named_too_often = self.zone.evidence().slice_changed(before, after, is_self_registered);
+        if let Some(pod) = named_too_often {
+            warn!(
+                "too many endpoints name Pod {pod}; those of EndpointSlice {} stand unchecked",
+                slice.key
+            );
         }
     }
 
@@ -138,7 +152,8 @@ impl Index {
             self.touched.extend(evidence.services_naming(&key).cloned());
             drop(evidence);
             match (self.namespaces.replace_pod(&key, pod.clone()), pod) {
-                // Only its verdicts may have changed.
+                // The Pod is the same, but the verdicts on it may not be. An empty edit marks its
+                // Services and addresses for a rebuild.
                 (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => {
                     self.edit_pod_lists(&new, |_| {})
                 }
@@ -149,13 +164,14 @@ impl Index {
 
     fn relink(&mut self, old: Option<Arc<Pod>>, new: Option<Arc<Pod>>) {
         if let Some(old) = old {
-            self.edit_pod_lists(&old, |pods| remove_one(pods, |held| Arc::ptr_eq(held, &old)));
+            self.edit_pod_lists(&old, |pods| remove_one(pods, |listed| Arc::ptr_eq(listed, &old)));
         }
         if let Some(new) = new {
             self.edit_pod_lists(&new, |pods| pods.push(new.clone()));
         }
     }
 
+    /// Applies `change` to each list that the Pod belongs in: its Services' and its addresses'.
     fn edit_pod_lists(&mut self, pod: &Pod, change: impl Fn(&mut Vec<Arc<Pod>>)) {
         for service in self.namespaces.services_of(pod) {
             self.edit(&service, |sources| change(&mut sources.pods));

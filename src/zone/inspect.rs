@@ -14,7 +14,8 @@ impl Zone {
         self.sources.read(service, Sources::clone)
     }
 
-    /// The Pod that has an address now. One that the slices have overtaken may have left it.
+    /// The Pod that has an address now. A Pod that a slice has overtaken doesn't count, since it
+    /// may have left the address.
     pub fn owner(&self, address: IpAddr) -> Option<Arc<Pod>> {
         let holders = self.holders.get(&address)?.clone();
         let evidence = self.evidence();
@@ -47,7 +48,7 @@ impl Zone {
         views.iter().filter(|(_, view)| keep(view)).map(|(key, _)| key.clone()).collect()
     }
 
-    /// The next Services in a fixed order.
+    /// The first `count` Services that sort after `last`, for going through them in pages.
     pub fn services_after(&self, last: Option<&Key>, count: usize) -> Vec<Key> {
         let views = self.views.pin();
         let mut keys: Vec<&Key> = views.keys().filter(|key| Some(*key) > last).collect();

@@ -1,4 +1,7 @@
-//! How far behind the EndpointSlice controller is, as the other sources show.
+//! Which members the EndpointSlice controller is late for, as the other sources show.
+//!
+//! An address is *stated* if an ordinary slice, which is usually the controller's, lists it as
+//! ready. It is *served* if it is in our answer.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -9,40 +12,52 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
-use super::precedence::{Claim, Source};
+use super::precedence::{Claim, Member, Source};
 use crate::model::object::{Key, Selection};
 
 /// Whether an address that the controller gives for a member is not served.
 /// `claims` are that member's, settled.
 pub fn is_overridden(claims: &[Claim<'_>]) -> bool {
-    !is_subset(&addresses(claims, is_stated), &addresses(claims, |claim| claim.is_served()))
+    !is_subset(&stated(claims), &served(claims))
 }
 
 /// Whether we know that the controller should have written something else for a member.
 fn is_late(claims: &[Claim<'_>]) -> bool {
-    if claims.iter().any(|claim| is_stated(claim) && !claim.stands()) {
+    if claims.iter().any(|claim| is_stated(claim) && !claim.has_say()) {
         // A new Pod may have its predecessor's address, and then the old endpoint does no harm.
-        return addresses(claims, is_stated) != addresses(claims, |claim| claim.is_served());
+        return stated(claims) != served(claims);
     }
-    // The slices may be ahead of our Pods, and then the one who is late is us.
-    if claims.iter().any(|claim| claim.may_be_news() || claim.is_overtaken) {
+    // The slices may be ahead of our Pods, and then it is our watch that is late.
+    if claims.iter().any(|claim| claim.may_be_newer_than_pods() || claim.is_overtaken) {
         return false;
     }
+    // With a Pod, we know just what the controller should have written.
     if claims.iter().any(|claim| claim.source == Source::Pod) {
-        let expected = addresses(claims, |claim| claim.source == Source::Pod && claim.stands());
-        return !expected.is_empty() && expected != addresses(claims, is_stated);
+        let expected = addresses(claims, |claim| claim.source == Source::Pod && claim.has_say());
+        return !expected.is_empty() && expected != stated(claims);
     }
-    // A Pod registers before it is ready, so the controller may rightly list it as unready.
+    // Without one, only a self-registered slice can show it. A Pod registers before it is ready,
+    // so it is enough that the controller lists the address, even as unready.
     let listed = addresses(claims, |claim| claim.source == Source::OtherSlice);
-    is_overridden(claims) || !is_subset(&addresses(claims, |claim| claim.is_served()), &listed)
+    is_overridden(claims) || !is_subset(&served(claims), &listed)
+}
+
+/// Sorted, and inline because several are made for each member.
+type AddressSet = SmallVec<[IpAddr; 4]>;
+
+fn stated(claims: &[Claim<'_>]) -> AddressSet {
+    addresses(claims, is_stated)
+}
+
+fn served(claims: &[Claim<'_>]) -> AddressSet {
+    addresses(claims, |claim| claim.is_served())
 }
 
 fn is_stated(claim: &Claim<'_>) -> bool {
     claim.source == Source::OtherSlice && claim.ready
 }
 
-/// Sorted, and inline since this runs several times for each member.
-fn addresses(claims: &[Claim<'_>], keep: fn(&Claim<'_>) -> bool) -> SmallVec<[IpAddr; 4]> {
+fn addresses(claims: &[Claim<'_>], keep: fn(&Claim<'_>) -> bool) -> AddressSet {
     let kept = claims.iter().filter(|claim| keep(claim));
     let mut addresses: SmallVec<_> = kept.map(|claim| claim.address).collect();
     addresses.sort_unstable();
@@ -69,13 +84,11 @@ pub struct LateMember {
 
 impl LateMember {
     fn new(claims: &[Claim<'_>], since: Instant) -> Self {
-        let stated = addresses(claims, is_stated);
-        let served = addresses(claims, |claim| claim.is_served());
+        let stated = stated(claims);
+        let served = served(claims);
         let pick = |from: &[IpAddr], others: &[IpAddr]| {
-            from.iter()
-                .find(|address| others.binary_search(address).is_err())
-                .or(from.first())
-                .copied()
+            let differing = from.iter().find(|address| others.binary_search(address).is_err());
+            differing.or(from.first()).copied()
         };
         Self {
             host: claims[0].host.clone(),
@@ -86,14 +99,15 @@ impl LateMember {
         }
     }
 
-    fn member(&self) -> (&str, bool) {
-        (&self.host, self.is_ipv6)
+    fn member(&self) -> Member<'_> {
+        Member { host: &self.host, is_ipv6: self.is_ipv6 }
     }
 }
 
 /// One Service's late members: sorted, never empty, and shared so that a copy is cheap.
 pub type LateMembers = Arc<[LateMember]>;
 
+/// The late members of every Service.
 #[derive(Default)]
 pub struct Lag {
     services: HashMap<Key, LateMembers>,
@@ -112,7 +126,8 @@ impl Lag {
         now: Instant,
     ) {
         let before = self.forget(service).unwrap_or_default();
-        // The controller has no business with other Services and families.
+        // The controller writes nothing for a Service without a selector, or for a family that the
+        // Service lacks, so it can't be late there.
         let lagging = claims.chunk_by(|a, b| a.member() == b.member()).filter(|member| {
             !selection.selector.is_empty()
                 && selection.has_family_of(member[0].address)
@@ -127,7 +142,8 @@ impl Lag {
         }
         self.members += members.len();
         if !members.is_empty() {
-            // The log may hold the old list too, and an equal one would double the memory.
+            // The correction log may still point to the old list. If nothing changed, keep sharing
+            // that, or the memory would double.
             let members = if *members == *before { before } else { members.into() };
             self.services.insert(service.clone(), members);
         }
@@ -154,7 +170,7 @@ impl Lag {
         self.times.range(..=time).map(|(_, count)| count).sum()
     }
 
-    /// In no order.
+    /// The Services that have late members, in no order.
     pub fn services(&self) -> impl Iterator<Item = (&Key, &LateMembers)> {
         self.services.iter()
     }

@@ -9,12 +9,15 @@ use crate::model::event::{Finding, Lookup, Subject};
 use crate::model::object::Key;
 use crate::model::selector::Selector;
 
+/// The next lookup to make: a Pod if any is waiting, or else a Service's unlabelled slices.
+/// `watched` is `--pod-selector`.
 pub fn next(
     zone: &Zone,
     index: &mut Index,
     watched: Option<&Selector>,
     now: Instant,
 ) -> Option<Lookup> {
+    // Not `while let`, which would keep the evidence locked throughout the body.
     loop {
         let Some((pod, began)) = zone.evidence().begin_read() else { break };
         if watched.is_some_and(|selector| could_be_watched(zone, &pod, selector)) {
@@ -49,7 +52,8 @@ pub fn conclude(
     }
 }
 
-/// Spares the API server a read for each Pod of a Service that can't select any that we watch.
+/// Whether a Pod is worth a read. It isn't if we never watched it, and each Service that lists it
+/// has a selector which contradicts `watched`.
 fn could_be_watched(zone: &Zone, pod: &Key, watched: &Selector) -> bool {
     let evidence = zone.evidence();
     if evidence.was_ever_watched(pod) {
@@ -60,7 +64,8 @@ fn could_be_watched(zone: &Zone, pod: &Key, watched: &Selector) -> bool {
     services.iter().any(|service| {
         zone.sources.read(service, |sources| match sources.selection() {
             Some(selection) => !watched.excludes_all_with(&selection.selector),
-            // The slices of other kinds of Service make no records, but one may be yet to come.
+            // A Service that isn't headless makes no records from its slices. One that hasn't
+            // arrived yet may turn out to be headless.
             None => sources.service.is_none(),
         })
     })

@@ -1,4 +1,4 @@
-//! What we know, and what it means.
+//! Keeps the objects, and works out from them what each name and address answers.
 //!
 //! ```text
 //! events ─▶ store ─▶ index ─▶ claims ─▶ precedence ─┬─ view ────┬─▶ Zone ◀── queries,
@@ -54,12 +54,16 @@ pub use writer::Writer;
 
 type ReadMap<K, V> = papaya::HashMap<K, V, RandomState>;
 
+/// What the writer publishes. Queries read only the first four fields, which take no lock.
 #[derive(Default)]
 pub struct Zone {
+    /// Each Service's records.
     views: ReadMap<Key, View>,
+    /// The reverse index.
     addresses: ReadMap<IpAddr, reverse::Claimants>,
     /// How many Services each namespace has.
     namespaces: ReadMap<Box<[u8]>, usize>,
+    /// See [`Self::set_behind`].
     behind: AtomicBool,
     sources: SourceMap,
     evidence: Mutex<Evidence>,
@@ -79,13 +83,13 @@ impl Zone {
         *self.census.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Only the writer may hold an entry of `sources` or `holders` while it waits for this. Any
-    /// other thread could deadlock with the writer, which edits those entries.
+    /// Only the writer may have an entry of `sources` or `holders` locked while it calls this. Any
+    /// other thread could deadlock with the writer, which locks those entries too.
     pub fn evidence(&self) -> MutexGuard<'_, Evidence> {
         self.evidence.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The writer waits while this is held, so take what you need and let go.
+    /// The writer waits while this is locked, so take what you need and let go.
     pub fn lag(&self) -> MutexGuard<'_, Lag> {
         self.lag.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -102,10 +106,10 @@ impl Zone {
     }
 }
 
-/// Keeps what it returns alive. Holding one delays no writer.
+/// One query's access to the zone. It keeps what it returns alive, and delays no writer.
 pub struct Reader<'z> {
     zone: &'z Zone,
-    /// A query needs only one of them, and each has a cost.
+    /// Each guard has a cost, and a query needs only one of the two, so they are made on first use.
     views: OnceCell<LocalGuard<'z>>,
     addresses: OnceCell<LocalGuard<'z>>,
 }

@@ -20,17 +20,17 @@ pub type PortPositions = SmallVec<[usize; 8]>;
 
 #[derive(PartialEq)]
 pub struct Offers {
-    /// Those that any member has, sorted.
+    /// The ports that any member has, sorted.
     pub ports: Arc<[Port]>,
     /// A row of bits for each port. Empty if every host has every port.
     rows: Box<[u64]>,
 }
 
-/// The slices' lists are told apart by where they are, which is quicker than reading them.
+/// A port list's address in memory. Comparing that is quicker than comparing the ports.
 type ListId = *const Port;
 
 impl Offers {
-    /// `hosts` has the served claims of each host. `None` if there are over [`MAX_PORTS`].
+    /// `hosts` has the served claims of each host. `None` if they have over [`MAX_PORTS`] ports.
     pub(super) fn new(hosts: &[&[&Claim<'_>]]) -> Option<Self> {
         let mut lists: Vec<&Arc<[Port]>> =
             hosts.iter().copied().flatten().map(|claim| &claim.ports).collect();
@@ -66,6 +66,7 @@ impl Offers {
     }
 }
 
+/// `None` if it has over [`MAX_PORTS`] ports.
 fn union(lists: &[&Arc<[Port]>]) -> Option<Arc<[Port]>> {
     let mut ports = HashSet::default();
     for list in lists {
@@ -77,6 +78,7 @@ fn union(lists: &[&Arc<[Port]>]) -> Option<Arc<[Port]>> {
     Some(port_list(ports.into_iter().cloned()))
 }
 
+/// For each of `ports`, a row with a bit for each host, which is set if the host has the port.
 fn rows_of(hosts: &[&[&Claim<'_>]], lists: &[&Arc<[Port]>], ports: &[Port]) -> Box<[u64]> {
     let positions_of = |list: &[Port]| -> PortPositions {
         list.iter().filter_map(|port| ports.binary_search(port).ok()).collect()
@@ -103,7 +105,7 @@ fn rows_of(hosts: &[&[&Claim<'_>]], lists: &[&Arc<[Port]>], ports: &[Port]) -> B
     rows.into()
 }
 
-/// The lowest first.
+/// The positions of the bits that are set, the lowest first.
 fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lowest = (word != 0).then_some(word.trailing_zeros() as usize)?;

@@ -34,7 +34,8 @@ impl Publisher {
         Self { zone, rules, members: MemberCounts::default(), exceeded: HashMap::default() }
     }
 
-    /// Swaps in the Services' names. Their addresses are left for the caller to settle.
+    /// Rebuilds the Services and swaps in their views. Returns their claims on addresses, which the
+    /// caller must settle for the PTRs to follow.
     pub fn publish(&mut self, services: &HashSet<Key>, now: Instant) -> NewClaims {
         let zone = self.zone.clone();
         let mut pointers = NewClaims::default();
@@ -54,6 +55,7 @@ impl Publisher {
         pointers
     }
 
+    /// `None` if the Service's object doesn't exist. Its claims on addresses go into `pointers`.
     fn build(
         &self,
         key: &Key,
@@ -94,7 +96,9 @@ impl Publisher {
 
     fn swap(&mut self, key: &Key, new: Option<View>, pointers: &mut NewClaims) {
         let counts = |view: Option<&View>| {
-            view.and_then(|view| view.members.as_ref()).map(|m| m.counts).unwrap_or_default()
+            view.and_then(|view| view.members.as_ref())
+                .map(|members| members.counts)
+                .unwrap_or_default()
         };
         let new_counts = counts(new.as_ref());
         let exists = new.is_some();
@@ -104,7 +108,8 @@ impl Publisher {
             pointers.touch(view.addresses());
         }
         match new {
-            // A replaced view is freed only later, so a relist would otherwise hold each twice.
+            // Keep an equal view. A replaced one is freed only later, so a relist would otherwise
+            // have every view in memory twice.
             Some(view) if old == Some(&view) => {}
             Some(view) => {
                 debug!(addresses = view.addresses().len(), "publishing Service {key}");
@@ -118,16 +123,21 @@ impl Publisher {
         }
         self.members.replace(counts(old), new_counts);
         if exists != old.is_some() {
-            let namespaces = self.zone.namespaces.pin();
-            let namespace = key.namespace().as_bytes();
-            let before = namespaces.get(namespace).copied().unwrap_or(0);
-            match if exists { before + 1 } else { before - 1 } {
-                0 => namespaces.remove(namespace),
-                count => namespaces.insert(namespace.into(), count),
-            };
+            self.count_in_namespace(key, if exists { 1 } else { -1 });
         }
     }
 
+    fn count_in_namespace(&self, service: &Key, change: isize) {
+        let namespaces = self.zone.namespaces.pin();
+        let namespace = service.namespace_bytes();
+        let before = namespaces.get(namespace).copied().unwrap_or(0);
+        match before.saturating_add_signed(change) {
+            0 => namespaces.remove(namespace),
+            count => namespaces.insert(namespace.into(), count),
+        };
+    }
+
+    /// Warns once when a Service passes a limit, and not at each rebuild.
     fn note_limit(&mut self, key: &Key, limit: Option<Limit>) {
         let Some(limit) = limit else {
             self.exceeded.remove(key);
@@ -153,7 +163,7 @@ impl Publisher {
     }
 }
 
-/// Only a headless Service's answers are made from its slices.
+/// The limit applies only to a headless Service, since no other's answers are made from slices.
 fn is_too_large(sources: &Sources) -> bool {
     sources.selection().is_some() && sources.size() > MAX_SERVICE_SIZE
 }

@@ -22,6 +22,7 @@ pub struct PendingRebuild {
     pub service: Key,
     /// When the oldest unpublished change to it was received.
     pub received: Instant,
+    /// What the rebuild costs, counted in endpoints.
     size: usize,
 }
 
@@ -38,6 +39,7 @@ impl PendingRebuild {
 
 #[derive(Default)]
 pub struct Schedule {
+    /// The Services to rebuild, each with the time of its oldest unpublished change.
     changed: HashMap<Key, Instant>,
     resting_until: HashMap<Key, Instant>,
 }
@@ -71,11 +73,13 @@ impl Schedule {
             waiting.partition(PendingRebuild::is_large);
         let mut turn = least_work_first(small);
 
-        let rested = large.into_iter().filter(|c| !self.resting_until.contains_key(&c.service));
+        let rested = large.into_iter().filter(|change| !self.is_resting(change));
         if let Some(change) = first_of_the_least_busy(rested.collect()) {
             let rest = REST_PER_ENDPOINT * change.size.min(MAX_SERVICE_SIZE) as u32;
-            // Small Services go first, and alone. A long wait overrides that, so none starves.
-            if turn.is_empty() || now > change.received + rest {
+            // A large Service waits for a turn with no small ones, so as not to delay them. Once
+            // it has waited as long as it would rest, it goes anyway, or it could starve.
+            let is_overdue = now > change.received + rest;
+            if turn.is_empty() || is_overdue {
                 self.resting_until.insert(change.service.clone(), now + rest);
                 turn.push(vec![change]);
             }
@@ -89,32 +93,45 @@ impl Schedule {
         }
         turn
     }
+
+    fn is_resting(&self, change: &PendingRebuild) -> bool {
+        self.resting_until.contains_key(&change.service)
+    }
 }
 
+/// One namespace's changes, the oldest first.
+#[derive(Default)]
+struct Group {
+    cost: usize,
+    changes: Vec<PendingRebuild>,
+}
+
+/// Groups the changes by namespace, and takes the cheapest groups until the turn is full.
 fn least_work_first(mut changes: Vec<PendingRebuild>) -> Vec<Vec<PendingRebuild>> {
-    // Choosing goes through all that waits, so a long backlog gets turns that are worth that.
+    // Each turn sorts all that waits. So the turn grows with the backlog, or a long backlog would
+    // take more time to sort, over and over, than to rebuild.
     let budget = ENDPOINTS_PER_TURN.max(changes.len());
     changes.sort_unstable_by_key(|change| change.received);
-    let mut by_namespace: HashMap<Box<str>, (usize, Vec<PendingRebuild>)> = HashMap::default();
+    let mut by_namespace: HashMap<Box<str>, Group> = HashMap::default();
     for change in changes {
-        let (cost, group) = by_namespace.entry(change.service.namespace().into()).or_default();
+        let group = by_namespace.entry(change.service.namespace().into()).or_default();
         // A namespace's Services stay together, unless they alone fill the turn.
-        if *cost < budget {
-            *cost += change.cost();
-            group.push(change);
+        if group.cost < budget {
+            group.cost += change.cost();
+            group.changes.push(change);
         }
     }
-    let mut groups: Vec<(usize, Vec<PendingRebuild>)> = by_namespace.into_values().collect();
-    groups.sort_unstable_by_key(|(cost, group)| (*cost, group[0].received));
+    let mut groups: Vec<Group> = by_namespace.into_values().collect();
+    groups.sort_unstable_by_key(|group| (group.cost, group.changes[0].received));
 
     let mut turn = Vec::new();
     let mut spent = 0;
-    for (cost, group) in groups {
+    for group in groups {
         if spent >= budget {
             break;
         }
-        spent += cost;
-        turn.push(group);
+        spent += group.cost;
+        turn.push(group.changes);
     }
     turn
 }

@@ -35,12 +35,14 @@ impl SourceMap {
         }
     }
 
-    /// In no order.
+    /// The Services whose sources `keep` picks, in no order.
     pub fn services_where(&self, keep: impl Fn(&Sources) -> bool) -> Vec<Key> {
         let kept = self.0.iter().filter(|entry| entry.read(&keep));
         kept.map(|entry| entry.key().clone()).collect()
     }
 
+    /// Applies `change`, and then stores the sources in their smallest form, or not at all if they
+    /// are empty.
     pub fn edit<T>(&self, service: &Key, change: impl FnOnce(&mut Sources) -> T) -> T {
         let mut entry =
             self.0.entry(service.clone()).or_insert_with(|| Packed::Full(Box::default()));
@@ -50,7 +52,7 @@ impl SourceMap {
             Packed::Alone(service) => unpacked.insert(Box::new(Sources::of(service.clone()))),
         };
         let result = change(sources);
-        match (sources.has_only_its_service(), sources.service.clone()) {
+        match (sources.has_at_most_its_service(), sources.service.clone()) {
             (true, Some(service)) => *entry = Packed::Alone(service),
             (true, None) => {
                 drop(entry);

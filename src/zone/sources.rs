@@ -19,11 +19,13 @@ pub struct Sources {
     /// Sorted by name, and then the newest first: a slice that is moving from one watch to
     /// another can be here twice.
     slices: Vec<Arc<Slice>>,
-    /// How many the slices have between them.
+    /// How many endpoints the slices have between them.
     endpoints: usize,
+    /// Likewise, how many ports.
     ports: usize,
-    /// If it is headless: those that it selects, and those whose subdomain names it.
+    /// For a headless Service, the Pods that it selects and those whose subdomain names it.
     pub pods: Vec<Arc<Pod>>,
+    /// Whether it may have a slice that we don't watch.
     pub unlabelled: Option<UnlabelledSlice>,
 }
 
@@ -61,7 +63,8 @@ impl Sources {
 
     pub(super) fn add_slice(&mut self, slice: Arc<Slice>) {
         let place = (&slice.key, Reverse(slice.version));
-        let index = self.slices.partition_point(|held| (&held.key, Reverse(held.version)) < place);
+        let index =
+            self.slices.partition_point(|other| (&other.key, Reverse(other.version)) < place);
         self.endpoints += slice.endpoints.len();
         self.ports += slice.ports.len();
         self.slices.insert(index, slice);
@@ -70,20 +73,20 @@ impl Sources {
     pub(super) fn remove_slice(&mut self, slice: &Arc<Slice>) {
         let first_copy = self.position_of(&slice.key);
         let from_there = &self.slices[first_copy..];
-        if let Some(offset) = from_there.iter().position(|held| Arc::ptr_eq(held, slice)) {
+        if let Some(offset) = from_there.iter().position(|other| Arc::ptr_eq(other, slice)) {
             self.slices.remove(first_copy + offset);
             self.endpoints -= slice.endpoints.len();
             self.ports -= slice.ports.len();
         }
     }
 
-    /// Also if it has nothing at all.
-    pub(super) fn has_only_its_service(&self) -> bool {
+    /// Whether there is nothing to keep beside the Service's own object, if that exists.
+    pub(super) fn has_at_most_its_service(&self) -> bool {
         let has_doubt = self.service.is_some() && self.unlabelled.is_some();
         self.slices.is_empty() && self.pods.is_empty() && !has_doubt
     }
 
     fn position_of(&self, slice: &Key) -> usize {
-        self.slices.partition_point(|held| held.key < *slice)
+        self.slices.partition_point(|other| other.key < *slice)
     }
 }

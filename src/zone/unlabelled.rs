@@ -26,6 +26,7 @@ pub enum UnlabelledSlice {
 }
 
 struct Doubt {
+    /// When it was raised. A lookup that began earlier says nothing about it.
     since: Moment,
     /// `None` while a lookup is under way.
     due: Option<Instant>,
@@ -39,6 +40,7 @@ pub struct Searches {
 }
 
 impl Searches {
+    /// Raises a doubt, in the place of any earlier one, and plans its lookup for `due`.
     pub fn open(&mut self, service: &Key, since: Moment, due: Instant) {
         self.close(service);
         self.doubts.insert(service.clone(), Doubt { since, due: Some(due) });
@@ -55,6 +57,7 @@ impl Searches {
         self.due.first().is_some_and(|(due, _)| *due <= now)
     }
 
+    /// The Service that has been due longest. Answer with [`Self::end`].
     pub fn begin(&mut self, now: Instant) -> Option<Key> {
         if !self.is_any_due(now) {
             return None;
@@ -65,7 +68,7 @@ impl Searches {
     }
 
     /// Takes a lookup's result, `None` if it failed. Returns the result if it still applies,
-    /// which it doesn't if the doubt was settled or raised anew while the lookup ran.
+    /// which it doesn't if the doubt was closed or raised anew while the lookup ran.
     pub fn end(
         &mut self,
         service: &Key,
@@ -73,7 +76,10 @@ impl Searches {
         found: Option<bool>,
         now: Instant,
     ) -> Option<bool> {
-        let since = self.doubts.get(service).map(|doubt| doubt.since).filter(|at| *at < began)?;
+        let since = self.doubts.get(service)?.since;
+        if since >= began {
+            return None;
+        }
         match found {
             None => self.open(service, since, now),
             Some(true) => self.open(service, since, now + LOOK_AGAIN_AFTER),

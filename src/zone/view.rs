@@ -64,9 +64,10 @@ pub struct Members {
     pub addresses: Box<[IpAddr]>,
     /// `None` if they have too many ports between them.
     pub offers: Option<Offers>,
-    /// There may be other members, which we don't hold.
+    /// There may be members that we don't know, so nothing under the Service may be denied.
     pub incomplete: bool,
-    /// There probably are, so even the list of them is not ours to give.
+    /// There probably are such members. So the Service's own name and its SRV records, which list
+    /// them all, are refused too.
     pub is_partial: bool,
     pub(super) counts: MemberCounts,
 }

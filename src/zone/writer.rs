@@ -66,9 +66,9 @@ impl Writer {
         self.note_changes(batch.received);
     }
 
-    /// The next read that would settle a doubt. Answer it with [`Self::conclude`].
+    /// The next read that would end a doubt. Answer it with [`Self::conclude`].
     pub fn next_lookup(&mut self, now: Instant) -> Option<Lookup> {
-        // Until then, the lists may yet settle it.
+        // A list that is still under way may answer the question, and spare the lookup.
         if !self.is_listed() {
             return None;
         }
@@ -98,7 +98,7 @@ impl Writer {
 
     /// Whether every feed has been listed.
     pub fn is_listed(&self) -> bool {
-        self.store.is_synced()
+        self.store.is_listed()
     }
 
     /// Whether every feed has been listed and published.
@@ -112,7 +112,7 @@ impl Writer {
         let mut received = Vec::new();
         if self.serving {
             received = self.take_turn(now);
-        } else if self.store.is_synced() {
+        } else if self.store.is_listed() {
             self.publish_everything(now);
             self.serving = true;
         }
@@ -134,7 +134,8 @@ impl Writer {
         // Every address is about to be settled anyway.
         self.store.index.moved = Default::default();
         let mut services = self.schedule.take_all();
-        // Most addresses are claimed in one namespace only, and so are then settled once.
+        // Most addresses are claimed in one namespace only. With a namespace's Services in the same
+        // pass, such an address is settled once.
         services.sort_unstable_by(|a, b| a.namespace_bytes().cmp(b.namespace_bytes()));
         for pass in services.chunks(SERVICES_PER_PASS) {
             self.rebuild(pass.iter().cloned().collect(), now);

@@ -21,7 +21,8 @@ const EVERY: Duration = Duration::from_secs(2);
 /// A stock CoreDNS passes unknown reverse names on to outside resolvers, so we send it fewer.
 const REVERSE_EVERY: Duration = Duration::from_secs(30);
 
-/// A fallback may answer for one of these itself, and loop for the other.
+/// The two kinds of name that we relay. A fallback may answer for one of them itself, and loop for
+/// the other.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tree {
     Services,
@@ -36,7 +37,8 @@ impl Tree {
     }
 }
 
-/// The question's first label comes right after the header, behind its length.
+/// Whether a query is one of these checks. Its first label comes right after the header, as a
+/// length byte and then the text.
 pub fn is_check(packet: &[u8]) -> bool {
     const HEADER_LEN: usize = 12;
     let first_label = packet.get(HEADER_LEN..=HEADER_LEN + MARKER.len());
@@ -64,7 +66,8 @@ pub async fn keep_checking(upstream: &Upstream, tree: Tree, zone: &DomainName) {
         let labels = [MARKER, &random].into_iter().chain(suffix.split('.'));
         let Ok(name) = Name::from_labels(labels.map(str::as_bytes)) else { return };
         let result = upstream.ask(&client::query(&name, RecordType::TXT), Transport::Udp).await;
-        // Silence on a reverse name may be an outside resolver's.
+        // Only a Service's name shows whether the fallback is down. It passes a reverse name on, so
+        // silence there may be an outside resolver's.
         if tree == Tree::Services && upstream.set_down(result.is_err()) {
             match &result {
                 Ok(_) => info!("the fallback {address} answers again"),
@@ -73,12 +76,13 @@ pub async fn keep_checking(upstream: &Upstream, tree: Tree, zone: &DomainName) {
         }
         if let Ok(reply) = result {
             let loops = reply.answers.iter().any(|record| record.data.to_string() == MARKER);
-            match (upstream.set_loops_for(tree, loops), loops) {
-                (true, true) => error!(
+            let has_changed = upstream.set_loops_for(tree, loops);
+            if has_changed && loops {
+                error!(
                     "the fallback {address} sends names under {suffix} back to slicedns, which is a loop, so it gets none; give --fallback a stock CoreDNS that doesn't forward to the cluster's DNS"
-                ),
-                (true, false) => info!("the fallback {address} no longer loops for {suffix}"),
-                (false, _) => {}
+                );
+            } else if has_changed {
+                info!("the fallback {address} no longer loops for {suffix}");
             }
         }
         tokio::time::sleep(every).await;

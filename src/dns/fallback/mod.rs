@@ -136,6 +136,7 @@ impl Admitted {
         let Ok(_turn) = tokio::time::timeout(upstream::TIMEOUT, place.turn()).await else {
             return fallback.give_up(query, Ending::Overloaded);
         };
+        // Those that are down are asked last, but still asked: they may be back since their check.
         upstreams.sort_by_key(|upstream| upstream.is_down());
         for upstream in upstreams {
             match upstream.ask(query, transport).await {
@@ -143,6 +144,7 @@ impl Admitted {
                     fallback.endings[Ending::Relayed as usize].fetch_add(1, Relaxed);
                     let summary = Summary::of_message(&response, question.query_type());
                     let mut bytes = response.into_buffer();
+                    // The fallback was asked under an ID of ours, so put the client's back.
                     bytes.get_mut(..2)?.copy_from_slice(&query.metadata.id.to_be_bytes());
                     return Some(Relayed { bytes, summary });
                 }

@@ -6,11 +6,13 @@ use foldhash::HashMap;
 use hickory_proto::op::Query;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// Each may hold a socket.
+/// Each query in flight may have a socket open.
 pub const MAX_IN_FLIGHT: usize = 1024;
-/// Further copies of a question wait for their turn. A burst of them drains at once. But a question
-/// that goes round a loop which the checks can't see, such as one for a single reverse zone, ends
-/// up waiting for itself, and takes no more places.
+/// How many copies of one question are relayed at once. Further copies wait for a turn.
+///
+/// This ends a loop that the checks can't see, such as one for a single reverse zone. Each time
+/// round, the question takes another turn, until it waits for itself and times out. An honest burst
+/// of copies only waits a moment.
 const TURNS_FOR_ONE_QUESTION: usize = 64;
 
 #[derive(Default)]
@@ -28,7 +30,7 @@ struct Turns {
     semaphore: Arc<Semaphore>,
 }
 
-/// Free again when dropped.
+/// One query's place among those in flight. It is free again when this is dropped.
 pub struct InFlight {
     places: Arc<Places>,
     question: Query,

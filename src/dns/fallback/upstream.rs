@@ -20,6 +20,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Upstream {
     pub address: SocketAddr,
     is_down: AtomicBool,
+    /// By `Tree`: whether it sends such names back to us.
     loops: [AtomicBool; 2],
 }
 
@@ -32,7 +33,7 @@ impl Upstream {
         self.is_down.load(Relaxed)
     }
 
-    /// Returns whether that is news.
+    /// Returns whether that is a change.
     pub fn set_down(&self, is_down: bool) -> bool {
         self.is_down.swap(is_down, Relaxed) != is_down
     }
@@ -41,7 +42,7 @@ impl Upstream {
         self.loops[tree as usize].load(Relaxed)
     }
 
-    /// Returns whether that is news.
+    /// Returns whether that is a change.
     pub fn set_loops_for(&self, tree: Tree, loops: bool) -> bool {
         self.loops[tree as usize].swap(loops, Relaxed) != loops
     }

@@ -11,7 +11,8 @@ pub const LABEL: &str = "_slicedns";
 /// Starts the record's text, which tells it from a wildcard of some other server.
 pub const TEXT_PREFIX: &str = "replica=";
 
-/// The record's text. A Pod on the host's network has its node's name as its host name.
+/// The record's text. `POD_NAME` goes before the host name, which for a Pod on the host's network
+/// is the node's.
 pub static TEXT: LazyLock<String> = LazyLock::new(|| {
     let replica = std::env::var("POD_NAME")
         .or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"))
@@ -23,7 +24,7 @@ pub static TEXT: LazyLock<String> = LazyLock::new(|| {
 
 /// `left` holds the labels left of a Service's name or an address's.
 ///
-/// One more label may stand before the marker's. Caches keep even a TTL of 0 for seconds, so a
+/// One more label may come before the marker's. Caches keep even a TTL of 0 for seconds, so a
 /// client gets past them only with a name that nobody has asked for.
 pub fn resolve(left: &[u8], qtype: RecordType) -> Option<Outcome<'static>> {
     let is_marker =

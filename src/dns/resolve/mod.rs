@@ -27,6 +27,7 @@ pub struct Answer<'z> {
     pub apex_len: usize,
 }
 
+/// What a name has of the type that was asked for, or why it has nothing.
 #[derive(Clone, Copy)]
 pub enum Outcome<'z> {
     Addresses(&'z [IpAddr]),
@@ -41,7 +42,8 @@ pub enum Outcome<'z> {
     NxDomain,
     /// Not ours to say, so a forwarder should try its next upstream.
     Refused,
-    /// Refused too, but outside the cluster's names, so that no fallback is asked either.
+    /// REFUSED too, but never relayed to the fallback: a zone transfer, or a name outside the
+    /// cluster's.
     Forbidden,
     ServFail,
 }
@@ -87,7 +89,9 @@ fn any<'z>(zone: &'z Reader<'_>, scope: &Scope, name: &[u8]) -> Answer<'z> {
     without_records
 }
 
-// With `any` as a second caller, a plain hint might cost the common query a call.
+/// Answers for one type, and follows CNAMEs through our own names.
+///
+/// Always inlined: with `any` as a second caller, a plain hint might cost the common query a call.
 #[inline(always)]
 fn of_type<'z>(zone: &'z Reader<'_>, scope: &Scope, name: &[u8], qtype: RecordType) -> Answer<'z> {
     let Some(outcome) = forward(zone, scope, name, qtype) else {
@@ -119,6 +123,7 @@ fn forward<'z>(
     qtype: RecordType,
 ) -> Option<Outcome<'z>> {
     let mut labels = Prefix::of(name, scope.zone.wire())?;
+    // Unless we serve every Service, a name that we lack may be one that the cluster's DNS has.
     let absent = if scope.is_whole_zone() { Outcome::NxDomain } else { Outcome::Refused };
     let Some(top) = labels.pop() else { return Some(apex(qtype)) };
     let below = labels.remaining();
@@ -127,6 +132,7 @@ fn forward<'z>(
             (None, _) => Outcome::NoData,
             (Some(namespace), None) if zone.has_namespace(namespace) => Outcome::NoData,
             (Some(_), Some(service)) if scope.serves(service) => {
+                // The two labels just taken, in wire form, are the Service's key.
                 let key = &below[labels.remaining().len()..];
                 service::resolve(zone, scope, key, &mut labels, qtype)
             }

@@ -32,6 +32,7 @@ const V6: ReverseTree = ReverseTree {
 /// As much of an address as a name spells.
 struct Spelled {
     address: IpAddr,
+    /// How many leading bits of `address` the name gives. The rest are zero.
     bits: u8,
     /// Labels are left over that are no part of an address.
     has_excess: bool,
@@ -48,13 +49,7 @@ pub fn resolve<'z>(
     let Some((tree, spelled)) = in_tree(&V4).or_else(|| in_tree(&V6)) else {
         return Answer::new(Outcome::Forbidden, 0);
     };
-    // The widest `--reverse-cidr` around the name, rounded up to whole labels, is its zone.
-    let apex_labels = (scope.reverse_cidrs.iter())
-        .filter(|cidr| cidr.prefix_len() <= spelled.bits && cidr.contains(&spelled.address))
-        .map(|cidr| {
-            cidr.prefix_len().min(tree.address_bits - tree.label_bits).div_ceil(tree.label_bits)
-        })
-        .min();
+    let apex_labels = tree.apex_labels(scope, &spelled);
     let apex_len = tree.apex_len(name, apex_labels.unwrap_or(0));
     if spelled.has_excess
         && let Some(marker) = tree.marker(zone, name, &spelled, qtype)
@@ -98,6 +93,17 @@ impl ReverseTree {
         Some(Spelled { address, bits, has_excess })
     }
 
+    /// How many labels of an address the name's zone has. That zone is the widest `--reverse-cidr`
+    /// around the name, rounded up to whole labels, but never a whole address. `None` if there is
+    /// no such range.
+    #[inline]
+    fn apex_labels(&self, scope: &Scope, spelled: &Spelled) -> Option<u8> {
+        let most_bits = self.address_bits - self.label_bits;
+        let around = (scope.reverse_cidrs.iter())
+            .filter(|cidr| cidr.prefix_len() <= spelled.bits && cidr.contains(&spelled.address));
+        around.map(|cidr| cidr.prefix_len().min(most_bits).div_ceil(self.label_bits)).min()
+    }
+
     /// The marker below an address that has a PTR, which shows that its reverse zone is routed.
     #[cold]
     fn marker(
@@ -121,7 +127,8 @@ impl ReverseTree {
         }
         let prefix = &name[..name.len() - self.suffix.len()];
         let below_apex = name::labels(prefix).count().saturating_sub(labels.into());
-        name.len() - name::labels(prefix).take(below_apex).map(|l| 1 + l.len()).sum::<usize>()
+        let lengths_below = name::labels(prefix).take(below_apex).map(|label| 1 + label.len());
+        name.len() - lengths_below.sum::<usize>()
     }
 }
 

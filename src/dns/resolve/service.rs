@@ -29,8 +29,9 @@ pub fn resolve<'z>(
     {
         return marker;
     }
-    // A member may have come since the watch fell behind. Other misses stay
-    // NXDOMAIN, since some resolvers abandon their search path on SERVFAIL.
+    // While a watch is behind, a miss is SERVFAIL if the name may have come since: under a headless
+    // Service, or under one that `--service` names. Other misses stay NXDOMAIN, since some
+    // resolvers abandon their search path on SERVFAIL.
     let may_be_new = || !scope.is_whole_zone() || view.is_some_and(|view| view.members.is_some());
     match outcome {
         Outcome::NxDomain if zone.is_behind() && may_be_new() => Outcome::ServFail,
@@ -65,6 +66,7 @@ fn headless<'z>(
     below: &mut Prefix<'_>,
     qtype: RecordType,
 ) -> Outcome<'z> {
+    // Exactly one label is left, and it is a member's.
     let outcome = if let [len, label @ ..] = below.remaining()
         && usize::from(*len) == label.len()
         && let Some(host) = members.host(label)

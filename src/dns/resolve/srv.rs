@@ -61,7 +61,7 @@ impl<'z> SrvSet<'z> {
         (0..self.ports.len()).filter(move |&position| is_selected(&self.ports[position]))
     }
 
-    /// Those ports by number, since several names or protocols can share one.
+    /// The selected ports, grouped by number, since several names or protocols can share one.
     fn numbers(self) -> impl Iterator<Item = (u16, PortPositions)> {
         let mut selected = self.selected().peekable();
         std::iter::from_fn(move || {
@@ -71,6 +71,7 @@ impl<'z> SrvSet<'z> {
         })
     }
 
+    /// The members that have any of `ports`, or the Service itself if it has a cluster IP.
     fn targets_with(self, ports: PortPositions) -> impl Iterator<Item = Target<'z>> {
         let members = self.view.members.as_deref();
         let hosts = members.and_then(|members| {

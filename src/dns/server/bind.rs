@@ -26,13 +26,15 @@ pub struct Reserved {
     tcp: Socket,
 }
 
+/// Claims the DNS ports without opening them.
 pub fn reserve(addresses: &[SocketAddr]) -> Result<Vec<Reserved>> {
     let reserve_one = |&address: &SocketAddr| {
         // `[::]` takes IPv4 too, unless that is listed by itself.
         let v6_only =
             addresses.iter().any(|other| other.is_ipv4() && other.port() == address.port());
         let reserved = Reserved::new(address, v6_only)?;
-        // The workers' SO_REUSEPORT would share the port with another server, not fail.
+        // Bind the UDP port once without SO_REUSEPORT, to see that it is free. The workers set that
+        // option, and would silently share the port with another server that does.
         socket(reserved.address, Type::DGRAM, v6_only)?.bind(&reserved.address.into())?;
         Ok(reserved)
     };

@@ -17,21 +17,23 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 pub struct Connections {
     limit: usize,
     places: Arc<Semaphore>,
-    open: Mutex<HashMap<u64, Arc<Activity>>>,
+    open: Mutex<HashMap<u64, Arc<Occupant>>>,
     /// Counts accepted connections, and so orders activity without reading a clock.
     accepted: AtomicU64,
     evicted: AtomicU64,
 }
 
-struct Activity {
-    last: AtomicU64,
+/// The connection that has a place.
+struct Occupant {
+    /// The count of accepted connections when this one was last active.
+    last_active: AtomicU64,
     evict: Notify,
 }
 
 /// One connection's place. Drop it after the socket.
 pub struct Place {
     id: u64,
-    activity: Arc<Activity>,
+    occupant: Arc<Occupant>,
     connections: Arc<Connections>,
     _permit: OwnedSemaphorePermit,
 }
@@ -70,7 +72,8 @@ impl Connections {
     }
 
     async fn admit(self: &Arc<Self>) -> Place {
-        // Look and take in one step: another listener may want the last place too.
+        // Try to take a place, and don't just ask whether one is free: another listener could take
+        // the last one in between.
         let permit = match self.places.clone().try_acquire_owned() {
             Ok(permit) => permit,
             Err(_) => {
@@ -83,16 +86,18 @@ impl Connections {
             }
         };
         let id = self.accepted.fetch_add(1, Relaxed);
-        let activity = Arc::new(Activity { last: AtomicU64::new(id), evict: Notify::new() });
-        self.lock().insert(id, activity.clone());
-        Place { id, activity, connections: self.clone(), _permit: permit }
+        let occupant = Arc::new(Occupant { last_active: AtomicU64::new(id), evict: Notify::new() });
+        self.lock().insert(id, occupant.clone());
+        Place { id, occupant, connections: self.clone(), _permit: permit }
     }
 
+    /// Returns whether there was a connection to close.
     fn evict_quietest(&self) -> bool {
         let mut open = self.lock();
-        let quietest = open.iter().map(|(id, activity)| (activity.last.load(Relaxed), *id)).min();
-        let Some(activity) = quietest.and_then(|(_, id)| open.remove(&id)) else { return false };
-        activity.evict.notify_one();
+        let quietest =
+            open.iter().map(|(id, occupant)| (occupant.last_active.load(Relaxed), *id)).min();
+        let Some(occupant) = quietest.and_then(|(_, id)| open.remove(&id)) else { return false };
+        occupant.evict.notify_one();
         self.evicted.fetch_add(1, Relaxed);
         true
     }
@@ -109,14 +114,14 @@ impl Connections {
         self.evicted.load(Relaxed)
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<u64, Arc<Activity>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<u64, Arc<Occupant>>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Place {
     pub fn note_activity(&self) {
-        self.activity.last.store(self.connections.accepted.load(Relaxed), Relaxed);
+        self.occupant.last_active.store(self.connections.accepted.load(Relaxed), Relaxed);
     }
 
     /// Runs `work` until it ends or the place is taken back.
@@ -124,7 +129,7 @@ impl Place {
         tokio::select! {
             biased;
             () = work => {}
-            () = self.activity.evict.notified() => {}
+            () = self.occupant.evict.notified() => {}
         }
     }
 }

@@ -8,7 +8,7 @@ use hickory_proto::rr::RecordType;
 use crate::dns::wire::{Summary, Transport};
 use crate::util::histogram::Histogram;
 
-/// The last stands for every other type.
+/// The query types that are counted, with their labels. The last stands for every other type.
 pub const TYPES: [(RecordType, &str); 9] = [
     (RecordType::A, "A"),
     (RecordType::AAAA, "AAAA"),
@@ -47,6 +47,7 @@ pub struct QueryCounters {
     pub truncated: AtomicU64,
     /// Packets that were no query.
     pub ignored: AtomicU64,
+    /// Replies that the kernel wouldn't take.
     pub unsent: AtomicU64,
     /// By `Closed`.
     closed: [AtomicU64; 3],
@@ -65,6 +66,7 @@ impl QueryCounters {
         }
     }
 
+    /// `None` counts a packet that gets no reply.
     #[inline]
     pub fn count(&self, reply: Option<Summary>) {
         let Some(reply) = reply else {

@@ -1,4 +1,6 @@
-//! One thread's or connection's way into the packet core, with its counts and its samples.
+//! What UDP and TCP both do with a query: get its reply from `wire`, or hand it to the fallback,
+//! and then count it, and time or log a sample. Each UDP worker and each TCP connection has a
+//! handler.
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -21,12 +23,14 @@ const LATENCY_SAMPLING: u32 = 256;
 pub struct Answering {
     pub responder: Responder,
     pub fallback: Option<Arc<Fallback>>,
+    /// The query log takes one query in this many.
     pub log_every: Option<NonZeroU32>,
 }
 
 pub struct Handler {
     answering: Arc<Answering>,
     pub counters: Arc<QueryCounters>,
+    /// Counts queries, to pick those that are timed and logged.
     handled: u32,
 }
 
@@ -78,6 +82,7 @@ impl Handler {
                     reply.clone_from(&at_once.bytes);
                     summary = Some(at_once.summary);
                 }
+                // The fallback has no reply to offer, so ours is sent.
                 Err(None) => {}
             }
         }

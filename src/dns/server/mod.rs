@@ -44,6 +44,28 @@ const RESERVED_FILES: usize = 192;
 /// How long a TCP query that is in flight at the end may take.
 const DRAIN_LIMIT: Duration = Duration::from_secs(3);
 
+/// How the process's file descriptors are shared out. Each connection and each relay takes one.
+struct FileLimits {
+    tcp_connections: usize,
+    relays: usize,
+}
+
+impl FileLimits {
+    /// Even under a very low limit on open files, each use gets this many.
+    const LEAST: usize = 16;
+
+    /// Raises the limit on open files first.
+    fn new(udp_sockets: usize, answering: &Answering) -> Self {
+        let spare = sys::raise_file_limit().saturating_sub(RESERVED_FILES + udp_sockets);
+        let relays = match answering.fallback {
+            Some(_) => (spare / 4).clamp(Self::LEAST, fallback::MAX_IN_FLIGHT),
+            None => 0,
+        };
+        let tcp_connections = spare.saturating_sub(relays).clamp(Self::LEAST, MAX_TCP_CONNECTIONS);
+        Self { tcp_connections, relays }
+    }
+}
+
 pub struct Server {
     tcp_runtime: Option<Runtime>,
     connections: Arc<Connections>,
@@ -59,17 +81,11 @@ impl Server {
         activity: &Activity,
         health: &Health,
     ) -> Result<Self> {
-        // It reads a file, which no query should wait for.
+        // The marker's text may come from a file. Read it now, so that no query waits for that.
         LazyLock::force(&marker::TEXT);
         let answering = Arc::new(answering);
-        let spare_files =
-            sys::raise_file_limit().saturating_sub(RESERVED_FILES + ports.len() * workers);
-        let relays = match answering.fallback {
-            Some(_) => (spare_files / 4).clamp(16, fallback::MAX_IN_FLIGHT),
-            None => 0,
-        };
-        let connections =
-            Connections::new(spare_files.saturating_sub(relays).clamp(16, MAX_TCP_CONNECTIONS));
+        let limits = FileLimits::new(ports.len() * workers, &answering);
+        let connections = Connections::new(limits.tcp_connections);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(workers)
             .thread_name("tcp")
@@ -84,7 +100,7 @@ impl Server {
         handle.spawn(health.pulse("tcp").keep_beating());
         if let Some(fallback) = &answering.fallback {
             activity.add_fallback(fallback.clone());
-            fallback.start(relays);
+            fallback.start(limits.relays);
         }
         let budget = Budget::new(TCP_BUDGET_BYTES);
         for port in ports {

@@ -43,11 +43,12 @@ struct Slot {
     query: [u8; MAX_QUERY],
 }
 
+/// One worker's buffers for a batch of queries and their replies.
 pub struct Datagrams {
     slots: Box<[Slot]>,
     headers: Box<[mmsghdr]>,
     replies: Box<[Vec<u8>]>,
-    /// How many slots the last exchange changed.
+    /// How many slots the last exchange changed. Only those need setting up again.
     used: usize,
 }
 
@@ -87,6 +88,7 @@ impl Datagrams {
             }
             slot.buffer = iovec { iov_base: reply.as_mut_ptr().cast(), iov_len: reply.len() };
             header.msg_hdr.msg_flags = 0;
+            // The headers of the replies are packed at the front, without those that have none.
             self.headers[queued] = header;
             queued += 1;
         }

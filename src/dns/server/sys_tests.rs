@@ -1,3 +1,5 @@
+//! The system calls of `sys.rs`, on real loopback sockets.
+
 use std::time::Duration;
 
 use socket2::{Domain, Type};

@@ -66,7 +66,8 @@ struct Connection {
     socket: BufferedSocket,
     client: IpAddr,
     handler: Handler,
-    /// Tasks, so that each gives up its place at the fallback even while the client doesn't read.
+    /// The queries that wait for the fallback. Each is a task of its own, so it finishes and frees
+    /// its place there even while this client isn't reading.
     relays: JoinSet<Option<Vec<u8>>>,
     last_query: Instant,
 }
@@ -80,7 +81,7 @@ enum Pause {
 }
 
 impl Connection {
-    /// Returns the reason if it is we who give up on the client.
+    /// Answers until the connection ends. Returns the reason if it is we who give up on the client.
     async fn serve(
         &mut self,
         place: &Place,
@@ -102,7 +103,7 @@ impl Connection {
             if is_done {
                 self.socket.finish();
             }
-            self.socket.settle(self.last_query);
+            self.socket.trim_and_charge(self.last_query);
             // Replies that the kernel still holds stay in the budget until the client takes them.
             if is_done && !self.socket.is_holding() {
                 return Ok(None);
@@ -119,6 +120,7 @@ impl Connection {
             let recheck = self.socket.is_holding().then(|| Instant::now() + RECHECK);
             alarm.as_mut().reset(recheck.unwrap_or(deadline).min(deadline).into());
             let is_idle = may_read && !has_unsent && !self.socket.has_input();
+            // How many bytes were read, if it was a read that woke us. `Some(0)` ends the input.
             let read = tokio::select! {
                 biased;
                 Some(relayed) = self.relays.join_next() => {
@@ -126,6 +128,8 @@ impl Connection {
                     None
                 }
                 read = self.socket.wait(may_read) => read?,
+                // The server is stopping. Take a query that has already arrived, or else end the
+                // input.
                 () = &mut drained, if is_idle => Some(self.socket.read_now()),
                 () = &mut alarm => {
                     if Instant::now() >= deadline {

@@ -63,6 +63,7 @@ impl BufferedSocket {
         Frame::Query(query)
     }
 
+    /// Adds a reply, after its length, to what is unsent. An empty one stands for no reply.
     #[inline]
     pub fn queue(&mut self, reply: &[u8]) {
         if let Ok(length @ 1..) = u16::try_from(reply.len()) {
@@ -84,6 +85,8 @@ impl BufferedSocket {
         self.taken < self.input.len()
     }
 
+    /// Whether the connection has enough buffered, here or in the kernel, to be charged to the
+    /// budget.
     pub fn is_holding(&self) -> bool {
         self.share.is_holding()
     }
@@ -105,16 +108,18 @@ impl BufferedSocket {
     }
 
     /// Frees what has been used up, and charges the rest to the budget, with the kernel's part.
-    pub fn settle(&mut self, last_progress: Instant) {
+    pub fn trim_and_charge(&mut self, last_progress: Instant) {
         self.input.drain(..self.taken);
         self.taken = 0;
         self.input.shrink_to_fit();
         self.unsent.shrink_to_fit();
         let ours = self.input.len() + self.unsent.len();
+        // Asking the kernel is a system call, so it is skipped while we know that the allowance
+        // isn't used up.
         if self.is_holding() || self.has_unsent() || ours + self.unmeasured > ALLOWANCE {
             self.unmeasured = 0;
-            let held = ours + sys::queued_bytes(&self.socket);
-            self.share.hold(if held > ALLOWANCE { held } else { 0 }, last_progress);
+            let total = ours + sys::queued_bytes(&self.socket);
+            self.share.hold(if total > ALLOWANCE { total } else { 0 }, last_progress);
         }
     }
 

@@ -36,6 +36,7 @@ pub struct ReplyWriter<'a> {
     query: &'a Query<'a>,
     out: &'a mut Vec<u8>,
     limit: usize,
+    /// How many records each `Section` has.
     counts: [u16; 3],
     /// Where the name that is being answered starts and ends: the question, or a CNAME's target.
     owner: usize,
@@ -162,6 +163,7 @@ impl<'a> ReplyWriter<'a> {
 
     fn pointers(&mut self, pointers: &[Pointer]) -> Result<(), Full> {
         let zone = self.settings.scope.zone.wire();
+        // Where the first target has `svc.ZONE`. The later targets point to it.
         let mut svc_at = None;
         pointers.iter().try_for_each(|name| {
             self.answer_record(RecordType::PTR, |out| {
@@ -187,17 +189,18 @@ impl<'a> ReplyWriter<'a> {
                 push_svc_suffix(out, zone);
             })
         })?;
+        // Where the Service's name begins in the name that is being answered. Glue points to it.
         let service_at = self.owner_end - zone.len() - SVC_LABEL.len() - set.service().wire().len();
         for target in set.targets() {
-            let before = (self.out.len(), self.counts);
-            let mut glue = target.addresses.iter();
-            if glue
-                .try_for_each(|a| self.address(Section::Additional, target.host, service_at, a))
-                .is_err()
-            {
+            let len_before = self.out.len();
+            let counts_before = self.counts;
+            let glue = target.addresses.iter().try_for_each(|address| {
+                self.address(Section::Additional, target.host, service_at, address)
+            });
+            if glue.is_err() {
                 // Glue is optional, but half of a name's would mislead (RFC 2181 §9).
-                self.out.truncate(before.0);
-                self.counts = before.1;
+                self.out.truncate(len_before);
+                self.counts = counts_before;
                 break;
             }
         }
@@ -283,8 +286,11 @@ impl<'a> ReplyWriter<'a> {
 /// RFC 6891 §6.1.3; the DO bit is echoed (RFC 3225 §3).
 #[inline]
 fn push_opt(out: &mut Vec<u8>, edns: Edns, rcode: ResponseCode) {
-    let words =
-        [TYPE_OPT, MAX_UDP_REPLY, u16::from(rcode.high()) << 8, u16::from(edns.dnssec_ok) << 15, 0];
+    let rcode_and_version = u16::from(rcode.high()) << 8;
+    let flags = u16::from(edns.dnssec_ok) << 15;
+    let options_len = 0;
+    let words = [TYPE_OPT, MAX_UDP_REPLY, rcode_and_version, flags, options_len];
+    // The record's name is the root.
     out.push(0);
     out.extend_from_slice(words.map(u16::to_be_bytes).as_flattened());
 }

@@ -1,4 +1,4 @@
-//! Query bytes to reply bytes: the one core behind UDP and TCP.
+//! Query bytes to reply bytes: the one core that UDP and TCP share.
 
 mod encode;
 pub mod parse;
@@ -46,7 +46,7 @@ pub struct Summary {
     pub qtype: RecordType,
     pub rcode: ResponseCode,
     pub truncated: bool,
-    /// It only says that we can't tell, so a fallback's reply would be better.
+    /// The reply only says that we can't tell, so a fallback's would be better.
     pub may_relay: bool,
 }
 
@@ -106,7 +106,8 @@ impl Responder {
         } else if query.class != CLASS_IN {
             reply.error(ResponseCode::Refused)
         } else {
-            // Length bytes are below 64, so folding the whole name leaves them alone.
+            // Length bytes are below 64, and so are no letters. Lower-casing the whole name leaves
+            // them alone.
             let mut folded = [0; MAX_NAME_LEN];
             let folded = folded.get_mut(..query.name.len())?;
             for (to, from) in folded.iter_mut().zip(query.name.iter()) {

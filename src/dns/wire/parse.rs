@@ -17,7 +17,7 @@ const OPTION_COOKIE: u16 = 10;
 pub enum Parsed<'a> {
     Query(Query<'a>),
     Unreadable(Remains),
-    /// Replying to a reply could start a loop, and a runt has no id to reply to.
+    /// A response, since replying to it could start a loop, or a packet shorter than a header.
     Ignored,
 }
 
@@ -83,6 +83,8 @@ fn header(packet: &[u8]) -> Option<Header> {
 /// One uncompressed question, then nothing or an OPT record with at most a cookie.
 #[inline]
 fn common(header: Header, packet: &[u8]) -> Option<Query<'_>> {
+    // After the ID and the flags come four counts: one question, no answer, no authority record,
+    // and the additional records.
     let [_, _, _, _, 0, 1, 0, 0, 0, 0, 0, additional, body @ ..] = packet else { return None };
     if !header.is_standard_query() {
         return None;
@@ -95,6 +97,7 @@ fn common(header: Header, packet: &[u8]) -> Option<Query<'_>> {
         }
     }
     let (name, rest) = body.split_at(end + 1);
+    // The name is followed by four bytes of type and class.
     let edns = match (additional, rest.get(4..)?) {
         (0, []) => None,
         (1, record) => Some(opt(record)?),
@@ -109,7 +112,8 @@ fn common(header: Header, packet: &[u8]) -> Option<Query<'_>> {
     })
 }
 
-/// RFC 6891 §6.1.2.
+/// An OPT record (RFC 6891 §6.1.2) with no option, or only a cookie. It has the root as its name,
+/// two bytes of type, two of payload size, four of TTL, and two for the options' length.
 #[inline]
 fn opt(record: &[u8]) -> Option<Edns> {
     let [0, _, _, _, _, _, _, _, _, _, _, options @ ..] = record else { return None };
@@ -141,6 +145,7 @@ pub fn message(packet: &[u8]) -> Option<Message> {
     Message::from_vec(packet).ok().or_else(mended)
 }
 
+/// Any query that [`common`] doesn't take.
 #[cold]
 fn general(header: Header, packet: &[u8]) -> Parsed<'static> {
     whole(header, packet).map_or_else(|| Parsed::Unreadable(remains(header, packet)), Parsed::Query)

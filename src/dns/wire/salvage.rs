@@ -12,6 +12,7 @@ const SUBNET_OF_NO_FAMILY: [u8; 8] = [0, 8, 0, 4, 0, 0, 0, 0];
 
 /// Where the fields of the first OPT record start, after its name. Its options may be broken.
 pub fn find_opt(packet: &[u8]) -> Option<usize> {
+    // The header counts questions at byte 4, answers at 6, authority at 8 and additional at 10.
     let count = |at| u16_at(packet, at).map(usize::from);
     let mut at = HEADER_LEN;
     for _ in 0..count(4)? {
@@ -40,6 +41,7 @@ pub fn with_subnet_family(packet: &[u8]) -> Option<Vec<u8>> {
         at += 4 + usize::from(u16_at(options, at + 2)?);
     }
     let mut copy = packet.to_vec();
+    // The low byte of the family, which follows the option's code and length.
     copy[at + 5] = 1;
     Some(copy)
 }

@@ -67,7 +67,7 @@ impl Failure {
         Self::new(Fault::Timeout, format!("nothing came for {} s", waited.as_secs()))
     }
 
-    /// From an error's body or a watch's ERROR event: usually a `ApiStatus` object.
+    /// From an error's body or a watch's ERROR event: usually a `Status` object.
     pub fn from_status(http_code: u16, body: &[u8]) -> Self {
         Self::from_status_in(Format::Json, http_code, body)
     }
@@ -108,6 +108,7 @@ impl Failure {
         self.retry_after.mul_f64(1.0 + fastrand::f64() / 4.0)
     }
 
+    /// Raises `retry_after` to `seconds`, within its limit.
     fn not_before(self, seconds: u64) -> Self {
         Self {
             retry_after: Duration::from_secs(seconds).clamp(self.retry_after, MAX_RETRY_AFTER),
@@ -130,6 +131,7 @@ pub fn ask_for_protobuf(request: &mut Request<Vec<u8>>) {
     request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 }
 
+/// Sends a request, and waits up to `patience` for the response to begin.
 pub async fn open(
     client: &Client,
     mut request: Request<Vec<u8>>,
@@ -137,7 +139,7 @@ pub async fn open(
 ) -> Result<Stream, Failure> {
     let agent = HeaderValue::from_static(concat!("slicedns/", env!("CARGO_PKG_VERSION")));
     request.headers_mut().insert(USER_AGENT, agent);
-    // Never the headers or a body, which may hold secrets.
+    // This is all that is logged of a request, since its headers and body may hold secrets.
     let target = format!("{} {}", request.method(), request.uri());
     let asked = Instant::now();
     debug!("asking the API server: {target}");
@@ -152,11 +154,8 @@ pub async fn open(
         if head.status.is_success() {
             return Ok(Stream { body, format });
         }
-        let body = Limited::new(body, MAX_ERROR_BYTES)
-            .collect()
-            .await
-            .map(|b| b.to_bytes())
-            .unwrap_or_default();
+        let body = Limited::new(body, MAX_ERROR_BYTES).collect().await;
+        let body = body.map(|collected| collected.to_bytes()).unwrap_or_default();
         let retry_after =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let status = protobuf::unwrap_object(&body).unwrap_or(&body);

@@ -53,6 +53,7 @@ impl Caller {
         };
         let result = timeout(PATIENCE, exchange).await;
         let result = result.unwrap_or_else(|_| Err(Failure::silent(PATIENCE)));
+        // A 4xx other than 401 faults the request, and not the connection or the credentials.
         let is_about_the_request =
             |failure: &Failure| matches!(failure.code, Some(400 | 402..=499));
         if result.as_ref().is_err_and(|failure| !is_about_the_request(failure)) {

@@ -71,7 +71,8 @@ impl Connector {
         if let Some(client) = &self.simulated {
             return Ok(client.clone());
         }
-        // A pipe can be read only once.
+        // The kubeconfig is read again for its credentials, unless it is a pipe, which can be read
+        // only once.
         let can_reload = self.kubeconfig.as_deref().is_none_or(Path::is_file);
         if can_reload && let Ok(config) = load(self.kubeconfig.as_deref()) {
             *self.last_good.lock().unwrap_or_else(PoisonError::into_inner) = config;

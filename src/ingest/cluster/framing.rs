@@ -47,10 +47,10 @@ pub struct EventBuffer(Vec<u8>);
 impl EventBuffer {
     /// Returns the events that `chunk` completes.
     pub fn push(&mut self, format: Format, chunk: &[u8]) -> Result<Events, Failure> {
-        let held = self.0.len();
+        let buffered = self.0.len();
         self.0.extend_from_slice(chunk);
         let whole_len = match format {
-            Format::Json => memchr::memrchr(b'\n', chunk).map_or(0, |last| held + last + 1),
+            Format::Json => memchr::memrchr(b'\n', chunk).map_or(0, |last| buffered + last + 1),
             Format::Protobuf => frames(&self.0).map(|frame| FRAME_HEAD_LEN + frame.len()).sum(),
         };
         if whole_len == 0 {

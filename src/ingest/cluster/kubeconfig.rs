@@ -145,12 +145,13 @@ fn connection(cluster: &Cluster, user: AuthInfo) -> Result<Config> {
     let variable = |name: &str| env::var(name).ok();
     config.proxy_url = proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url, variable)?;
     if config.cluster_url.scheme_str() != Some("https") {
-        // No credential is sent in the clear.
+        // Without TLS no credential is sent, so only the user's impersonation is kept.
         config.auth_info.impersonate = user.impersonate;
         config.auth_info.impersonate_uid = user.impersonate_uid;
         config.auth_info.impersonate_groups = user.impersonate_groups;
         config.auth_info.impersonate_user_extra = user.impersonate_user_extra;
-        // Otherwise the system's store is loaded, and an image may have none.
+        // Without a list, even an empty one, kube loads the system's authorities, and an image may
+        // have none.
         config.root_cert = Some(Vec::new());
         return Ok(config);
     }
@@ -192,11 +193,13 @@ fn credentials(mut user: AuthInfo, cluster: ExecAuthCluster) -> Result<AuthInfo>
     }
     let Some(path) = &user.token_file else { return Ok(user) };
     match text::read(path.as_ref(), MAX_FILE_MIB) {
-        // kube follows the file as it is rotated, but sends its bytes as they are.
+        // kube follows the file as it is rotated, but sends its bytes as they are. So it gets the
+        // file only if that holds the bare token, with no line break or byte order mark.
         Ok(token) if std::fs::read(path).is_ok_and(|raw| raw == token.trim().as_bytes()) => {
             user.token = None;
         }
-        // This copy lasts until the server refuses it, which makes us load everything again.
+        // Otherwise it gets a clean copy. That lasts until the server refuses it, which makes us
+        // load everything again.
         Ok(token) => user.token = Some(token.trim().into()),
         Err(_) if user.token.is_some() => {}
         Err(error) => bail!("its tokenFile {path} {error:#}"),

@@ -17,8 +17,9 @@ use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 use crate::model::object::Kind;
 
-/// Longer than the 15 s for which the server may queue a request. It doubles with each timeout,
-/// so that a slow server isn't asked to start over for ever.
+/// How long a list may send nothing, at first: longer than the 15 s for which the server may queue
+/// a request. It doubles with each timeout, so that a slow server isn't asked to start over for
+/// ever.
 const FIRST_SILENCE: Duration = Duration::from_secs(20);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 500;
@@ -27,17 +28,25 @@ enum PageRequest {
     /// The whole list from the server's cache, which is cheapest, but not older than this.
     Cached(u64),
     /// The start of a consistent read, which has every change made before it was asked for. It
-    /// comes from the cache if that is up to date, and else is the same as `First`.
+    /// comes from the cache if that is up to date, and else is the same as `FromEtcd`.
     Latest,
     /// The start of a consistent read from etcd, which costs the server many times as much.
-    First,
+    FromEtcd,
+    /// The next page of a read from etcd, by its continue token.
     Next(String),
 }
 
-/// Sends a whole list to the feed, all but its `Listed`, and returns its version.
-/// `held` is the version that the feed has reached, if any.
-pub async fn list<T: Item>(link: &mut Link<T>, held: Option<u64>, expiries: &mut Backoff) -> u64 {
-    let mut page = match held {
+/// Sends a whole list to the feed, all but its `Listed`, and returns its version. It retries until
+/// it succeeds.
+///
+/// `reached` is the version that the feed has, if any. `expiries` paces the retries after an
+/// expired version. It is the caller's, so that it keeps growing from one list to the next.
+pub async fn list<T: Item>(
+    link: &mut Link<T>,
+    reached: Option<u64>,
+    expiries: &mut Backoff,
+) -> u64 {
+    let mut page = match reached {
         // Pods are evidence against the slices stored before their list began, so a cache
         // that may be late won't do for them.
         Some(version) if link.watch.kind != Kind::Pod => PageRequest::Cached(version),
@@ -53,8 +62,8 @@ pub async fn list<T: Item>(link: &mut Link<T>, held: Option<u64>, expiries: &mut
         }
         match read_page(link, &page, silence).await {
             Ok(Position { version, next_page }) => {
-                if let Some(held) = held.filter(|&held| version < held) {
-                    link.connector.restores.announce(held, version).await;
+                if let Some(reached) = reached.filter(|&reached| version < reached) {
+                    link.connector.restores.announce(reached, version).await;
                 }
                 let Some(token) = next_page else {
                     link.feed.status.advance(began);
@@ -68,7 +77,7 @@ pub async fn list<T: Item>(link: &mut Link<T>, held: Option<u64>, expiries: &mut
                     silence = (silence * 2).min(LONGEST_SILENCE);
                 }
                 let wait = if failure.fault == Fault::Expired {
-                    page = PageRequest::First;
+                    page = PageRequest::FromEtcd;
                     expiries.next_wait()
                 } else {
                     backoff.next_wait()
@@ -89,12 +98,12 @@ async fn read_page<T: Item>(
     let params = selectors(&link.watch);
     let cached = |oldest: u64| from_cache(&link.watch, oldest);
     let params = match page {
-        PageRequest::Cached(held) => cached(*held),
+        PageRequest::Cached(reached) => cached(*reached),
         PageRequest::Latest => match version_of_a_current_cache(link, silence).await? {
             Some(version) => cached(version),
             None => params.limit(PAGE_SIZE),
         },
-        PageRequest::First => params.limit(PAGE_SIZE),
+        PageRequest::FromEtcd => params.limit(PAGE_SIZE),
         PageRequest::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
     };
     let mut body = link.open(Request::new(link.watch.path()).list(&params), silence).await?;
@@ -110,25 +119,28 @@ async fn read_page<T: Item>(
     items.position()
 }
 
-/// Announces a restore if etcd's version is below `held`. Such a server would accept our
+/// Announces a restore if etcd's version is below `reached`. Such a server would accept our
 /// watch and send nothing.
 pub fn check_version<T: Item>(
     link: &Link<T>,
-    held: u64,
+    reached: u64,
 ) -> impl Future<Output = Result<(), Failure>> + use<T> {
     let version = current_version(link, LONGEST_QUEUE);
     let connector = link.connector.clone();
     async move {
         let version = version.await?;
-        if version < held {
-            connector.restores.announce(held, version).await;
+        if version < reached {
+            connector.restores.announce(reached, version).await;
         }
         Ok(())
     }
 }
 
+/// etcd's version, if the server's cache has reached it.
+///
 /// From Kubernetes 1.31 on, with an etcd that reports its progress, a consistent read brings the
-/// cache up to date. Other servers would make a list wait 3 s for a cache that is behind, and fail.
+/// cache up to date. On other servers the cache may stay older, and a list that asked it for etcd's
+/// version would wait 3 s and fail. So we look before we ask.
 async fn version_of_a_current_cache<T: Item>(
     link: &Link<T>,
     patience: Duration,
@@ -138,6 +150,7 @@ async fn version_of_a_current_cache<T: Item>(
     Ok((cached >= current).then_some(current))
 }
 
+/// etcd's version, from a consistent read of at most one object.
 fn current_version<T: Item>(
     link: &Link<T>,
     patience: Duration,
@@ -145,6 +158,7 @@ fn current_version<T: Item>(
     version_of_small_list(link, selectors(&link.watch).limit(1), patience)
 }
 
+/// Lists one namespace only, to keep it small. Its version is that of the whole resource.
 fn version_of_small_list<T: Item>(
     link: &Link<T>,
     params: ListParams,
@@ -167,7 +181,7 @@ fn from_cache(watch: &Watch, oldest: u64) -> ListParams {
     selectors(watch).at(&oldest.to_string()).matching(VersionMatch::NotOlderThan)
 }
 
-fn selectors(watch: &Watch) -> ListParams {
+pub(super) fn selectors(watch: &Watch) -> ListParams {
     ListParams {
         label_selector: watch.labels.clone(),
         field_selector: watch.fields.clone(),

@@ -15,6 +15,7 @@ pub struct ListItems {
     envelope: Vec<u8>,
     /// The start of an item that the last chunk didn't finish.
     partial: Vec<u8>,
+    /// How many brackets are open: 1 in the list, 2 in its `items`, and 3 or more in an item.
     depth: usize,
     in_items: bool,
     in_string: bool,
@@ -22,11 +23,12 @@ pub struct ListItems {
 }
 
 impl ListItems {
-    /// A list's only top-level array is `items`.
+    /// Calls `on_item` with each item that `chunk` completes. The items are found without reading
+    /// any key, since a list's only top-level array is `items`.
     pub fn push(&mut self, chunk: &[u8], mut on_item: impl FnMut(&[u8])) -> Result<(), Failure> {
-        // Bytes before `kept` have been stored, handed on, or dropped.
         let mut at = 0;
-        let mut kept = 0;
+        // Where the current item, or the current piece of the envelope, begins in this chunk.
+        let mut copy_from = 0;
         while at < chunk.len() {
             if self.in_string {
                 at = self.skip_string(chunk, at);
@@ -39,28 +41,28 @@ impl ListItems {
                 b'{' | b'[' => {
                     self.depth += 1;
                     if self.depth == 2 && byte == b'[' {
-                        self.envelope.extend_from_slice(&chunk[kept..at]);
+                        self.envelope.extend_from_slice(&chunk[copy_from..at]);
                         self.in_items = true;
                     } else if self.depth == 3 && self.in_items {
-                        kept = at - 1;
+                        copy_from = at - 1;
                     }
                 }
                 b'}' | b']' => {
                     self.depth = self.depth.saturating_sub(1);
                     if self.in_items && self.depth == 2 {
-                        self.finish_item(&chunk[kept..at], &mut on_item);
+                        self.finish_item(&chunk[copy_from..at], &mut on_item);
                     } else if self.in_items && self.depth == 1 {
                         self.in_items = false;
-                        kept = at - 1;
+                        copy_from = at - 1;
                     }
                 }
                 _ => {}
             }
         }
         if !self.in_items {
-            self.envelope.extend_from_slice(&chunk[kept..]);
+            self.envelope.extend_from_slice(&chunk[copy_from..]);
         } else if self.depth > 2 {
-            self.partial.extend_from_slice(&chunk[kept..]);
+            self.partial.extend_from_slice(&chunk[copy_from..]);
         }
         check_size(self.envelope.len().max(self.partial.len()))
     }
@@ -74,6 +76,8 @@ impl ListItems {
         Position::of(&self.envelope).map(drop)
     }
 
+    /// Moves past the next quote, backslash or escaped byte of a string, and returns the new
+    /// position.
     fn skip_string(&mut self, chunk: &[u8], at: usize) -> usize {
         if std::mem::take(&mut self.escaped) {
             return at + 1;

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use kube::api::ListParams;
 use kube::core::Request;
 
 use super::api::Failure;
+use super::list::selectors;
 use super::list_items::ListItems;
 use super::position::Position;
 use super::{Caller, Connector, Watch};
@@ -50,11 +50,7 @@ impl LookupClient {
 
     /// The list's version and its first item, in the namespace of `object`.
     async fn list(&self, what: &Watch, object: &Key) -> Result<(u64, Option<Arrival>), Failure> {
-        let params = ListParams {
-            label_selector: what.labels.clone(),
-            field_selector: what.fields.clone(),
-            ..ListParams::default()
-        };
+        let params = selectors(what);
         let request = Request::new(what.path_in(Some(object.namespace()))).list(&params);
         let mut items = ListItems::default();
         let mut first = None;

@@ -16,7 +16,8 @@ pub struct Merge {
     kind: Kind,
     /// The feed has every change up to here.
     pub version: u64,
-    /// The version of the newest event. Unlike a bookmark, it is due on every response.
+    /// The version of the newest event. Every open response must bring that event, whereas a
+    /// bookmark comes on one response only.
     pub last_event: u64,
 }
 
@@ -38,15 +39,15 @@ impl Merge {
         Cursor { version: self.version, ..Cursor::default() }
     }
 
-    /// Adds to `news` the events that the feed lacks. Those before an error count too.
+    /// Adds to `unseen` the events that the feed lacks. Those before an error count too.
     pub fn read<T: Item>(
         &mut self,
         cursor: &mut Cursor,
         events: &Events,
-        news: &mut Vec<Event<T>>,
+        unseen: &mut Vec<Event<T>>,
     ) -> Result<(), Failure> {
         for event in events.iter() {
-            news.extend(self.read_event(cursor, events.format, &event?)?);
+            unseen.extend(self.read_event(cursor, events.format, &event?)?);
             self.version = self.version.max(cursor.version);
         }
         Ok(())
@@ -110,14 +111,14 @@ mod tests {
             let metadata = json!({ "namespace": "ns", "name": "db", "resourceVersion": version });
             text += &format!("{}\n", json!({ "type": kind, "object": { "metadata": metadata } }));
         }
-        let mut news = Vec::new();
+        let mut unseen = Vec::new();
         let events = EventBuffer::default().push(Format::Json, text.as_bytes()).unwrap();
-        merge.read(cursor, &events, &mut news).unwrap();
+        merge.read(cursor, &events, &mut unseen).unwrap();
         let version = |event: &Event| match event {
             Event::Apply(arrival) | Event::Delete(arrival) => arrival.version,
             other => panic!("{other:?}"),
         };
-        news.iter().map(version).collect()
+        unseen.iter().map(version).collect()
     }
 
     #[test]

@@ -1,10 +1,16 @@
-//! Where a list, a bookmark or an object stands in its resource's history.
+//! The version of a list, a bookmark or an object, and where a list goes on.
 
 use serde::Deserialize;
 
 use super::api::Failure;
 use crate::ingest::decode::Format;
 use crate::ingest::decode::protobuf::Value;
+
+// The numbers of the protobuf fields.
+const LIST_VERSION: u64 = 2;
+const LIST_CONTINUE: u64 = 3;
+const OBJECT_METADATA: u64 = 1;
+const METADATA_VERSION: u64 = 6;
 
 pub struct Position {
     pub version: u64,
@@ -35,7 +41,7 @@ impl Position {
             let bytes = Value::Bytes(metadata).bytes_of_field(number);
             bytes.map(String::from_utf8_lossy).map_err(Failure::unreadable)
         };
-        Self::new(&text(2)?, text(3)?.into())
+        Self::new(&text(LIST_VERSION)?, text(LIST_CONTINUE)?.into())
     }
 
     fn new(version: &str, token: String) -> Result<Self, Failure> {
@@ -48,8 +54,9 @@ pub fn version_of(format: Format, object: &[u8]) -> Result<u64, Failure> {
     match format {
         Format::Json => Ok(Position::of(object)?.version),
         Format::Protobuf => {
-            let metadata = Value::Bytes(object).bytes_of_field(1);
-            let version = metadata.and_then(|metadata| Value::Bytes(metadata).bytes_of_field(6));
+            let metadata = Value::Bytes(object).bytes_of_field(OBJECT_METADATA);
+            let version = metadata
+                .and_then(|metadata| Value::Bytes(metadata).bytes_of_field(METADATA_VERSION));
             parse(&String::from_utf8_lossy(version.map_err(Failure::unreadable)?))
         }
     }

@@ -27,7 +27,7 @@ enum Stage {
 
 #[derive(Default)]
 pub struct ProtobufItems {
-    place: Stage,
+    stage: Stage,
     /// The start of a field that the last chunk didn't finish.
     partial: Vec<u8>,
     metadata: Vec<u8>,
@@ -53,7 +53,7 @@ impl ProtobufItems {
 
     /// Call it after the last chunk.
     pub fn position(&self) -> Result<Position, Failure> {
-        if self.place != Stage::AfterList {
+        if self.stage != Stage::AfterList {
             return Err(Failure::unreadable(Error::CutOff));
         }
         Position::of_list_metadata(&self.metadata)
@@ -66,14 +66,14 @@ impl ProtobufItems {
         on_item: &mut impl FnMut(&[u8]),
     ) -> Result<&'a [u8], Error> {
         let mut rest = input;
-        if self.place == Stage::Start {
+        if self.stage == Stage::Start {
             if rest.split_off(..MAGIC.len()).ok_or(Error::CutOff)? != MAGIC {
                 return Err(Error::Malformed);
             }
-            self.place = Stage::BeforeList;
+            self.stage = Stage::BeforeList;
             return Ok(rest);
         }
-        match (self.place, take_head(&mut rest)?) {
+        match (self.stage, take_head(&mut rest)?) {
             (Stage::BeforeList, (WRAPPED_OBJECT, Head::Length(len))) => self.expect_in_list(len),
             (Stage::InList { bytes_left }, (number, head)) => {
                 let value = take_value(&mut rest, head)?;
@@ -93,6 +93,6 @@ impl ProtobufItems {
     }
 
     fn expect_in_list(&mut self, bytes_left: usize) {
-        self.place = if bytes_left == 0 { Stage::AfterList } else { Stage::InList { bytes_left } };
+        self.stage = if bytes_left == 0 { Stage::AfterList } else { Stage::InList { bytes_left } };
     }
 }

@@ -1,7 +1,8 @@
-//! Spreads the news that etcd was restored from a backup.
+//! Tells every watch that etcd was restored from a backup, so that all of them list again.
 //!
-//! A watch can tell only while the server's version is below its own. One that held an older
-//! version, or asks later, sees nothing amiss and would keep objects that no longer exist.
+//! A watch can notice a restore only while the server's version is below its own. One that had
+//! reached a lower version, or that asks later, sees nothing amiss and would keep objects that no
+//! longer exist.
 
 use std::convert::Infallible;
 
@@ -17,8 +18,8 @@ impl Restores {
     }
 
     /// Never returns: `follow` drops the work of every watch, the caller's included.
-    pub async fn announce(&self, held: u64, found: u64) -> Infallible {
-        self.0.send_replace(format!("the server went back from version {held} to {found}"));
+    pub async fn announce(&self, reached: u64, found: u64) -> Infallible {
+        self.0.send_replace(format!("the server went back from version {reached} to {found}"));
         std::future::pending().await
     }
 }

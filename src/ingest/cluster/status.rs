@@ -1,4 +1,4 @@
-//! The `ApiStatus` object, in which the API server says what went wrong.
+//! Kubernetes's `Status` object, in which the API server says what went wrong.
 
 use serde::Deserialize;
 

@@ -30,7 +30,7 @@ pub enum Role {
 
 pub enum Step {
     Opened,
-    /// There are none if only part of one came.
+    /// The events that a chunk completed, which may be none.
     Events(Events),
     Ended,
 }
@@ -42,7 +42,7 @@ enum Response {
 
 pub struct WatchRequest {
     pub role: Role,
-    /// When the server is to end it.
+    /// How long after its start the server is to end it.
     pub length: Duration,
     pub asked: Instant,
     /// When the response began.
@@ -126,7 +126,7 @@ impl WatchRequest {
     ///
     /// The end alone doesn't show that, since the server keeps to its timeout even in the middle
     /// of a backlog. It counts if neither the network nor the backlog can have held the server
-    /// up. Failing that, a bookmark does: it is sent behind all that was due at the start.
+    /// up. Failing that, a bookmark does: it is sent after every event that was due at the start.
     pub fn proves_current_at(&self) -> Option<Instant> {
         let opened = self.opened?;
         let is_punctual = opened.elapsed() <= self.length + GRACE / 2;

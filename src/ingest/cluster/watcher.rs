@@ -17,18 +17,18 @@ use crate::ingest::feed::{Fault, Feed};
 pub async fn follow<T: Item>(connector: Arc<Connector>, watch: Watch, feed: Feed<T>) {
     let mut restores = connector.restores.subscribe();
     let mut link = Link::new(connector, watch, feed);
-    let mut held = None;
-    // Apart from the backoff for failed requests, so that the relist after an outage doesn't
-    // wait as long as the outage's last retry.
+    let mut reached = None;
+    // Relists have a backoff of their own. If they shared that of failed requests, the relist after
+    // an outage would wait as long as the outage's last retry.
     let mut relists = Backoff::default();
     loop {
         let failure = tokio::select! {
             biased;
             _ = restores.changed() => {
-                held = None;
+                reached = None;
                 Failure::new(Fault::Expired, &*restores.borrow_and_update())
             }
-            failure = list_and_watch(&mut link, &mut held, &mut relists) => failure,
+            failure = list_and_watch(&mut link, &mut reached, &mut relists) => failure,
         };
         let wait = relists.next_wait().max(failure.least_wait());
         link.report_outage("watch", &failure, wait);
@@ -36,16 +36,16 @@ pub async fn follow<T: Item>(connector: Arc<Connector>, watch: Watch, feed: Feed
     }
 }
 
-/// Returns why another list is needed, and leaves the version reached in `held`.
+/// Returns why another list is needed, and leaves the feed's version in `reached`.
 async fn list_and_watch<T: Item>(
     link: &mut Link<T>,
-    held: &mut Option<u64>,
+    reached: &mut Option<u64>,
     relists: &mut Backoff,
 ) -> Failure {
-    let listed = list(link, *held, relists).await;
+    let listed = list(link, *reached, relists).await;
     let mut watching = Watching::new(link, listed);
     let failure = watching.run().await;
-    *held = Some(watching.version());
+    *reached = Some(watching.version());
     // A list alone doesn't reset the backoff: a server that lists well and fails every watch
     // would be listed in a tight loop.
     if watching.has_lasted() {

@@ -10,7 +10,8 @@ use crate::model::scope::{Scope, ServicePattern};
 use crate::model::selector::Selector;
 
 const CONTROLLER: &str = Slice::CONTROLLER;
-/// A field selector takes one name. Past this many, one unfiltered watch is kinder.
+/// A field selector takes one name, so each named Service needs its own watch. Past this many, one
+/// unfiltered watch costs the API server less.
 const MAX_SERVICE_WATCHES: usize = 4;
 
 #[derive(Clone, Debug)]
@@ -84,7 +85,7 @@ impl Watch {
     }
 }
 
-/// No object is in two of them.
+/// The watches that `serve` needs. No object matches two of them.
 pub fn watches_for(scope: &Scope) -> Vec<Watch> {
     let names = exact_names(&scope.services);
     let mut watches = service_watches(&names);

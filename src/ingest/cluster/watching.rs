@@ -38,15 +38,15 @@ const PROBE_EVERY: Duration = Duration::from_secs(11);
 /// Renewal spreads the watches over the API servers, and has the credentials checked again.
 const RENEW_AFTER: Duration = Duration::from_secs(300);
 /// A watch that has been open this long was not refused, and has sent any usual backlog.
-const SETTLES_AFTER: Duration = Duration::from_secs(1);
+const ESTABLISHED_AFTER: Duration = Duration::from_secs(1);
 /// A watch that has been open this long ends a run of failures.
 const LASTED_AFTER: Duration = Duration::from_secs(10);
 const RETRY_CHECK_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Chore {
-    /// Drop the long watches that the newest replaces.
-    Settle,
+    /// The newest long watch has stayed open: drop those that it replaces.
+    Establish,
     /// Replace the long watch, which still lacks an event that a probe brought.
     GiveUpOnLong,
     AskForLong,
@@ -54,29 +54,41 @@ enum Chore {
     CheckVersion,
 }
 
+/// An event that a probe has brought, and the long watch has not.
+#[derive(Clone, Copy)]
+struct OwedEvent {
+    version: u64,
+    /// If the long watch still lacks it then, that watch is slow or dead.
+    deadline: Instant,
+}
+
 pub struct Watching<'a, T> {
     link: &'a mut Link<T>,
     merge: Merge,
     /// Oldest first.
     requests: Vec<WatchRequest>,
-    check: Option<BoxFuture<'static, Result<(), Failure>>>,
+    /// The read under way, if any, that checks whether etcd was restored.
+    version_check: Option<BoxFuture<'static, Result<(), Failure>>>,
+    /// When to ask for the next long watch. The other `_due` fields likewise time their chores.
     long_due: Instant,
     probe_due: Instant,
     probe_length: Duration,
     /// The earliest time for a probe that is wanted ahead of its turn.
     hastened_probe_due: Instant,
-    settle_due: Option<Instant>,
+    /// Set while the newest long watch has been open for less than [`ESTABLISHED_AFTER`].
+    establish_due: Option<Instant>,
     check_due: Option<Instant>,
-    /// The version of an event that the long watch has yet to bring, and its deadline.
-    owed: Option<(u64, Instant)>,
+    owed: Option<OwedEvent>,
     /// From the last Retry-After. It holds for every request.
     not_before: Instant,
     backoff: Backoff,
     /// A successor to the long watch is wanted because that one is slow or dead.
     is_replacing: bool,
-    /// After a response went silent, merely opening the next proves nothing.
+    /// The last failure was a silence. A new response may open and then be just as silent, so the
+    /// outage ends only with an event, a bookmark or a proof.
     went_silent: bool,
-    /// Whether a long watch has opened or failed since the list.
+    /// Whether a long watch has opened or failed since the list. Any later one may reach another
+    /// server than the list did, so etcd's version is then checked.
     is_resuming: bool,
     has_lasted: bool,
 }
@@ -88,12 +100,12 @@ impl<'a, T: Item> Watching<'a, T> {
             merge: Merge::new(link.watch.kind, listed),
             link,
             requests: Vec::new(),
-            check: None,
+            version_check: None,
             long_due: now,
             probe_due: now + PROBE_EVERY - SHORT_PROBE,
             probe_length: SHORT_PROBE,
             hastened_probe_due: now,
-            settle_due: None,
+            establish_due: None,
             check_due: None,
             owed: None,
             not_before: now,
@@ -116,7 +128,7 @@ impl<'a, T: Item> Watching<'a, T> {
 
     /// Completes the list in the feed, and follows it. Returns why another list is needed.
     pub async fn run(&mut self) -> Failure {
-        if self.is_synced() {
+        if self.has_listed_before() {
             self.announce_list().await;
         }
         loop {
@@ -124,21 +136,21 @@ impl<'a, T: Item> Watching<'a, T> {
             tokio::select! {
                 biased;
                 (index, step) = next_step(&mut self.requests) => {
-                    let Err(failure) = self.take(index, step).await else { continue };
+                    let Err(failure) = self.handle_step(index, step).await else { continue };
                     // Resuming would only bring an unreadable event again.
                     if matches!(failure.fault, Fault::Expired | Fault::Unreadable) {
                         return failure;
                     }
                     self.recover(index, &failure);
                 }
-                result = outcome(&mut self.check) => self.finish_check(result),
+                result = end_of(&mut self.version_check) => self.finish_check(result),
                 () = sleep_until(due) => self.do_chore(chore),
                 () = self.link.feed.status.proof_wanted.notified() => self.hasten_probe(),
             }
         }
     }
 
-    fn is_synced(&self) -> bool {
+    fn has_listed_before(&self) -> bool {
         self.link.feed.status.progress().lists > 0
     }
 
@@ -155,11 +167,15 @@ impl<'a, T: Item> Watching<'a, T> {
         self.requests.iter().any(|request| request.is_waiting(role))
     }
 
+    /// The chore that is due first, and when.
     fn next_chore(&self) -> (Instant, Chore) {
         let allowed = |due: Instant| due.max(self.not_before);
         let chores = [
-            (self.settle_due, Chore::Settle),
-            (self.owed.filter(|_| !self.is_replacing).map(|(_, due)| due), Chore::GiveUpOnLong),
+            (self.establish_due, Chore::Establish),
+            (
+                self.owed.filter(|_| !self.is_replacing).map(|owed| owed.deadline),
+                Chore::GiveUpOnLong,
+            ),
             // Without a long watch, asking for one is all that the server should have to bear.
             (self.long().map(|_| allowed(self.probe_due)), Chore::Probe),
             (self.long().and(self.check_due).map(allowed), Chore::CheckVersion),
@@ -170,13 +186,13 @@ impl<'a, T: Item> Watching<'a, T> {
 
     fn do_chore(&mut self, chore: Chore) {
         match chore {
-            Chore::Settle => self.settle(),
+            Chore::Establish => self.establish_long(),
             Chore::GiveUpOnLong => self.replace_long("it lacks changes that a newer request has"),
-            Chore::AskForLong => self.long_due = self.ask(Role::Long, LONG_WATCH),
-            Chore::Probe => self.probe_due = self.ask(Role::Probe, self.probe_length),
+            Chore::AskForLong => self.long_due = self.send_request(Role::Long, LONG_WATCH),
+            Chore::Probe => self.probe_due = self.send_request(Role::Probe, self.probe_length),
             Chore::CheckVersion => {
                 self.check_due = None;
-                self.check = Some(check_version(self.link, self.merge.version).boxed());
+                self.version_check = Some(check_version(self.link, self.merge.version).boxed());
             }
         }
     }
@@ -184,7 +200,7 @@ impl<'a, T: Item> Watching<'a, T> {
     /// Returns when to ask again if there is no response. The request may then be in the
     /// server's queue or on a dead connection, and nothing tells which. So it keeps its place,
     /// and the next goes beside it on a new connection.
-    fn ask(&mut self, role: Role, length: Duration) -> Instant {
+    fn send_request(&mut self, role: Role, length: Duration) -> Instant {
         let is_repeat = self.is_waiting_for(role);
         if is_repeat {
             self.link.reconnect();
@@ -193,12 +209,16 @@ impl<'a, T: Item> Watching<'a, T> {
         Instant::now() + if is_repeat { PROBE_EVERY } else { GRACE }
     }
 
-    async fn take(&mut self, index: usize, step: Result<Step, Failure>) -> Result<(), Failure> {
+    async fn handle_step(
+        &mut self,
+        index: usize,
+        step: Result<Step, Failure>,
+    ) -> Result<(), Failure> {
         match step? {
             Step::Opened if self.requests[index].role == Role::Long => {
                 // A first list counts only once a watch has opened, or a replica that may list
                 // but not watch would start with a frozen zone.
-                if !self.is_synced() {
+                if !self.has_listed_before() {
                     self.announce_list().await;
                 }
                 self.long_opened();
@@ -215,7 +235,7 @@ impl<'a, T: Item> Watching<'a, T> {
         let now = Instant::now();
         self.requests.retain(|request| !request.is_waiting(Role::Long));
         self.long_due = now + RENEW_AFTER.mul_f64(1.0 + fastrand::f64() / 10.0);
-        self.settle_due = Some(now + SETTLES_AFTER);
+        self.establish_due = Some(now + ESTABLISHED_AFTER);
         // This may be another server than the list's, with a restored etcd.
         self.check_due = self.is_resuming.then_some(now);
         self.is_resuming = true;
@@ -223,41 +243,45 @@ impl<'a, T: Item> Watching<'a, T> {
         self.owed = None;
     }
 
-    fn settle(&mut self) {
-        self.settle_due = None;
+    fn establish_long(&mut self) {
+        self.establish_due = None;
         let Some(newest) = self.long().map(|long| long.asked) else { return };
         self.has_lasted = self.has_lasted();
         self.requests.retain(|request| request.role == Role::Probe || request.asked >= newest);
         self.report_if_back();
     }
 
-    /// A long watch that has just opened isn't back yet: its first events are old, and the writer
-    /// would publish them beside another feed's new ones.
+    /// Ends an outage once there is an established long watch. One that has only just opened may
+    /// still be sending old events, and the writer would publish those beside another feed's new
+    /// ones.
     fn report_if_back(&self) {
-        if self.long().is_some() && self.settle_due.is_none() && !self.went_silent {
+        if self.long().is_some() && self.establish_due.is_none() && !self.went_silent {
             self.link.report_delivering();
         }
     }
 
     fn probe_opened(&mut self, index: usize) {
         let WatchRequest { asked, length, .. } = self.requests[index];
-        // In case it doesn't end on time. If it does, its end sets the time of the next.
+        // Plans the next probe in case this one never ends. If it ends on time, `plan_next_probe`
+        // sets the time anew.
         self.probe_due = self.probe_due.max(asked + PROBE_EVERY.max(length + GRACE));
-        let is_overtaken =
+        // An earlier probe that is still waiting, when this one has opened, is on a dead
+        // connection.
+        let is_unanswered =
             |other: &WatchRequest| other.is_waiting(Role::Probe) && other.asked < asked;
         let is_trickling = |other: &WatchRequest| other.role == Role::Probe && other.is_overdue();
-        // What killed that probe's connection has probably killed the long watch's too.
-        if self.requests.iter().any(is_overtaken) && self.is_long_silent_since(asked - GRACE) {
+        // What killed that connection has probably killed the long watch's too.
+        if self.requests.iter().any(is_unanswered) && self.is_long_silent_since(asked - GRACE) {
             self.replace_long("an old connection went silent");
         }
-        self.requests.retain(|other| !is_overtaken(other) && !is_trickling(other));
+        self.requests.retain(|other| !is_unanswered(other) && !is_trickling(other));
     }
 
     async fn deliver(&mut self, index: usize, events: &Events) -> Result<(), Failure> {
         let before = self.merge.version;
-        let mut news = Vec::new();
-        let result = self.merge.read(&mut self.requests[index].cursor, events, &mut news);
-        self.link.feed.send(news).await;
+        let mut unseen = Vec::new();
+        let result = self.merge.read(&mut self.requests[index].cursor, events, &mut unseen);
+        self.link.feed.send(unseen).await;
         if result.is_ok() && self.merge.version > before {
             self.went_silent = false;
             self.report_if_back();
@@ -284,10 +308,8 @@ impl<'a, T: Item> Watching<'a, T> {
             self.plan_next_probe();
         }
         if self.long().is_none() && request.role == Role::Long {
-            self.link
-                .feed
-                .status
-                .mark_interrupted("the watch ran out before it was renewed".into());
+            let cause = "the watch ran out before it was renewed";
+            self.link.feed.status.mark_interrupted(cause.into());
         }
         self.report_if_back();
     }
@@ -304,8 +326,8 @@ impl<'a, T: Item> Watching<'a, T> {
         }
     }
 
-    /// Short probes then follow each other without a gap. A server that is still queueing the
-    /// last one isn't sent more.
+    /// Sends a short probe now, for a caller that wants proof soon. It does so at most once in a
+    /// probe's length, and not while the server is still queueing the last one.
     fn hasten_probe(&mut self) {
         let now = Instant::now();
         if now >= self.hastened_probe_due && !self.is_waiting_for(Role::Probe) {
@@ -315,11 +337,14 @@ impl<'a, T: Item> Watching<'a, T> {
         }
     }
 
+    /// Once the long watch has brought the event that it owed, notes the next that it lacks, if
+    /// any.
     fn track_what_is_owed(&mut self) {
         let reached = self.long().map_or(u64::MAX, |long| long.cursor.version);
-        if self.owed.is_none_or(|(version, _)| version <= reached) {
+        if self.owed.is_none_or(|owed| owed.version <= reached) {
             let newest = self.merge.last_event;
-            self.owed = (reached < newest).then(|| (newest, Instant::now() + GRACE));
+            self.owed = (reached < newest)
+                .then(|| OwedEvent { version: newest, deadline: Instant::now() + GRACE });
         }
     }
 
@@ -337,7 +362,8 @@ impl<'a, T: Item> Watching<'a, T> {
     }
 
     fn hasten_renewal(&mut self) {
-        if !std::mem::replace(&mut self.is_replacing, true) {
+        if !self.is_replacing {
+            self.is_replacing = true;
             self.long_due = self.long_due.min(Instant::now());
         }
     }
@@ -374,7 +400,7 @@ impl<'a, T: Item> Watching<'a, T> {
     fn probe_failed(&mut self, probe: &WatchRequest, failure: &Failure) {
         self.probe_due = self.probe_due.max(probe.asked + PROBE_EVERY);
         self.probe_length = SHORT_PROBE;
-        // The failure of the long watch tells of the outage.
+        // With no long watch open, that one's failure has reported the outage already.
         if self.long().is_none() {
             return;
         }
@@ -389,7 +415,7 @@ impl<'a, T: Item> Watching<'a, T> {
 
     /// The server's cache can serve a watch while its etcd is slow, so a failure stops nothing.
     fn finish_check(&mut self, result: Result<(), Failure>) {
-        self.check = None;
+        self.version_check = None;
         if let Err(failure) = result {
             self.link.report("list", &failure, "checking for a restored etcd later");
             let retry = Instant::now() + RETRY_CHECK_AFTER.max(failure.least_wait());
@@ -412,7 +438,8 @@ async fn next_step(requests: &mut [WatchRequest]) -> (usize, Result<Step, Failur
     (index, step)
 }
 
-async fn outcome<T>(task: &mut Option<BoxFuture<'static, T>>) -> T {
+/// Waits for the task's result, or for ever if there is no task.
+async fn end_of<T>(task: &mut Option<BoxFuture<'static, T>>) -> T {
     match task {
         Some(task) => task.await,
         None => pending().await,

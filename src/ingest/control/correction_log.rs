@@ -1,5 +1,6 @@
-//! Says in the log when we start and stop correcting the controller for a plane: a line for each
-//! while they are few, and summaries while they are many.
+//! Says in the log when we start and stop correcting the controller for a *plane*: a namespace,
+//! which in a management cluster holds one hosted control plane. Each has its own lines while they
+//! are few, and there are summaries while they are many.
 
 use std::time::Duration;
 
@@ -48,7 +49,8 @@ struct Tally {
 pub struct CorrectionLog {
     /// By namespace.
     planes: HashMap<Box<str>, Correction>,
-    /// A lag that was there by then began before this replica could see it.
+    /// A lag that was there at the first review began before this replica could see it, so its true
+    /// length is unknown.
     first_review: Option<Instant>,
     last_review: Option<Instant>,
     /// `Some` while there are summaries in place of lines.
@@ -56,8 +58,9 @@ pub struct CorrectionLog {
 }
 
 impl CorrectionLog {
-    /// Only a lag that the slices still showed at `slices_current_at` is logged, since any later
-    /// one may be our own watch's.
+    /// Logs what has changed since the last review. A lag counts only if it had lasted for
+    /// [`SHORTEST_LAG`] by `slices_current_at`. After that time, the controller may have written
+    /// something that our watch has yet to bring.
     pub fn review(&mut self, zone: &Zone, slices_current_at: Instant, now: Instant) {
         if self.last_review.is_some_and(|at| now < at + REVIEW_EVERY) {
             return;
@@ -139,7 +142,7 @@ impl CorrectionLog {
             .map(|plane| printable(plane.service.namespace()))
             .collect();
         let longest = planes.first().map(|plane| self.duration(plane.oldest().since, now));
-        let news = if is_over {
+        let message = if is_over {
             "no longer correcting many planes; each has its own lines again".into()
         } else {
             format!(
@@ -148,7 +151,7 @@ impl CorrectionLog {
                 or_none(longest)
             )
         };
-        info!(planes = planes.len(), members, started, stopped, oldest = %joined(&oldest), "{news}");
+        info!(planes = planes.len(), members, started, stopped, oldest = %joined(&oldest), "{message}");
         self.tally = (!is_over).then_some(Tally {
             summary_due: now + SUMMARY_EVERY,
             started: 0,

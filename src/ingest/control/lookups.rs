@@ -24,8 +24,10 @@ type LookupResult = (Lookup, Result<Finding, Failure>);
 pub struct Lookups {
     client: Arc<LookupClient>,
     in_flight: FuturesUnordered<LocalBoxFuture<'static, LookupResult>>,
-    /// When the lookups made so far would all have begun, had there been no bursts.
+    /// The rate limit. Each lookup moves this on by [`INTERVAL`], and it may run at most [`BURST`]
+    /// intervals ahead of the clock.
     paid_until: Instant,
+    /// After a failure, no lookup begins before this.
     paused_until: Instant,
     backoff: Backoff,
 }

@@ -58,6 +58,7 @@ pub struct Control {
     pub zone: Arc<Zone>,
     pub writer: Writer,
     pub feeds: Vec<Arc<FeedStatus>>,
+    /// The time from receiving a change to publishing it.
     pub update_delay: Arc<Histogram>,
     pub pulse: Pulse,
 }
@@ -84,7 +85,8 @@ impl Control {
         let mut tasks = JoinSet::new();
         for (index, (origin, status)) in origins.into_iter().zip(&self.feeds).enumerate() {
             let feed = Feed { index, status: status.clone(), writer: writer.clone() };
-            // A list of Pods judges only the endpoints that we held when it began.
+            // A list of Pods can judge only the endpoints that we had when it began. So the Pods
+            // are listed after the slices, which spares a read of each Pod that they disagree on.
             let is_pods = status.kind == Some(Kind::Pod);
             let goes_after =
                 if is_pods { self.slice_feeds().cloned().collect() } else { Vec::new() };
@@ -116,59 +118,56 @@ impl Control {
         self.feeds.iter().filter(|feed| feed.kind == Some(Kind::EndpointSlice))
     }
 
+    /// The writer's loop: take events, publish one turn, begin lookups, and report.
     async fn write(
         mut self,
         mut batches: mpsc::Receiver<Batch>,
         mut lookups: Option<Lookups>,
         synced: oneshot::Sender<()>,
     ) {
-        let mut synced = Some(synced);
-        let mut listed_at = None;
+        let mut first_sync = FirstSync { signal: Some(synced), published_at: None };
         let mut rejoin = Rejoin::default();
         let mut corrections = CorrectionLog::default();
-        let mut is_waiting = false;
+        let mut is_rejoining = false;
         loop {
             self.pulse.beat();
             let tick = Instant::now() + BEAT / 4;
-            let due = self.writer.next_due().filter(|_| !is_waiting);
+            let due = self.writer.next_due().filter(|_| !is_rejoining);
             let wake = due.map_or(tick, |due| due.min(tick));
-            let has_new_slices = self.take_news(&mut batches, lookups.as_mut(), wake).await;
+            let has_new_slices = self.receive(&mut batches, lookups.as_mut(), wake).await;
 
             let failing: Vec<bool> =
                 self.slice_feeds().map(|feed| feed.progress().failure.is_some()).collect();
-            is_waiting = rejoin.should_wait(&failing, has_new_slices, Instant::now());
-            if !is_waiting {
+            is_rejoining = rejoin.should_wait(&failing, has_new_slices, Instant::now());
+            if !is_rejoining {
                 self.publish();
             }
             if self.writer.next_due().is_some() {
-                // The feeds share this thread, and may have news for the next turn.
+                // The feeds share this thread. Let them run, so that a backlog of turns doesn't
+                // keep a new change waiting.
                 tokio::task::yield_now().await;
             }
             let now = Instant::now();
             if let Some(lookups) = &mut lookups {
                 lookups.begin(&mut self.writer, now);
             }
-            let is_behind =
-                |feed: &Arc<FeedStatus>| now - feed.progress().current_at >= BEHIND_AFTER;
-            self.zone.set_behind(self.feeds.iter().any(is_behind));
-            // As for the lag metrics: while we are behind, the controller can't be judged.
-            if self.writer.is_serving() && !is_waiting && !self.zone.read().is_behind() {
+            let is_behind = self.is_any_feed_behind(now);
+            self.zone.set_behind(is_behind);
+            // While our own slices may be old, what looks like the controller's lag may be ours.
+            if self.writer.is_serving() && !is_rejoining && !is_behind {
                 corrections.review(&self.zone, feed::slices_current_at(&self.feeds), now);
             }
-
-            if synced.is_some() && self.writer.is_serving() {
-                let is_looking_up = (lookups.as_ref())
-                    .is_some_and(|lookups| lookups.is_busy() || self.writer.wants_lookups(now));
-                let may_wait = now < *listed_at.get_or_insert(now) + FIRST_LOOKUPS_LIMIT;
-                if let Some(synced) = synced.take_if(|_| !(is_looking_up && may_wait)) {
-                    let _ = synced.send(());
-                }
-            }
+            first_sync.signal_if_complete(&self.writer, lookups.as_ref(), now);
         }
     }
 
-    /// Waits for news until `wake`, and gives the writer all there is. Returns whether any slices came.
-    async fn take_news(
+    fn is_any_feed_behind(&self, now: Instant) -> bool {
+        self.feeds.iter().any(|feed| now - feed.progress().current_at >= BEHIND_AFTER)
+    }
+
+    /// Waits until `wake` for a batch or a lookup's finding. Gives the writer that, and every other
+    /// batch that is waiting. Returns whether any came from a watch on slices.
+    async fn receive(
         &mut self,
         batches: &mut mpsc::Receiver<Batch>,
         lookups: Option<&mut Lookups>,
@@ -203,6 +202,32 @@ impl Control {
         let now = Instant::now();
         for at in received {
             self.update_delay.observe(now - at);
+        }
+    }
+}
+
+/// Tells the server when it may open its ports.
+struct FirstSync {
+    /// `None` once it is sent.
+    signal: Option<oneshot::Sender<()>>,
+    /// When the first lists were published.
+    published_at: Option<Instant>,
+}
+
+impl FirstSync {
+    /// It is complete when the lists are published, and their lookups are done or out of time.
+    fn signal_if_complete(&mut self, writer: &Writer, lookups: Option<&Lookups>, now: Instant) {
+        if self.signal.is_none() || !writer.is_serving() {
+            return;
+        }
+        let deadline = *self.published_at.get_or_insert(now) + FIRST_LOOKUPS_LIMIT;
+        let is_looking_up =
+            lookups.is_some_and(|lookups| lookups.is_busy() || writer.wants_lookups(now));
+        if is_looking_up && now < deadline {
+            return;
+        }
+        if let Some(signal) = self.signal.take() {
+            let _ = signal.send(());
         }
     }
 }

@@ -9,23 +9,28 @@ use tokio::time::Instant;
 /// Longer than the backoff between two tries.
 const LONGEST_WAIT: Duration = Duration::from_secs(9);
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub enum Rejoin {
+    /// There is nothing to wait for.
     #[default]
     InStep,
+    /// Every watch on slices has failed, so all of our slices are equally old.
     AllFailing,
+    /// One has brought new slices, and another is still failing.
     WaitingUntil(Instant),
 }
 
 impl Rejoin {
     /// Whether to put off publishing. `failing` has an entry for each watch on slices.
-    pub fn should_wait(&mut self, failing: &[bool], has_news: bool, now: Instant) -> bool {
+    pub fn should_wait(&mut self, failing: &[bool], has_new_slices: bool, now: Instant) -> bool {
+        let is_any_failing = failing.contains(&true);
+        let are_all_failing = !failing.contains(&false);
         *self = match *self {
-            _ if failing.len() < 2 || !failing.contains(&true) => Self::InStep,
-            Self::InStep if !failing.contains(&false) => Self::AllFailing,
-            Self::AllFailing if has_news => Self::WaitingUntil(now + LONGEST_WAIT),
+            _ if failing.len() < 2 || !is_any_failing => Self::InStep,
+            Self::InStep if are_all_failing => Self::AllFailing,
+            Self::AllFailing if has_new_slices => Self::WaitingUntil(now + LONGEST_WAIT),
             Self::WaitingUntil(end) if now >= end => Self::InStep,
-            _ => return matches!(self, Self::WaitingUntil(_)),
+            unchanged => unchanged,
         };
         matches!(self, Self::WaitingUntil(_))
     }

@@ -1,5 +1,5 @@
-//! Turns an object's JSON or protobuf into a slim value. Only the fields that answers need are
-//! read, and an object that can't be used becomes a problem, not an error.
+//! Turns an object's JSON or protobuf into a *slim* value, which has only the fields that answers
+//! need. What can't be used is noted as the object's `problem`, and fails no list or watch.
 //!
 //! Both formats fill the same raw shapes, so the rules for slimming exist once.
 
@@ -73,24 +73,26 @@ trait Raw: DeserializeOwned + Message {
 
 fn slim<R: Raw>(kind: Kind, format: Format, bytes: &[u8]) -> Arrival {
     let mut problem = None;
-    let (key, version, object) = match read::<R>(format, bytes) {
+    let (key, version, object);
+    match read::<R>(format, bytes) {
         Ok(raw) => {
-            let key = raw.metadata().key();
-            let version = raw.metadata().version();
-            if name::is_label(key.namespace()) && !key.name().is_empty() {
-                (key.clone(), version, raw.slim(key, &mut problem))
+            key = raw.metadata().key();
+            version = raw.metadata().version();
+            object = if name::is_label(key.namespace()) && !key.name().is_empty() {
+                raw.slim(key.clone(), &mut problem)
             } else {
                 problem = Some("it needs a name, and a namespace that is a DNS label".into());
-                (key, version, None)
-            }
+                None
+            };
         }
         Err(cause) => {
             problem = Some(cause);
             let metadata = metadata_of::<R::Labels>(format, bytes).unwrap_or_default();
-            let key = metadata.key();
-            (key.clone(), metadata.version(), R::placeholder(metadata, key))
+            key = metadata.key();
+            version = metadata.version();
+            object = R::placeholder(metadata, key.clone());
         }
-    };
+    }
     let problem = problem.map(|text: String| printable(&text).into());
     Arrival { id: ObjectId { kind, key }, version, object, problem }
 }
@@ -99,7 +101,8 @@ fn read<T: DeserializeOwned + Message>(format: Format, bytes: &[u8]) -> Result<T
     match format {
         Format::Protobuf => T::from_protobuf(bytes).map_err(|error| error.to_string()),
         Format::Json => serde_json::from_slice(bytes).map_err(|error| {
-            // The position is within our copy of the object, so it would mislead.
+            // Drop serde's line and column. They count from the start of our copy of the object,
+            // and would mislead whoever looks in the file.
             let text = error.to_string();
             text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause).into()
         }),

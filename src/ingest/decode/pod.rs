@@ -123,11 +123,16 @@ impl Raw for RawPod {
     }
 
     fn slim(self, key: Key, problem: &mut Option<String>) -> Option<Object> {
-        let pod = self.read(key, problem).map_err(|cause| *problem = Some(cause)).ok()?;
-        Some(Object::Pod(Arc::new(pod)))
+        match self.read(key, problem) {
+            Ok(pod) => Some(Object::Pod(Arc::new(pod))),
+            Err(cause) => {
+                *problem = Some(cause);
+                None
+            }
+        }
     }
 
-    /// A Pod that we can't read is no witness.
+    /// A Pod that we can't read gives no address and disproves nothing.
     fn placeholder(_: Metadata<RawLabels>, _: Key) -> Option<Object> {
         None
     }

@@ -82,7 +82,7 @@ impl<'a> Value<'a> {
         Ok(None)
     }
 
-    /// The same for a string or a message, which is empty if it is absent.
+    /// A field that is a string or a message. It is empty if the field is absent.
     pub fn bytes_of_field(self, number: u64) -> Result<&'a [u8]> {
         self.field(number)?.map_or(Ok(&[]), Self::bytes)
     }
@@ -121,7 +121,8 @@ pub fn unwrap_object(bytes: &[u8]) -> Result<&[u8]> {
     Value::Bytes(wrapper).bytes_of_field(WRAPPED_OBJECT)
 }
 
-/// Stop at the first error: what follows it makes no sense.
+/// Each field's number and value. The caller must stop at the first error, since there is no
+/// telling where the next field begins.
 fn fields(mut input: &[u8]) -> impl Iterator<Item = Result<(u64, Value<'_>)>> {
     std::iter::from_fn(move || {
         if input.is_empty() {

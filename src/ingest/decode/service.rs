@@ -43,6 +43,7 @@ impl ServiceSpec {
             let port = raw.slim(problem)?;
             let target = text(&raw.target_port).unwrap_or("0");
             Some(match target.parse() {
+                // With no target port, the Pods listen on the Service's own number.
                 Ok(0) => TargetPort { port, named: None },
                 Ok(number) => TargetPort { port: Port { number, ..port }, named: None },
                 Err(_) => TargetPort { port, named: Some(lower_case(target)) },

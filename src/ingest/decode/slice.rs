@@ -100,7 +100,8 @@ impl RawEndpoint {
     }
 }
 
-/// A slice with no endpoints yet, or `None` if it belongs to no Service.
+/// A slice with no endpoints, marked as incomplete until they are read. `None` if it belongs to no
+/// Service.
 fn empty_slice(metadata: &Metadata<SliceLabels>, key: Key) -> Option<Slice> {
     let labels = metadata.labels.as_ref()?;
     Some(Slice {

@@ -73,7 +73,8 @@ fn text_field(object: &Map<String, Value>, name: &str) -> Option<String> {
     Some(object.get(name)?.as_str()?.trim().to_ascii_lowercase())
 }
 
-/// Other API groups have kinds of the same names.
+/// `kind` is in lower case. The API version counts too, since other groups have kinds of the same
+/// names.
 fn known_kind(kind: &str, api_version: Option<&str>) -> Option<Kind> {
     match (kind, api_version) {
         ("service", Some("v1") | None) => Some(Kind::Service),
@@ -147,7 +148,7 @@ impl<'de> Visitor<'de> for Document {
         let mut object = Map::new();
         while let Some(name) = fields.next_key::<String>()? {
             if name == "items" {
-                // As with any repeated key, the last one stands.
+                // As with any repeated key, the last one wins.
                 self = fields.next_value()?;
             } else {
                 object.insert(name, fields.next_value()?);
@@ -155,8 +156,9 @@ impl<'de> Visitor<'de> for Document {
         }
         let kind = object.get("kind").and_then(Value::as_str);
         match kind.map(|kind| kind.strip_suffix("List")) {
-            // The `items` of some other kind are its own business.
+            // Not a list, so its `items` are no objects of ours.
             Some(None) => self = Self::default(),
+            // A list such as `PodList` gives its items their kind.
             Some(Some(item_kind)) if !item_kind.is_empty() => {
                 let api_version = text_field(&object, "apiVersion");
                 let kind = known_kind(&item_kind.to_ascii_lowercase(), api_version.as_deref());
@@ -164,6 +166,7 @@ impl<'de> Visitor<'de> for Document {
                     self.objects.extend(kind.map(|kind| decode(kind, &json)));
                 }
             }
+            // The items of a plain `List`, or of a map with no kind, have kinds of their own.
             _ => {}
         }
         self.add(object);

@@ -2,6 +2,7 @@
 
 mod document;
 mod object_file;
+mod polling;
 mod subfolders;
 
 use std::fs;
@@ -20,14 +21,13 @@ use crate::model::event::Event;
 use crate::model::object::{Arrival, Kind, ObjectId};
 use crate::util::text::printable;
 use object_file::Stamp;
+use polling::{Attempt, Polling};
 use subfolders::Subfolders;
 
 pub use document::parse;
 
 /// Polling, unlike inotify, also sees a ConfigMap's symlink swap and network file systems.
 const POLL: Duration = Duration::from_millis(100);
-/// A read may fail for a reason that passes with no edit, such as a lack of file descriptors.
-const RETRY_READ_AFTER: Duration = Duration::from_secs(2);
 /// Far longer than the largest file takes.
 const READ_LIMIT: Duration = Duration::from_secs(600);
 
@@ -37,6 +37,15 @@ pub struct Files {
     loaded: Option<Vec<Stamp>>,
     /// `None` unless the path is a folder.
     subfolders: Option<Arc<Mutex<Subfolders>>>,
+    /// What `open` read, until it is handed on.
+    objects: Vec<Arrival>,
+    /// Whether the last good read gave any objects.
+    had_objects: bool,
+}
+
+/// The result of a good read.
+struct Reloaded {
+    stamps: Vec<Stamp>,
     objects: Vec<Arrival>,
 }
 
@@ -46,79 +55,74 @@ impl Files {
         let top_level = load(&stamps)?;
         let subfolders = path.is_dir().then(|| Subfolders::open(path));
         let below = subfolders.as_ref().map(Subfolders::objects).unwrap_or_default();
+        let objects = combine(top_level, below);
         Ok(Self {
             path: path.into(),
             loaded: (path.is_file() || path.is_dir()).then_some(stamps),
             subfolders: subfolders.map(|subfolders| Arc::new(Mutex::new(subfolders))),
-            objects: combine(top_level, below),
+            had_objects: !objects.is_empty(),
+            objects,
         })
     }
 
-    /// What was read, for one look.
+    /// What `open` read, for a caller that doesn't follow the files.
     pub fn into_list(self) -> Vec<Event> {
         as_list(self.objects)
     }
 
-    /// Never returns.
+    /// Sends the objects to the feed, and again after each edit. Never returns.
     pub async fn follow(mut self, feed: Feed) {
-        let mut had_objects = !self.objects.is_empty();
         feed.send(as_list(std::mem::take(&mut self.objects))).await;
-        let mut seen = self.loaded.clone();
-        let mut tried = self.loaded.clone();
-        let mut is_good = true;
-        let mut retry_at = None;
+        let mut polling = Polling::new(self.loaded.clone());
+        let mut is_current = true;
         loop {
-            if is_good {
+            if is_current {
                 feed.status.mark_current(Instant::now());
             }
             tokio::time::sleep(POLL).await;
             let Some(loaded) = self.loaded.clone() else { continue };
             if self.refresh_subfolders().await {
-                tried = None;
+                polling.note_other_change();
             }
-            let now = stamps(&self.path).ok();
-            let is_retry = tried == now;
-            let is_due = !is_retry || retry_at.is_some_and(|at| Instant::now() >= at);
-            // Wait for two equal looks, so as not to read a file that is being written.
-            if std::mem::replace(&mut seen, now.clone()) != now || !is_due {
-                continue;
-            }
-            tried = now;
-            retry_at = None;
-            let path = self.path.clone();
-            let subfolders = self.subfolders.clone();
-            let reading = tokio::task::spawn_blocking(move || {
-                let below = subfolders.map(|subfolders| lock(&subfolders).objects());
-                reload(&path, &loaded, below.unwrap_or_default(), had_objects)
-            });
-            let result = async { timeout(READ_LIMIT, reading).await.map_err(io::Error::from)?? };
-            match result.await {
-                // The next look will differ, and try again.
+            let Some(attempt) = polling.look(stamps(&self.path).ok()) else { continue };
+            match self.read_again(loaded).await {
+                // The files changed during the read. The next look sees that, and tries again.
                 Ok(None) => {}
-                Ok(Some((stamps, objects))) => {
-                    info!(
-                        "reloaded {} objects from {}",
-                        objects.len(),
-                        printable(&self.path.to_string_lossy())
-                    );
-                    self.loaded = Some(stamps);
-                    is_good = true;
-                    had_objects = !objects.is_empty();
-                    feed.send(as_list(objects)).await;
+                Ok(Some(reloaded)) => {
+                    self.deliver(reloaded, &feed).await;
+                    is_current = true;
                 }
                 Err(error) => {
-                    let cause = printable(&format!("{error:#}"));
-                    let is_repeat =
-                        is_retry && feed.status.progress().failure == Some(cause.clone());
-                    if !is_repeat {
-                        warn!("keeping the last good state: {cause}");
+                    report_failure(&error, attempt, &feed);
+                    if error.is::<io::Error>() {
+                        polling.retry_later();
                     }
-                    retry_at = error.is::<io::Error>().then(|| Instant::now() + RETRY_READ_AFTER);
-                    feed.status.mark_failed(Fault::Unreadable, cause);
-                    is_good = false;
+                    is_current = false;
                 }
             }
         }
+    }
+
+    /// Runs [`reload`] on another thread, since this one is shared with the zone's writer.
+    async fn read_again(&self, loaded: Vec<Stamp>) -> Result<Option<Reloaded>> {
+        let path = self.path.clone();
+        let subfolders = self.subfolders.clone();
+        let had_objects = self.had_objects;
+        let reading = tokio::task::spawn_blocking(move || {
+            let below = subfolders.map(|subfolders| lock(&subfolders).objects());
+            reload(&path, &loaded, below.unwrap_or_default(), had_objects)
+        });
+        let finished = timeout(READ_LIMIT, reading).await.map_err(io::Error::from)?;
+        finished?
+    }
+
+    async fn deliver(&mut self, reloaded: Reloaded, feed: &Feed) {
+        let Reloaded { stamps, objects } = reloaded;
+        let path = printable(&self.path.to_string_lossy());
+        info!("reloaded {} objects from {path}", objects.len());
+        self.loaded = Some(stamps);
+        self.had_objects = !objects.is_empty();
+        feed.send(as_list(objects)).await;
     }
 
     /// Returns whether their objects changed.
@@ -126,6 +130,17 @@ impl Files {
         let Some(subfolders) = self.subfolders.clone() else { return false };
         tokio::task::spawn_blocking(move || lock(&subfolders).refresh()).await.unwrap_or(false)
     }
+}
+
+/// Counts every failure, but doesn't log a retry that fails as the last attempt did.
+fn report_failure(error: &anyhow::Error, attempt: Attempt, feed: &Feed) {
+    let cause = printable(&format!("{error:#}"));
+    let is_repeat =
+        attempt == Attempt::Retry && feed.status.progress().failure.as_ref() == Some(&cause);
+    if !is_repeat {
+        warn!("keeping the last good state: {cause}");
+    }
+    feed.status.mark_failed(Fault::Unreadable, cause);
 }
 
 fn lock(subfolders: &Mutex<Subfolders>) -> MutexGuard<'_, Subfolders> {
@@ -137,13 +152,14 @@ pub fn as_list(objects: Vec<Arrival>) -> Vec<Event> {
     [Event::Reset].into_iter().chain(objects).chain([Event::Listed { version: 0 }]).collect()
 }
 
-/// `None` if the files changed while they were being read.
+/// Reads the top level, and adds the objects from `below` it. `loaded` and `had_objects` tell of
+/// the last good read. Returns `None` if the files changed while they were being read.
 fn reload(
     path: &Path,
     loaded: &[Stamp],
     below: Vec<Arrival>,
     had_objects: bool,
-) -> Result<Option<(Vec<Stamp>, Vec<Arrival>)>> {
+) -> Result<Option<Reloaded>> {
     let before = stamps(path)?;
     // `kubectl get ... > file` empties the file long before it fills it.
     let had_content = |file: &Stamp| loaded.iter().any(|old| old.path == file.path && old.len > 0);
@@ -160,9 +176,10 @@ fn reload(
     if stamps(path)? != before {
         return Ok(None);
     }
-    Ok(Some((before, combine(objects?, below))))
+    Ok(Some(Reloaded { stamps: before, objects: combine(objects?, below) }))
 }
 
+/// The stamp of the file at `path`, or of each object file at the top level of that folder.
 fn stamps(path: &Path) -> Result<Vec<Stamp>> {
     let unreadable = |path: &Path| {
         format!("can't read {} (check the path given to --from-file)", path.display())
@@ -186,8 +203,8 @@ fn load(files: &[Stamp]) -> Result<Vec<Arrival>> {
     Ok(objects)
 }
 
-/// A backup in a subfolder must replace nothing, though its slices may have other names. So the
-/// top level's copy of an object stands, and a namespace with slices there takes nothing from below.
+/// A backup in a subfolder must replace nothing, though its slices may have other names. So the top
+/// level's copy of an object wins, and a namespace with slices there takes nothing from below.
 fn combine(top_level: Vec<Arrival>, mut below: Vec<Arrival>) -> Vec<Arrival> {
     let slices = top_level.iter().filter(|arrival| arrival.id.kind == Kind::EndpointSlice);
     let complete: HashSet<&str> = slices.map(|slice| slice.id.key.namespace()).collect();
@@ -197,7 +214,7 @@ fn combine(top_level: Vec<Arrival>, mut below: Vec<Arrival>) -> Vec<Arrival> {
     objects.into_values().collect()
 }
 
-/// Of two copies of an object, the higher `resourceVersion` stands, then the later.
+/// Of two copies of an object, the higher `resourceVersion` wins, then the later.
 fn newest_copies(arrivals: Vec<Arrival>) -> HashMap<ObjectId, Arrival> {
     let mut objects: HashMap<ObjectId, Arrival> = HashMap::default();
     for arrival in arrivals {

@@ -19,6 +19,8 @@ pub struct Stamp {
     pub path: PathBuf,
     pub len: u64,
     inode: u64,
+    /// The inode's change time, in seconds and nanoseconds. Unlike the modification time, no tool
+    /// can set it back.
     changed: (i64, i64),
 }
 

@@ -29,11 +29,11 @@ pub struct Subfolders {
 
 #[derive(Default)]
 struct File {
-    /// At the last walk.
+    /// Its stamp at the last walk.
     seen: Option<Stamp>,
-    /// When it last gave its objects, or an error that only an edit can mend.
+    /// Its stamp when it last gave its objects, or an error that only an edit can mend.
     read: Option<Stamp>,
-    /// When it last failed.
+    /// Its stamp when it last failed, so that one state of it is warned of once.
     reported: Option<Stamp>,
     /// From the last good read.
     objects: Vec<Arrival>,
@@ -67,7 +67,8 @@ impl Subfolders {
         let started = Instant::now();
         let mut changing = HashSet::default();
         let mut lost_objects = false;
-        // Each file is asked for itself, so that a folder which can't be listed just now loses none.
+        // The walk only adds files. One is dropped when it can't be found by its own path, so a
+        // folder that can't be listed just now loses none.
         for path in object_files_below(&self.root) {
             self.files.entry(path).or_default();
         }
@@ -95,6 +96,7 @@ impl Subfolders {
                 continue;
             }
             match object_file::read(path) {
+                // It changed during the read, so a later walk reads it again.
                 Ok(_) if Stamp::of(path).ok() != file.seen => {}
                 Ok(objects) => {
                     has_changed |= objects != file.objects;

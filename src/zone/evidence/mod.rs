@@ -4,7 +4,7 @@
 //! can't be compared. So nothing here looks at a clock. Only order counts:
 //!
 //! - what we saw a Pod leave behind is over, whenever a slice names it;
-//! - an endpoint that we held before a consistent read of its Pod began is judged by that read;
+//! - an endpoint that we stored before a consistent read of its Pod began is judged by that read;
 //! - any other endpoint that disagrees with our Pod may be newer. It stands, and asks for a read.
 //!
 //! Events go in and verdicts come out. There is no I/O here.
@@ -23,7 +23,7 @@ use crate::model::event::{FoundPod, Moment};
 use crate::model::object::{Endpoint, Key, Pod, Slice};
 use crate::model::selector::Labels;
 use history::{History, Urgency};
-use statement::StatementId;
+use statement::{Listing, Rewrite, StatementId};
 
 pub use standing::{Disproof, Judgement, Standing};
 
@@ -33,7 +33,7 @@ const MAX_IDLE_NAMES: usize = 4096;
 
 #[derive(Default)]
 pub struct Evidence {
-    /// Boxed, since up to half of a table's slots are empty.
+    /// By the Pod's name. Boxed, since up to half of a table's slots are empty.
     histories: HashMap<Key, Box<History>>,
     now: Moment,
     /// The version of the last list of all Pods.
@@ -42,6 +42,7 @@ pub struct Evidence {
     to_read: BTreeSet<(Urgency, Moment, Key)>,
     /// Names that had nothing left but their past, the oldest first.
     idle: VecDeque<Key>,
+    /// See [`Self::take_changed`].
     changed: HashSet<Key>,
 }
 
@@ -53,27 +54,27 @@ impl Evidence {
         &mut self,
         old: Option<&Slice>,
         new: Option<&Slice>,
-        is_own: bool,
+        is_self_registered: bool,
     ) -> Option<Key> {
         let slice = new.or(old)?;
         let mut named_too_often = None;
         let now = self.advance();
-        let mut by_pod: HashMap<&Key, (Vec<_>, Vec<_>)> = HashMap::default();
+        let mut by_pod: HashMap<&Key, Rewrite> = HashMap::default();
         for (pod, id, _) in statements_of(old) {
-            by_pod.entry(pod).or_default().0.push(id);
+            by_pod.entry(pod).or_default().before.push(id);
         }
         for (pod, id, endpoint) in statements_of(new) {
-            by_pod.entry(pod).or_default().1.push((id, endpoint.ready));
+            by_pod.entry(pod).or_default().after.push(Listing { id, ready: endpoint.ready });
         }
-        for (pod, (before, after)) in by_pod {
+        for (pod, rewrite) in by_pod {
             let history = self.histories.entry(pod.clone()).or_default();
             let write = statement::SliceWrite {
                 at: now,
                 version: slice.version,
-                self_registered: is_own,
+                self_registered: is_self_registered,
                 same_namespace: slice.key.namespace() == pod.namespace(),
             };
-            if history.restate(&before, after, write).is_err() {
+            if history.restate(rewrite, write).is_err() {
                 named_too_often = Some(pod.clone());
             }
             self.review(pod);
@@ -102,14 +103,14 @@ impl Evidence {
         self.edit_all(|history| history.listed(began, version));
     }
 
-    /// Everything held is of one moment, as in a dump. Nothing came before it, and no Pod that
+    /// Everything stored is of one moment, as in a dump. Nothing came before it, and no Pod that
     /// it lacks can be asked for.
     pub fn take_as_snapshot(&mut self) {
         let now = self.advance();
         self.edit_all(|history| history.start_afresh(now));
     }
 
-    /// The moment to give to a read that is about to begin.
+    /// Returns a new moment, later than all that has been stored so far.
     pub fn advance(&mut self) -> Moment {
         self.now = self.now.next();
         self.now
@@ -129,9 +130,9 @@ impl Evidence {
 
     pub fn pod_read(&mut self, key: &Key, began: Moment, version: u64, found: FoundPod) {
         let now = self.advance();
-        let is_overtaken_by_list = version < self.listed_version;
+        let is_older_than_list = version < self.listed_version;
         self.end_read(key, |history| {
-            history.read(history::Read { began, ended: now, version, found }, is_overtaken_by_list);
+            history.read(history::Read { began, ended: now, version, found }, is_older_than_list);
         });
     }
 
@@ -182,8 +183,9 @@ impl Evidence {
         judged.unwrap_or_default()
     }
 
-    /// For an endpoint whose Pod its Service doesn't select: whether that is known to be the
-    /// newer word, because the Pod was read since, or was seen with labels that `did_select`.
+    /// For an endpoint whose Pod lacks its Service's labels: whether the Pod is known to be newer
+    /// than the endpoint. It is if it was read after the endpoint came, or if we have since seen it
+    /// lose labels that `did_select` accepts.
     pub fn was_deselected_since(
         &self,
         slice: &Slice,
@@ -230,11 +232,12 @@ impl Evidence {
         }
     }
 
+    /// Brings one name's verdicts, and its places in the queues, up to date after a change.
     fn review(&mut self, key: &Key) {
         let Some(history) = self.histories.get_mut(key) else { return };
         history.review();
-        if history.is_idle() && !history.is_listed_as_idle {
-            history.is_listed_as_idle = true;
+        if history.is_idle() && !history.is_queued_as_idle {
+            history.is_queued_as_idle = true;
             self.idle.push_back(key.clone());
         }
         self.changed.insert(key.clone());
@@ -242,6 +245,7 @@ impl Evidence {
         self.forget_the_oldest_idle_name();
     }
 
+    /// Puts a Pod into the queue of reads, moves it or takes it out, as its history now asks.
     fn requeue(&mut self, key: &Key) {
         let Some(history) = self.histories.get_mut(key) else { return };
         let urgency = history.need_for_a_read();
@@ -261,7 +265,7 @@ impl Evidence {
         }
         let Some(key) = self.idle.pop_front() else { return };
         let Some(history) = self.histories.get_mut(&key) else { return };
-        history.is_listed_as_idle = false;
+        history.is_queued_as_idle = false;
         if !history.is_idle() {
             return;
         }

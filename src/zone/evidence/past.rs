@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use super::Disproof;
 use crate::model::object::Uid;
 
-/// An endpoint that a slice already has keeps its own verdict. So this only has to reach as far
-/// back as a late controller may still write, and beyond it a read gives the same verdict.
+/// A few are enough. An endpoint that is already disproved stays so without its entry. And if a
+/// late controller writes one whose entry is forgotten, a read disproves it again.
 const MAX_ENTRIES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +22,7 @@ struct Departure {
 pub struct Past(Vec<Departure>);
 
 impl Past {
+    /// Notes that a Pod as a whole is over, in the place of all else that is known of it.
     pub fn end(&mut self, uid: Uid, disproof: Disproof) {
         self.0.retain(|entry| entry.uid != uid);
         self.push(Departure { uid, address: None, disproof });

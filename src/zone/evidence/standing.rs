@@ -13,10 +13,13 @@ use super::past::Past;
 use super::statement::{Statement, StatementId};
 use crate::model::object::Pod;
 
+/// What the Pod that an endpoint names makes of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standing {
+    /// It names no Pod, or one that we know nothing of. It counts as the slice has it.
     #[default]
     Unjudged,
+    /// The Pod has this UID and this address.
     Agrees,
     /// It may be newer than what we know of its Pod.
     Ahead,
@@ -25,8 +28,10 @@ pub enum Standing {
     Disproved(Disproof),
 }
 
+/// What happened to the Pod that a disproved endpoint names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disproof {
+    /// Another Pod has its name now.
     Replaced,
     Deleted,
     Finished,
@@ -72,14 +77,15 @@ pub fn standing(
     if let Some(disproof) = past.disproof_of(id.uid, id.address) {
         return Standing::Disproved(disproof);
     }
-    // The past is bounded, but a verdict lasts for as long as the slice has the endpoint.
+    // `past` forgets its oldest entries, but an endpoint stays disproved for as long as its slice
+    // has it.
     if let Standing::Disproved(_) = statement.standing {
         return statement.standing;
     }
     if named_pod.is_some_and(|pod| status_trails(id, statement, pod)) {
         return Standing::BeforeStatus;
     }
-    if !statement.is_placed {
+    if !statement.pod_is_as_new {
         return Standing::Ahead;
     }
     match pod.and_then(|pod| pod.uid) {
@@ -89,7 +95,9 @@ pub fn standing(
     }
 }
 
-/// Only a Pod's own slice can be ahead of its status: the controller copies from there.
+/// Whether the Pod's status has yet to show the endpoint's address: it has none, or one from before
+/// the endpoint. Only a Pod's own slice can be ahead in that way, since the controller copies from
+/// the status.
 fn status_trails(id: &StatementId, statement: &Statement, pod: &Pod) -> bool {
     let reported = pod.address_like(id.address);
     statement.last_write.self_registered

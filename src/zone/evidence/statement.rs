@@ -8,7 +8,7 @@ use crate::model::event::Moment;
 use crate::model::object::{Key, Slice, Uid};
 use crate::model::selector::Labels;
 
-/// Past this many changes of labels, a read has to settle which side is newer.
+/// Past this many changes of labels, a read has to tell which side is newer.
 const MAX_FORMER_LABELS: usize = 4;
 
 /// What makes an endpoint the same one after its slice is rewritten.
@@ -26,6 +26,19 @@ impl StatementId {
         let name = foldhash::quality::FixedState::default().hash_one(&slice.key);
         Self { service: slice.service.clone(), slice: name, uid, address }
     }
+}
+
+/// The endpoints of one slice that name one Pod, before a write and after it.
+#[derive(Default)]
+pub struct Rewrite {
+    pub before: Vec<StatementId>,
+    pub after: Vec<Listing>,
+}
+
+/// An endpoint as a write of its slice lists it.
+pub struct Listing {
+    pub id: StatementId,
+    pub ready: bool,
 }
 
 /// One write of a slice.
@@ -46,11 +59,13 @@ pub struct Statement {
     pub first_version: u64,
     pub last_write: SliceWrite,
     pub standing: Standing,
-    /// Whether what we know of the Pod is known to be at least as new.
-    pub is_placed: bool,
+    /// Whether our knowledge of the Pod is at least as new as this: the Pod once agreed with it, or
+    /// was read after it came. From then on, a Pod that disagrees disproves it.
+    pub pod_is_as_new: bool,
     /// For a self-registered one: whether an ordinary slice has said the same.
     pub was_echoed: bool,
-    /// For a self-registered one: whether an older ordinary slice has the address in the status.
+    /// For a self-registered one: whether it was written after an ordinary slice had copied the
+    /// address that the Pod's status shows. The status is then the older of the two.
     pub follows_status: bool,
     pub readiness: Readiness,
     /// Whether the Pod was read since this was stored.
@@ -76,7 +91,7 @@ impl Statement {
             first_version: write.version,
             last_write: write,
             standing: Standing::Ahead,
-            is_placed: false,
+            pod_is_as_new: false,
             was_echoed: false,
             follows_status: false,
             readiness: Readiness { ready, since: write.at, slice_lead: 0 },
@@ -108,12 +123,13 @@ impl Statement {
     }
 
     /// Notes a consistent read of the Pod, which is newer than all that we stored before it began.
-    pub fn place_before(&mut self, read_began: Moment) {
+    pub fn note_read(&mut self, read_began: Moment) {
         if self.since < read_began {
-            self.is_placed = true;
+            self.pod_is_as_new = true;
             self.was_read = true;
         }
         if self.readiness.since < read_began {
+            // However many changes either side has shown, the read is newer than the slice.
             self.readiness.slice_lead = -1;
         }
     }
@@ -123,6 +139,7 @@ impl Statement {
 /// late Pod watch may still have both changes to replay. So the changes on each side are counted.
 pub struct Readiness {
     pub ready: bool,
+    /// When the slice last changed `ready`.
     since: Moment,
     /// How many more changes the slice has shown than the Pod. Below zero, the Pod is newer.
     slice_lead: i8,

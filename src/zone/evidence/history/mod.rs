@@ -14,6 +14,7 @@ use super::statement::{Statement, StatementId};
 use crate::model::event::{FoundPod, Moment};
 use crate::model::object::{Key, Pod, Uid};
 
+/// Why a Pod must be read, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     /// A Pod that we watch, or did, and the slices disagree.
@@ -22,6 +23,7 @@ pub enum Urgency {
     Stranger,
 }
 
+/// Whether there is a watched Pod of this name, and if not, how much we know of why.
 #[derive(Default)]
 enum Presence {
     /// The watch doesn't have it, and nobody has asked why.
@@ -32,7 +34,8 @@ enum Presence {
     Unlisted,
     /// The watch doesn't have it, and it isn't worth asking why.
     Unasked,
-    /// It was absent, or outside the selector with this UID.
+    /// A read found no such Pod (`None`), or one outside the selector (its UID, if that could be
+    /// read).
     NotWatched(Option<Uid>),
 }
 
@@ -52,6 +55,32 @@ struct Withdrawal {
     silences_pod: bool,
 }
 
+/// A read that is newer than the watch's last event.
+struct ReadAhead {
+    version: u64,
+    ended: Moment,
+}
+
+/// One address family of one Service.
+#[derive(PartialEq, Eq, Hash)]
+struct ServiceFamily {
+    service: Key,
+    is_ipv6: bool,
+}
+
+impl ServiceFamily {
+    fn of(id: &StatementId) -> Self {
+        Self { service: id.service.clone(), is_ipv6: id.address.is_ipv6() }
+    }
+}
+
+/// An endpoint's address, and the version of the slice that first had it. The later is the greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct WrittenAddress {
+    version: u64,
+    address: IpAddr,
+}
+
 #[derive(Default)]
 pub struct History {
     /// The newest that we know, from the watch or from a read.
@@ -59,18 +88,21 @@ pub struct History {
     /// What the watch said last, and that event's version.
     watched: Option<Arc<Pod>>,
     watched_version: u64,
-    /// The version and the end of a read that the watch has yet to pass.
-    read_ahead: Option<(u64, Moment)>,
-    /// Of the last watched Pod, even if that has left the watch.
+    /// While this is set, the watch's events are older than `presence` and don't replace it.
+    read_ahead: Option<ReadAhead>,
+    /// The UID of the last watched Pod, even if that has left the watch.
     last_uid: Option<Uid>,
     past: Past,
     statements: HashMap<StatementId, Statement>,
     withdrawal: Option<Box<Withdrawal>>,
-    /// For each Service and family, the latest endpoint that is ahead: its version and address.
-    news: HashMap<(Key, bool), (u64, IpAddr)>,
+    /// Of the endpoints that may be newer than the Pod, the last one written.
+    latest_ahead: HashMap<ServiceFamily, WrittenAddress>,
+    /// A slice may know that the Pod was replaced, moved or removed. It has no say meanwhile.
     pub is_overtaken: bool,
+    /// The controller disagrees with the Pod's readiness or labels, and may be the newer.
     pub is_disputed: bool,
     pub is_being_read: bool,
+    /// Its entry in the queue of reads, if it has one: how urgent it is, and since when.
     pub place_in_queue: Option<(Urgency, Moment)>,
-    pub is_listed_as_idle: bool,
+    pub is_queued_as_idle: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{History, Presence, Read};
+use super::{History, Presence, Read, ReadAhead};
 use crate::model::event::{FoundPod, Moment};
 use crate::model::object::{Pod, Uid};
 use crate::zone::evidence::past::Past;
@@ -19,8 +19,8 @@ impl History {
     }
 
     pub fn watch_lost(&mut self, version: u64, is_deleted: bool) {
-        let lost = self.watched.take();
-        if let Some(uid) = lost.and_then(|pod| pod.uid).filter(|_| is_deleted) {
+        let lost_uid = self.watched.take().and_then(|pod| pod.uid);
+        if is_deleted && let Some(uid) = lost_uid {
             self.past.end(uid, Disproof::Deleted);
         }
         if self.watch_reaches(version) {
@@ -31,13 +31,15 @@ impl History {
     /// Notes an event's version, and tells whether the event is newer than every read.
     fn watch_reaches(&mut self, version: u64) -> bool {
         self.watched_version = version;
-        self.read_ahead.take_if(|(read_version, _)| version > *read_version);
+        self.read_ahead.take_if(|read| version > read.version);
         self.read_ahead.is_none()
     }
 
+    /// A consistent list of all watched Pods is complete.
     pub fn listed(&mut self, began: Moment, version: u64) {
-        // The moments still tell when the versions don't, as after a restore of etcd.
-        self.read_ahead.take_if(|(read, ended)| *read <= version || *ended < began);
+        // The list replaces a read with a version no higher than its own. It also replaces one that
+        // ended before it began, since versions go backwards when etcd is restored.
+        self.read_ahead.take_if(|read| read.version <= version || read.ended < began);
         self.watched_version = 0;
         if self.read_ahead.is_none() {
             match self.watched.clone() {
@@ -46,14 +48,16 @@ impl History {
                 None => self.presence = Presence::Unlisted,
             }
         }
-        self.place_before(began);
+        self.note_read(began);
     }
 
-    pub fn read(&mut self, read: Read, is_overtaken_by_list: bool) {
-        let is_newest = !is_overtaken_by_list && read.version >= self.watched_version;
+    /// Takes the result of a read. If the watch or a list has passed it meanwhile, it can't replace
+    /// our Pod, but it still judges the endpoints that came before it began.
+    pub fn read(&mut self, read: Read, is_older_than_list: bool) {
+        let is_newest = !is_older_than_list && read.version >= self.watched_version;
         self.end_what_is_missing(&read, is_newest);
         if is_newest {
-            self.read_ahead = Some((read.version, read.ended));
+            self.read_ahead = Some(ReadAhead { version: read.version, ended: read.ended });
         }
         match read.found {
             FoundPod::Watched(pod) if is_newest => self.learn(pod),
@@ -62,7 +66,7 @@ impl History {
             FoundPod::Absent => self.presence = Presence::NotWatched(None),
             FoundPod::Unwatched(uid) => self.stop_judging(uid),
         }
-        self.place_before(read.began);
+        self.note_read(read.began);
     }
 
     /// A Pod that existed before the read, and that the read didn't find, is over.
@@ -93,10 +97,11 @@ impl History {
         self.past.forget(uid);
         for (_, statement) in self.statements.iter_mut().filter(|(id, _)| id.uid == uid) {
             statement.standing = Standing::Unjudged;
-            statement.is_placed = true;
+            statement.pod_is_as_new = true;
         }
     }
 
+    /// Gives up on reading the Pod, and with that on the doubts that only a read could end.
     pub fn leave_unasked(&mut self) {
         if self.pod().is_none() {
             self.presence = Presence::Unasked;
@@ -114,6 +119,7 @@ impl History {
         was_unasked
     }
 
+    /// Forgets the past, and takes the Pod and the endpoints that we have as one consistent read.
     pub fn start_afresh(&mut self, now: Moment) {
         self.past = Past::default();
         self.last_uid = None;
@@ -124,9 +130,10 @@ impl History {
         self.listed(now, 0);
     }
 
-    fn place_before(&mut self, read_began: Moment) {
+    /// Ends the doubts that were raised before a consistent read or list began.
+    fn note_read(&mut self, read_began: Moment) {
         for statement in self.statements.values_mut() {
-            statement.place_before(read_began);
+            statement.note_read(read_began);
         }
         self.withdrawal.take_if(|withdrawal| withdrawal.at < read_began);
         self.is_disputed = false;
@@ -166,6 +173,9 @@ impl History {
                 statement.note_former_labels(&before.labels);
             }
         }
-        self.is_disputed &= !(readiness_changed || labels_changed);
+        if readiness_changed || labels_changed {
+            // The dispute was with the Pod as it used to be. A rebuild raises it again if need be.
+            self.is_disputed = false;
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{History, Presence, Urgency};
+use super::{History, Presence, ServiceFamily, Urgency, WrittenAddress};
 use crate::model::object::{Key, Pod, Uid};
 use crate::zone::evidence::standing::{Judgement, Standing, standing};
 use crate::zone::evidence::statement::{Statement, StatementId};
@@ -16,28 +16,37 @@ impl History {
         self.compare_own_with_ordinary_slices();
         let pod = self.pod().cloned();
         self.remember_disproofs(pod.as_deref());
+        // Once we know why an endpoint was withdrawn, no read has to find that out.
         self.withdrawal.take_if(|withdrawal| {
             self.past.disproof_of(withdrawal.of.uid, withdrawal.of.address).is_some()
         });
+        self.judge_statements(pod.as_deref());
+    }
+
+    /// Gives each endpoint its standing, and finds out whether any has overtaken the Pod.
+    fn judge_statements(&mut self, pod: Option<&Pod>) {
         self.is_overtaken = self.withdrawal.as_ref().is_some_and(|w| w.silences_pod);
-        self.news = HashMap::default();
+        self.latest_ahead = HashMap::default();
         for (id, statement) in &mut self.statements {
-            statement.standing = match standing(id, statement, pod.as_deref(), &self.past) {
+            statement.standing = match standing(id, statement, pod, &self.past) {
+                // No read will come to end the doubt, so it must not silence anything.
                 Standing::Ahead if matches!(self.presence, Presence::Unasked) => Standing::Unjudged,
                 standing => standing,
             };
             match statement.standing {
-                Standing::Agrees => statement.is_placed = true,
+                Standing::Agrees => statement.pod_is_as_new = true,
+                // Another namespace's slice casts no doubt on the Pod.
                 _ if !statement.last_write.same_namespace => {}
                 Standing::Ahead => {
                     self.is_overtaken = true;
-                    let this = (statement.first_version, id.address);
-                    let key = (id.service.clone(), id.address.is_ipv6());
-                    let latest = self.news.entry(key).or_insert(this);
+                    let this =
+                        WrittenAddress { version: statement.first_version, address: id.address };
+                    let latest = self.latest_ahead.entry(ServiceFamily::of(id)).or_insert(this);
                     *latest = this.max(*latest);
                 }
                 Standing::BeforeStatus => {
-                    let reported = pod.as_ref().and_then(|pod| pod.address_like(id.address));
+                    let reported = pod.and_then(|pod| pod.address_like(id.address));
+                    // If the status has an address at all, it is one that the Pod has left.
                     self.is_overtaken |= reported.is_some();
                 }
                 Standing::Unjudged | Standing::Disproved(_) => {}
@@ -57,7 +66,8 @@ impl History {
         }
     }
 
-    /// The versions of slices can be compared, so ordinary slices can date a Pod's own.
+    /// Finds out whether a Pod's own slice is newer than its status. A slice's version can't be
+    /// compared with a Pod's, but it can with that of an ordinary slice, which copies the status.
     fn compare_own_with_ordinary_slices(&mut self) {
         let mut first_said: HashMap<(Uid, IpAddr), u64> = HashMap::default();
         for (id, statement) in &self.statements {
@@ -70,30 +80,32 @@ impl History {
         let own = self.statements.iter_mut().filter(|(_, s)| s.last_write.self_registered);
         for (id, statement) in own {
             statement.was_echoed |= first_said.contains_key(&(id.uid, id.address));
-            // The slice's version may be from a write that left the endpoint alone. So this
-            // doesn't hold against a ready Pod, which has no init container left to register.
+            // The own slice's version may come from a later write that left this endpoint alone,
+            // and so make it look newer than it is. We trust it only against a Pod that isn't
+            // ready: a ready one has no init container left that could have registered.
             let starting = pod.as_ref().filter(|pod| !pod.ready);
             let reported = starting.and_then(|pod| pod.address_like(id.address));
-            statement.follows_status = (reported
-                .and_then(|address| first_said.get(&(id.uid, address))))
-            .is_some_and(|version| *version < statement.first_version);
+            let copied_at = reported.and_then(|address| first_said.get(&(id.uid, address)));
+            statement.follows_status =
+                copied_at.is_some_and(|version| *version < statement.first_version);
         }
     }
 
     pub fn judge(&self, id: &StatementId) -> Option<Judgement> {
         let statement = self.statements.get(id)?;
-        let has_later_news = (self.news.get(&(id.service.clone(), id.address.is_ipv6())))
-            .is_some_and(|&(version, address)| {
-                version > statement.first_version && address != id.address
+        let has_later_address =
+            self.latest_ahead.get(&ServiceFamily::of(id)).is_some_and(|latest| {
+                latest.version > statement.first_version && latest.address != id.address
             });
-        // A Pod's own slice that nobody else has caught up with may be newer still than that
-        // news, which a late controller could have written.
+        // A later write is not always later news: a late controller writes old addresses. So it
+        // doesn't overtake a Pod's own slice that neither the Pod nor any ordinary slice has
+        // caught up with.
         let is_unconfirmed = matches!(statement.standing, Standing::Ahead | Standing::BeforeStatus)
             && statement.last_write.self_registered
             && !statement.was_echoed;
         Some(Judgement {
             standing: statement.standing,
-            is_overtaken: has_later_news && !is_unconfirmed,
+            is_overtaken: has_later_address && !is_unconfirmed,
             is_unlisted: statement.standing == Standing::Unjudged
                 && matches!(self.presence, Presence::Unlisted),
             readiness_is_newer: statement.readiness.pod_is_newer(),
@@ -105,13 +117,14 @@ impl History {
     }
 
     pub fn need_for_a_read(&self) -> Option<Urgency> {
-        let is_open = |statement: &Statement| match statement.standing {
+        let is_in_doubt = |statement: &Statement| match statement.standing {
             Standing::Ahead => true,
             Standing::Unjudged => matches!(self.presence, Presence::Unknown | Presence::Unlisted),
             Standing::Agrees | Standing::BeforeStatus | Standing::Disproved(_) => false,
         };
-        let is_needed =
-            self.is_disputed || self.withdrawal.is_some() || self.statements.values().any(is_open);
+        let is_needed = self.is_disputed
+            || self.withdrawal.is_some()
+            || self.statements.values().any(is_in_doubt);
         let urgency = if self.was_ever_watched() { Urgency::Conflict } else { Urgency::Stranger };
         (is_needed && !self.is_being_read).then_some(urgency)
     }
