@@ -1,5 +1,9 @@
 //! The manual names what the binary has, its links lead somewhere, and its examples run.
 
+mod examples;
+mod real_cluster;
+mod shell;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -7,7 +11,9 @@ use std::path::PathBuf;
 use crate::serve_example;
 use crate::support::process::run;
 use crate::support::shipped;
-use crate::support::slicedns::{command, serve};
+use crate::support::slicedns::serve;
+use examples::Needs;
+use shell::Shell;
 
 pub fn words(text: &str) -> BTreeSet<&str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).collect()
@@ -71,42 +77,32 @@ fn every_link_leads_to_a_file_and_a_heading() {
     }
 }
 
-/// Those that need no cluster are run, and must print what is shown. The rest must parse.
 #[test]
-fn every_slicedns_command_in_the_manual_works() {
-    let mut count = 0;
-    for (path, page) in pages() {
-        let mut lines = page.lines().peekable();
-        while let Some(line) = lines.next() {
-            let typed = line.trim_start_matches("$ ");
-            let args = typed
-                .strip_prefix("slicedns ")
-                .or(typed.split_once(" -- /slicedns ").map(|(_, args)| args));
-            let Some(args) = args.and_then(|args| args.split(['>', '`', '#']).next()) else {
-                continue;
-            };
-            let subcommand = args.split(' ').next().unwrap();
-            let is_offline = match subcommand {
-                "wiring" | "completions" | "example" => true,
-                "explain" | "serve" | "diff" | "register" | "backfill" | "status" | "verify" => {
-                    subcommand == "explain" && args.contains("config/")
-                }
-                _ => continue,
-            };
-            let mut slicedns = command();
-            slicedns.current_dir(shipped("")).args(args.split_whitespace());
-            let end = run(slicedns.args((!is_offline).then_some("--help")));
-            assert!(end.status.success(), "{line} in {path:?}: {}", end.stderr);
-            if is_offline && line.starts_with("$ ") {
-                let shown = std::iter::from_fn(|| lines.next_if(|line| *line != "```"));
-                assert_eq!(
-                    end.stdout.lines().collect::<Vec<_>>(),
-                    shown.collect::<Vec<_>>(),
-                    "{line}"
-                );
-            }
-            count += 1;
-        }
+fn the_readme_links_to_every_page() {
+    let readme = fs::read_to_string(shipped("README.md")).unwrap();
+    for (path, _) in pages().filter(|(path, _)| !path.ends_with("README.md")) {
+        let link = format!("](docs/{})", path.file_name().unwrap().display());
+        assert!(readme.contains(&link), "the README has no link to {path:?}");
     }
-    assert!(count >= 10, "only {count} commands were found");
+}
+
+#[test]
+fn the_commands_that_need_no_other_program_work() {
+    let replica = serve_example(&[]);
+    let shell = Shell::new(&replica, None);
+    let printed = shell.run_all(&examples::needing(Needs::Nothing));
+
+    assert!(printed.contains("forward . 172.30.0.53"), "no wiring in {printed}");
+    assert!(printed.contains("1 with a late controller"), "no status in {printed}");
+    let written = |path| fs::read_to_string(shell.folder().join(path)).unwrap();
+    assert!(written("slicedns.yaml").contains("etcd-discovery.clusters-demo.svc.cluster.local"));
+    assert!(written(".local/share/bash-completion/completions/slicedns").contains("--from-file"));
+}
+
+#[test]
+#[ignore = "needs dig: run scripts/test"]
+fn the_lookups_work_with_dig() {
+    let replica = serve_example(&[]);
+    let printed = Shell::new(&replica, None).run_all(&examples::needing(Needs::Dig));
+    assert!(printed.contains("\"replica="), "no marker in {printed}");
 }

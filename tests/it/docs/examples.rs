@@ -1,0 +1,170 @@
+//! The commands in the manual's `sh` and `console` blocks, and what becomes of each.
+
+use std::fs;
+use std::path::Path;
+
+use super::pages;
+use crate::support::shipped;
+use Needs::{Cluster, Dig, Nothing};
+use Plan::{NotRun, Run, RunBy};
+
+/// How the manual runs the binary inside a replica. The tests run the local one in its place.
+const EXEC_PREFIXES: [&str; 2] = [
+    "kubectl -n slicedns exec deploy/slicedns -- /",
+    "kubectl -n slicedns exec -it deploy/slicedns -- /",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Needs {
+    Nothing,
+    Dig,
+    /// An API server, kubectl and CoreDNS.
+    Cluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Plan {
+    Run(Needs),
+    /// A file, and the test or step in it that runs the command.
+    RunBy(&'static str, &'static str),
+    /// The reason.
+    NotRun(&'static str),
+}
+
+/// Pages whose commands all have the same plan.
+const PLANS_BY_PAGE: &[(&str, Plan)] = &[
+    (
+        "docs/deploy.md",
+        RunBy(
+            "tests/it/real_cluster/deploy/manual/mod.rs",
+            "each_platforms_path_hands_the_names_over_and_takes_them_back",
+        ),
+    ),
+    ("docs/releasing.md", NotRun("they build and publish a release")),
+];
+
+/// By how the command starts. The first match counts.
+const PLANS: &[(&str, Plan)] = &[
+    ("slicedns wiring ", Run(Nothing)),
+    ("slicedns explain ", Run(Nothing)),
+    ("slicedns status", Run(Nothing)),
+    ("slicedns completions ", Run(Nothing)),
+    ("mkdir -p ~/", Run(Nothing)),
+    ("dig ", Run(Dig)),
+    ("slicedns serve ", Run(Cluster)),
+    ("slicedns backfill ", Run(Cluster)),
+    ("slicedns diff ", Run(Cluster)),
+    ("slicedns verify ", Run(Cluster)),
+    ("kubectl get ", Run(Cluster)),
+    ("kubectl -n NAMESPACE ", Run(Cluster)),
+    (
+        "cargo run --release -- serve ",
+        RunBy("tests/it/usage.rs", "the_readmes_first_command_gives_the_fresh_address_alone"),
+    ),
+    ("scripts/bench tiny", RunBy(".ci/run", "scripts/bench tiny")),
+    ("scripts/check-install", RunBy(".ci/run", "scripts/check-install")),
+    ("scripts/test", NotRun("it is what runs this test")),
+    (".ci/run", NotRun("it is what runs this test")),
+    ("cargo test", NotRun("it is what runs this test")),
+    ("scripts/bench", NotRun("a benchmark takes minutes, and needs an idle machine")),
+    ("cargo bench ", NotRun("a benchmark takes minutes, and needs an idle machine")),
+    ("scripts/soak", NotRun("it takes 15 minutes")),
+    ("scripts/fuzz", NotRun("it takes 10 minutes, and needs cargo-fuzz")),
+    ("cargo fuzz run ", NotRun("it needs a fuzzer's finding")),
+    ("cargo install cargo-fuzz ", NotRun("it downloads and installs a program")),
+    ("scripts/valgrind", NotRun("it needs valgrind")),
+    ("scripts/quorum", NotRun("it needs root")),
+    ("scripts/check-image", NotRun("it needs root")),
+    ("sudo ", NotRun("it needs root")),
+    ("podman ", NotRun("it needs base images and a registry")),
+    (
+        "helm install ",
+        NotRun("--wait needs a kubelet; real_cluster::deploy::backfill installs without it"),
+    ),
+];
+
+#[derive(Debug)]
+pub struct Example {
+    page: String,
+    pub command: String,
+    /// The output that a `console` block shows.
+    pub shown: Option<String>,
+}
+
+impl Example {
+    fn new(page: &str, typed: &str) -> Self {
+        let uncommented = typed.split(" #").next().unwrap().trim();
+        let in_a_replica = EXEC_PREFIXES.iter().find_map(|prefix| uncommented.strip_prefix(prefix));
+        Self { page: page.into(), command: in_a_replica.unwrap_or(uncommented).into(), shown: None }
+    }
+
+    /// The command without the `NAME=value` words before it.
+    fn without_variables(&self) -> String {
+        let words = self.command.split_whitespace().skip_while(|word| word.contains('='));
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    fn plan(&self) -> Option<Plan> {
+        let command = self.without_variables();
+        let of_page = PLANS_BY_PAGE.iter().find(|(page, _)| *page == self.page);
+        let of_command = PLANS.iter().find(|(start, _)| command.starts_with(start));
+        of_page.or(of_command).map(|(_, plan)| *plan)
+    }
+}
+
+/// The commands to run that have these needs, in the order of their pages' lines.
+pub fn needing(needs: Needs) -> Vec<Example> {
+    let mut examples = all();
+    examples.retain(|example| example.plan() == Some(Run(needs)));
+    assert!(!examples.is_empty(), "no command was found that needs {needs:?}");
+    examples
+}
+
+fn all() -> Vec<Example> {
+    let mut examples = Vec::new();
+    for (path, text) in pages() {
+        let page = path.strip_prefix(shipped("")).unwrap().to_str().unwrap();
+        for block in text.split("```").skip(1).step_by(2) {
+            if let Some(script) = block.strip_prefix("sh\n") {
+                examples.extend(in_script(page, script));
+            } else if let Some(session) = block.strip_prefix("console") {
+                examples.extend(in_session(page, session));
+            }
+        }
+    }
+    examples
+}
+
+fn in_script(page: &str, script: &str) -> Vec<Example> {
+    let joined = script.replace("\\\n", "");
+    let lines = joined.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines.map(|line| Example::new(page, line)).collect()
+}
+
+/// Each command follows a prompt, and its output follows it.
+fn in_session(page: &str, session: &str) -> Vec<Example> {
+    let with_output = |exchange: &str| {
+        let (typed, output) = exchange.split_once('\n').unwrap_or((exchange, ""));
+        Example { shown: Some(output.into()), ..Example::new(page, typed) }
+    };
+    session.split("\n$ ").skip(1).map(with_output).collect()
+}
+
+#[test]
+fn every_command_is_run_or_has_a_reason_not_to_be() {
+    for example in all() {
+        match example.plan() {
+            None => panic!("{example:?} needs a row in PLANS"),
+            Some(Run(_)) => {}
+            Some(RunBy(file, name)) => {
+                let text = fs::read_to_string(shipped(file)).unwrap();
+                assert!(text.contains(name), "{file} no longer has {name}");
+            }
+            Some(NotRun(reason)) => println!("not run, as {reason}: {}", example.command),
+        }
+        let words = example.command.split_whitespace();
+        for script in words.filter(|word| Path::new(word).starts_with("scripts")) {
+            assert!(shipped(script).is_file(), "{example:?} names a script that is gone");
+        }
+    }
+}
