@@ -280,7 +280,7 @@ spec:
       # rollout, and the old replicas keep theirs.
       initContainers:
         - name: image-has-backfill
-          image: "example.invalid/slicedns:0.1.0"
+          image: "example.invalid/slicedns:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -295,7 +295,7 @@ spec:
               memory: 64Mi
       containers:
         - name: slicedns
-          image: "example.invalid/slicedns:0.1.0"
+          image: "example.invalid/slicedns:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -388,7 +388,7 @@ spec:
               app.kubernetes.io/name: slicedns-selectorless
       containers:
         - name: selectorless
-          image: "example.invalid/slicedns:0.1.0"
+          image: "example.invalid/slicedns:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
