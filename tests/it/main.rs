@@ -8,6 +8,7 @@ mod support;
 
 mod admin;
 mod bad_input;
+mod compatibility;
 mod docs;
 mod explain;
 mod fallback;
@@ -22,6 +23,7 @@ mod openshift_patch;
 mod real_cluster;
 mod register;
 mod saved_text;
+mod security;
 mod settings;
 mod soak;
 mod status;

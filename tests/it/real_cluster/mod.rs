@@ -12,6 +12,7 @@ mod register;
 mod service_filter;
 mod stand_in;
 mod stub_zone;
+mod tenants;
 mod verify;
 mod wiring;
 mod wiring_corefile;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use http::Method;
 use serde_json::{Value, json};
 
+use crate::compatibility;
 use crate::support::cluster::Cluster;
 use crate::support::http_relay::{Fault, HttpRelay, Request};
 use crate::support::objects::{self, SELF_REGISTERED, Service, Slice};
@@ -422,4 +423,25 @@ fn each_verb_in_the_roles_is_needed() {
         };
         assert!(warning.contains(&refusal), "without {verb} on {resource}: {warning}");
     }
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn the_slice_that_release_0_1_0_wrote_wins_and_needs_no_rewrite() {
+    let scene = Scene::new("released");
+    let recorded = compatibility::fixture("slice.json");
+    let slice: Value = serde_json::from_str(&recorded).unwrap();
+    let recorded_uid = slice["endpoints"][0]["targetRef"]["uid"].as_str().unwrap();
+    let for_this_pod = recorded
+        .replace(recorded_uid, scene.pod["metadata"]["uid"].as_str().unwrap())
+        .replace("clusters-demo", &scene.namespace);
+    let mut slice: Value = serde_json::from_str(&for_this_pod).unwrap();
+    slice["metadata"]["resourceVersion"].take();
+    scene.cluster.create(scene.controller_slice("10.9.0.9"));
+    scene.cluster.create(slice);
+
+    let name = format!("etcd-0.{SERVICE}.{}.svc.cluster.local", scene.namespace);
+    scene.dns.udp().eventually(&format!("{name} A"), &format!("{name}. 5 IN A 10.128.4.17"));
+    let writes = scene.register("10.128.4.17");
+    assert!(writes.is_empty(), "{writes:?}");
 }

@@ -1,6 +1,7 @@
 //! What `deploy/` ships: the chart, the kustomize base and the examples.
 
 mod backfill;
+mod compatibility;
 mod flow_schema;
 mod gitops;
 mod installed;
@@ -9,6 +10,7 @@ mod monitoring;
 mod openshift;
 mod release;
 mod rendered;
+mod roles;
 mod selectorless;
 mod standby;
 
