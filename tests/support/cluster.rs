@@ -264,22 +264,8 @@ impl Cluster {
                 { "apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"] },
             ],
         }));
-        self.create(json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": { "name": "reader" },
-            "roleRef": { "kind": "ClusterRole", "name": "reader" },
-            "subjects": [{ "kind": "User", "name": "reader" }],
-        }));
-        let review = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SubjectAccessReview",
-            "spec": { "user": "reader", "resourceAttributes": { "verb": "list", "resource": "services" } },
-        });
-        wait::until("the reader's role to take effect", || {
-            let allowed = self.create(review.clone())["status"]["allowed"] == true;
-            allowed.then_some(()).ok_or("still forbidden")
-        });
+        self.bind_cluster_role("reader", "reader", json!({ "kind": "User", "name": "reader" }));
+        self.wait_until_allowed("reader", &json!({ "verb": "list", "resource": "services" }));
     }
 
     #[track_caller]

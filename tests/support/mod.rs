@@ -19,6 +19,7 @@ pub mod objects;
 pub mod ports;
 pub mod process;
 pub mod programs;
+mod rbac;
 pub mod slicedns;
 pub mod tcp_relay;
 pub mod wait;

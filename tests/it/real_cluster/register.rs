@@ -13,8 +13,8 @@ use crate::support::cluster::Cluster;
 use crate::support::http_relay::{Fault, HttpRelay, Request};
 use crate::support::objects::{self, SELF_REGISTERED, Service, Slice};
 use crate::support::process::{Process, run};
+use crate::support::shipped;
 use crate::support::slicedns::{self, Slicedns};
-use crate::support::{shipped, wait};
 
 const SERVICE: &str = "etcd-discovery";
 const SLICE: &str = "etcd-discovery-self-etcd-0";
@@ -92,21 +92,12 @@ impl Scene {
         }
         for [group, resource, verb] in permissions {
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-            let review = json!({
-                "apiVersion": "authorization.k8s.io/v1",
-                "kind": "SubjectAccessReview",
-                "spec": {
-                    "user": format!("system:serviceaccount:{namespace}:etcd"),
-                    "resourceAttributes": {
-                        "namespace": namespace, "group": group, "verb": verb,
-                        "resource": resource, "subresource": subresource,
-                    },
-                },
+            let request = json!({
+                "namespace": namespace, "group": group, "verb": verb,
+                "resource": resource, "subresource": subresource,
             });
-            wait::until("the role to take effect", || {
-                let allowed = self.cluster.create(review.clone())["status"]["allowed"] == true;
-                allowed.then_some(()).ok_or("still forbidden")
-            });
+            let user = format!("system:serviceaccount:{namespace}:etcd");
+            self.cluster.wait_until_allowed(&user, &request);
         }
     }
 

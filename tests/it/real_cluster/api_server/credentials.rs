@@ -16,13 +16,11 @@ fn account(cluster: &Cluster, name: &str, role: &str) -> (Value, String) {
         "kind": "ServiceAccount",
         "metadata": { "namespace": "default", "name": name },
     }));
-    cluster.create(json!({
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": "ClusterRoleBinding",
-        "metadata": { "name": name },
-        "roleRef": { "kind": "ClusterRole", "name": role },
-        "subjects": [{ "kind": "ServiceAccount", "namespace": "default", "name": name }],
-    }));
+    cluster.bind_cluster_role(
+        name,
+        role,
+        json!({ "kind": "ServiceAccount", "namespace": "default", "name": name }),
+    );
     let token = cluster.token("default", name);
     (account, token)
 }

@@ -166,23 +166,11 @@ fn add_account(cluster: &Cluster, name: &str) {
             { "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "patch"] },
         ],
     }));
-    cluster.create(json!({
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": "ClusterRoleBinding",
-        "metadata": { "name": name },
-        "roleRef": { "kind": "ClusterRole", "name": name },
-        "subjects": [{ "kind": "ServiceAccount", "namespace": name, "name": name }],
-    }));
-    let review = json!({
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SubjectAccessReview",
-        "spec": {
-            "user": format!("system:serviceaccount:{name}:{name}"),
-            "resourceAttributes": { "verb": "list", "resource": "pods" },
-        },
-    });
-    wait::until("the role to take effect", || {
-        let allowed = cluster.create(review.clone())["status"]["allowed"] == true;
-        allowed.then_some(()).ok_or("still forbidden")
-    });
+    cluster.bind_cluster_role(
+        name,
+        name,
+        json!({ "kind": "ServiceAccount", "namespace": name, "name": name }),
+    );
+    let user = format!("system:serviceaccount:{name}:{name}");
+    cluster.wait_until_allowed(&user, &json!({ "verb": "list", "resource": "pods" }));
 }

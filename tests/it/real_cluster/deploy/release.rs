@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use http::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::output;
 use crate::support::cluster::Cluster;
@@ -73,12 +73,7 @@ impl Release<'_> {
 
     pub fn may(&self, account: &str, attributes: Value) -> bool {
         let user = format!("system:serviceaccount:{}:{account}", self.namespace);
-        let review = self.cluster.create(json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SubjectAccessReview",
-            "spec": { "user": user, "resourceAttributes": attributes },
-        }));
-        review["status"]["allowed"] == true
+        self.cluster.allows(&user, &attributes)
     }
 
     pub fn exists(&self, path: &str) -> bool {

@@ -35,13 +35,7 @@ impl Stage {
             "metadata": { "name": "pods" },
             "rules": [{ "apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"] }],
         }));
-        cluster.create(json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": { "name": "pods" },
-            "roleRef": { "kind": "ClusterRole", "name": "pods" },
-            "subjects": [{ "kind": "User", "name": "reader" }],
-        }));
+        cluster.bind_cluster_role("pods", "pods", json!({ "kind": "User", "name": "reader" }));
         cluster.create(node(NODE));
         cluster.create(node(DOOMED_NODE));
         cluster.create(namespace(MARKERS));

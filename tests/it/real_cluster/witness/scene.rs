@@ -47,13 +47,11 @@ impl Scene {
             "kind": "ServiceAccount",
             "metadata": { "namespace": name, "name": name },
         }));
-        cluster.create(json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": { "name": name },
-            "roleRef": { "kind": "ClusterRole", "name": name },
-            "subjects": [{ "kind": "ServiceAccount", "namespace": name, "name": name }],
-        }));
+        cluster.bind_cluster_role(
+            name,
+            name,
+            json!({ "kind": "ServiceAccount", "namespace": name, "name": name }),
+        );
         let token = cluster.token(name, name);
         Self { cluster, name: name.into(), service, token, markers: Cell::new(0) }
     }
