@@ -12,6 +12,7 @@ use crate::machine;
 use crate::planes::{Incarnation, MEMBERS, NODE, Plane, SELF_REGISTERED};
 use crate::support::cluster::{self, Cluster, collection_path, object_path};
 use crate::support::objects::namespace;
+use crate::support::process::Process;
 
 /// From 1.33 on, each cluster IP that is allocated scans those before it.
 const API_FLAGS: &[&str] = &["--emulated-version=1.32"];
@@ -63,6 +64,13 @@ impl Fleet {
             .cluster
             .create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}}));
         fleet
+    }
+
+    /// The real EndpointSlice controller, which may make so many requests a second.
+    pub fn start_slice_controller(&self, qps: u32) -> Process {
+        let rate = format!("--kube-api-qps={qps}");
+        let burst = format!("--kube-api-burst={qps}");
+        self.cluster.start_controllers_with(&["endpointslice-controller"], &[&rate, &burst])
     }
 
     /// The size of a Pod as the API server has stored it.

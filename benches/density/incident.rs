@@ -24,7 +24,7 @@ pub const HORIZON: f64 = 150.0;
 /// Slow enough that the API server keeps up, or we would be timing its queue.
 const STARTS_PER_SECOND: f64 = 8.0;
 /// The real controller's writes a second. The starts call for about five times as many.
-const CONTROLLER_QPS: f64 = 4.0;
+const CONTROLLER_QPS: u32 = 4;
 const FIRST_POLL: Duration = Duration::from_millis(2);
 /// As HyperShift's init container does.
 const LONGEST_POLL: Duration = Duration::from_secs(1);
@@ -133,12 +133,7 @@ impl Incident {
 
     /// It first runs at full speed, so that the old planes' slices are right when the starts begin.
     fn start_late_controller(&self) -> Process {
-        let start = |qps: f64| {
-            let flags = [format!("--kube-api-qps={qps}"), format!("--kube-api-burst={qps}")];
-            let flags = flags.each_ref().map(String::as_str);
-            self.fleet.cluster.start_controllers_with(&["endpointslice-controller"], &flags)
-        };
-        let quick = start(1000.0);
+        let quick = self.fleet.start_slice_controller(1000);
         let written = "endpointslice.kubernetes.io/managed-by=endpointslice-controller.k8s.io";
         let path = format!("/apis/discovery.k8s.io/v1/endpointslices?labelSelector={written}");
         wait::within(wait::STARTUP, "the controller's first slices", || {
@@ -146,7 +141,7 @@ impl Incident {
             (count == self.old_planes().len() * 2).then_some(()).ok_or(count)
         });
         drop(quick);
-        let late = start(CONTROLLER_QPS);
+        let late = self.fleet.start_slice_controller(CONTROLLER_QPS);
         late.wait_for_log("Caches are synced");
         late
     }

@@ -51,12 +51,7 @@ const CASES: [(&str, Objects); 8] = [
         (one_service(), vec![slice("a", 1..101), slice("b", 101..201)])
     }),
     ("20,000 endpoints", |scale, round| {
-        let all: Vec<usize> = (0..scale(20_000)).collect();
-        let slices = all.chunks(ENDPOINTS_PER_SLICE).map(|numbers| {
-            let slice = Slice::hand_made(NOISY, "s", &numbers[0].to_string());
-            numbers.iter().fold(slice, |s, n| s.member(&format!("m{n}"), &address(round, *n)))
-        });
-        (one_service(), slices.collect())
+        in_full_slices(scale(20_000), |slice, n| slice.member(&format!("m{n}"), &address(round, n)))
     }),
     ("2,000 Services on the same 100 addresses", |scale, round| {
         let names: Vec<String> = (0..scale(2000)).map(|n| format!("s{n}")).collect();
@@ -74,17 +69,24 @@ const CASES: [(&str, Objects); 8] = [
         (one_service(), slices.collect())
     }),
     ("20,000 claims on one address", |scale, round| {
-        let all: Vec<usize> = (0..scale(20_000)).collect();
-        let slices = all.chunks(ENDPOINTS_PER_SLICE).map(|numbers| {
-            let slice = Slice::hand_made(NOISY, "s", &numbers[0].to_string());
-            numbers.iter().fold(slice, |s, n| s.member(&format!("m{round}-{n}"), "10.0.0.1"))
-        });
-        (one_service(), slices.collect())
+        in_full_slices(scale(20_000), |slice, n| slice.member(&format!("m{round}-{n}"), "10.0.0.1"))
     }),
 ];
 
 fn one_service() -> Vec<Service> {
     vec![Service::headless(NOISY, "s")]
+}
+
+/// One Service with `count` members, in as few slices as the API server would take.
+fn in_full_slices(
+    count: usize,
+    add_member: impl Fn(Slice, usize) -> Slice,
+) -> (Vec<Service>, Vec<Slice>) {
+    let slices = (0..count).step_by(ENDPOINTS_PER_SLICE).map(|first| {
+        let members = first..count.min(first + ENDPOINTS_PER_SLICE);
+        members.fold(Slice::hand_made(NOISY, "s", &first.to_string()), &add_member)
+    });
+    (one_service(), slices.collect())
 }
 
 fn many_ports(

@@ -21,7 +21,7 @@ use crate::planes::{CONTROLLER, MEMBERS, NODE, Plane};
 use crate::results::Samples;
 use crate::support::objects::{Pod, namespace};
 use crate::support::process::Process;
-use crate::support::{ports, programs, slicedns};
+use crate::support::{ports, slicedns};
 
 /// A quarter of the controller's default, as when other work takes the rest.
 const CONTROLLER_QPS: u32 = 5;
@@ -91,15 +91,7 @@ pub fn measure(planes: usize) -> Outcome {
 
 fn start_programs(fleet: &Fleet) -> [Process; 2] {
     let kubeconfig = format!("--kubeconfig={}", fleet.cluster.kubeconfig().display());
-    let controller = Process::spawn(
-        programs::command("kube-controller-manager")
-            .args([&kubeconfig, "--controllers=endpointslice-controller"])
-            .args(["--leader-elect=false", "--secure-port=0"])
-            .args(
-                ["--kube-api-qps", "--kube-api-burst"]
-                    .map(|flag| format!("{flag}={CONTROLLER_QPS}")),
-            ),
-    );
+    let controller = fleet.start_slice_controller(CONTROLLER_QPS);
     let backfill = Process::spawn(
         slicedns::command()
             .args(["backfill", &kubeconfig, "--pod-selector=app", "--service", &SERVICES.join(",")])
