@@ -123,14 +123,18 @@ impl Reader<'_> {
 
     #[inline]
     pub fn pointers(&self, address: IpAddr) -> &[Pointer] {
-        let guard = self.addresses.get_or_init(|| self.zone.addresses.guard());
-        self.zone.addresses.get(&address, guard).map_or(&[], |c| c.winners())
+        self.claimants(address).map_or(&[], |c| c.winners())
     }
 
     /// Whether so many names claim an address that we can't say that it has no PTR.
     pub fn is_crowded(&self, address: IpAddr) -> bool {
+        self.claimants(address).is_some_and(|claimants| claimants.is_crowded)
+    }
+
+    #[inline]
+    fn claimants(&self, address: IpAddr) -> Option<&reverse::Claimants> {
         let guard = self.addresses.get_or_init(|| self.zone.addresses.guard());
-        self.zone.addresses.get(&address, guard).is_some_and(|claimants| claimants.is_crowded)
+        self.zone.addresses.get(&address, guard)
     }
 
     pub fn has_namespace(&self, namespace: &[u8]) -> bool {

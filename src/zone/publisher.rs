@@ -37,15 +37,16 @@ impl Publisher {
     /// Rebuilds the Services and swaps in their views. Returns their claims on addresses, which the
     /// caller must settle for the PTRs to follow.
     pub fn publish(&mut self, services: &HashSet<Key>, now: Instant) -> NewClaims {
-        let zone = self.zone.clone();
         let mut pointers = NewClaims::default();
         for key in services {
-            let view = zone.sources.read(key, |s| self.build(key, s, &mut pointers, now));
+            let (view, is_oversized) = self.zone.sources.read(key, |sources| {
+                (self.build(key, sources, &mut pointers, now), is_too_large(sources))
+            });
             if view.as_ref().is_none_or(|view| view.members.is_none()) {
-                zone.lag().forget(key);
+                self.zone.lag().forget(key);
             }
             let limit = match &view {
-                _ if zone.sources.read(key, is_too_large) => Some(Limit::Size),
+                _ if is_oversized => Some(Limit::Size),
                 Some(view) if view.ports().is_none() => Some(Limit::Ports),
                 _ => None,
             };
