@@ -17,7 +17,7 @@ pub enum Lane {
     Slices,
     /// Lists and watches.
     Pods,
-    /// Lists of one Pod by its name.
+    /// Lists within one plane.
     Reads,
 }
 
@@ -35,7 +35,7 @@ impl Lane {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
-    /// Ends the lasting faults, which are those down to `LateCache`.
+    /// Ends the lasting faults, which are those down to `StuckCache`.
     Heal,
     /// Every reply and event takes this many seconds to arrive.
     Delay(u64),
@@ -51,8 +51,10 @@ pub enum Fault {
     Throttle,
     /// Connections break, and new ones fail.
     Outage,
-    /// Lists that accept an old version get the objects as they were when this began.
-    LateCache,
+    /// Short watches get 410. Long ones are not affected.
+    ExpireProbes,
+    /// The server's cache takes no more writes. Watches still end cleanly.
+    StuckCache,
     /// Open connections break.
     Cut,
     /// Open connections never carry anything again. New ones work.
@@ -75,6 +77,9 @@ pub struct Link {
     /// Since it last healed, something gave the replica an excuse to be behind.
     disturbed: bool,
     throttled: bool,
+    /// Every fault so far.
+    history: Vec<Fault>,
+    pub was_ever_disturbed: bool,
 }
 
 impl Link {
@@ -95,12 +100,12 @@ impl Link {
             Fault::Delay(_) | Fault::Trickle(_) | Fault::Stall | Fault::StallAfterOne => {
                 self.flow = Some(fault);
             }
-            Fault::Queue(_) | Fault::Throttle => self.admission = Some(fault),
+            Fault::Queue(_) | Fault::Throttle | Fault::ExpireProbes => self.admission = Some(fault),
             Fault::Outage => {
                 self.admission = Some(fault);
                 self.breaks.push(Fault::Cut);
             }
-            Fault::LateCache => self.cache = self.cache.or(Some(head)),
+            Fault::StuckCache => self.cache = self.cache.or(Some(head)),
             Fault::Cut | Fault::Silence => self.breaks.push(fault),
             Fault::Expire => {
                 self.oldest_version = head;
@@ -108,17 +113,29 @@ impl Link {
             }
         }
         self.throttled |= fault == Fault::Throttle;
-        self.disturbed |= !matches!(fault, Fault::Heal | Fault::Queue(_) | Fault::Throttle);
+        self.history.push(fault);
+        let spares_open_watches =
+            matches!(fault, Fault::Heal | Fault::Queue(_) | Fault::Throttle | Fault::ExpireProbes);
+        self.disturb_if(!spares_open_watches);
     }
 
     /// Queueing and 429 do delay a replica that has no watch open yet.
     pub fn note_start(&mut self) {
-        self.disturbed |= !self.has_healed();
+        self.disturb_if(!self.has_healed());
     }
 
     /// 429 may have kept the replica from opening a successor.
     pub fn note_end_of_watch(&mut self) {
-        self.disturbed |= self.throttled;
+        self.disturb_if(self.throttled);
+    }
+
+    fn disturb_if(&mut self, is_so: bool) {
+        self.disturbed |= is_so;
+        self.was_ever_disturbed |= is_so;
+    }
+
+    pub fn had_stuck_cache(&self) -> bool {
+        self.history.contains(&Fault::StuckCache)
     }
 
     fn has_lasting_fault(&self) -> bool {

@@ -1,34 +1,33 @@
 //! Questions a replica, and holds what it says against what it owes.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::link::Lane;
-use super::objects::{ADDRESSES, Address, Member, Resource, ip};
-use super::product::Replica;
-use super::promise::{Case, Owed};
-use super::server::Peer;
-use super::store::Store;
-use super::world::World;
-use crate::tests::fixture::question;
+use hickory_proto::op::ResponseCode;
 
+use super::link::Lane;
+use super::objects::{ADDRESSES, Address, Key, Object, Resource, Service, ip};
+use super::product::Replica;
+use super::promise::Case;
+use super::server::Peer;
+use super::store::{Store, Write};
+use super::world::World;
+
+/// A replica has this long to read the Pods, when nothing is in its way.
+const READ_TIME: Duration = Duration::from_secs(2);
 /// By how much a replica may overstate how current it is.
 const STALENESS_SLACK: Duration = Duration::from_secs(2);
+/// The same, where only a read from etcd can show that the server's cache is stuck.
+const STUCK_CACHE_SLACK: Duration = Duration::from_secs(60);
 const LONGEST_HEALTHY_STALENESS: Duration = Duration::from_secs(30);
-
-static A_QUERIES: LazyLock<[Vec<u8>; Member::ALL.len()]> = LazyLock::new(|| {
-    Member::ALL.map(|member| question(&format!("{} A", member.dns_name())).to_vec().unwrap())
-});
-static PTR_QUERIES: LazyLock<BTreeMap<Address, Vec<u8>>> = LazyLock::new(|| {
-    let query = |address| question(&ip(address).to_string()).to_vec().unwrap();
-    ADDRESSES.map(|address| (address, query(address))).collect()
-});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
-    Address,
+    Missing,
+    Dead,
+    Denial,
     Pointer,
+    Ports,
     Lag,
     Staleness,
     Delivery,
@@ -43,85 +42,188 @@ pub fn check(replica: &mut Replica, peer: &Peer, store: &Store, world: &World) -
         let breach = (Rule::Delivery, "it isn't serving, though nothing is in its way".into());
         return Breaches::from_iter(is_due.then_some(breach));
     }
-    let case = |member| Case { member, truth: world.truth(member), store, seen: &peer.seen };
-    let members = Member::ALL.map(case).map(|case| (case.owed(), case));
+    let seen = &peer.seen;
+    let could_read = peer.link(Lane::Reads).has_healed()
+        && seen.last_question.is_none_or(|at| at.elapsed() >= READ_TIME);
+    let mut cases = Vec::new();
+    for service in Service::all() {
+        for member in service.members() {
+            let truth = world.truth(member);
+            cases.push(Case { service, member, truth, store, seen, could_read });
+        }
+    }
+    let exam = Exam { replica, peer, store, cases };
     let each_resource = |check: &dyn Fn(Resource) -> _| Resource::ALL.into_iter().find_map(check);
     let findings = [
-        (Rule::Address, members.iter().find_map(|member| wrong_address(replica, member))),
-        (Rule::Pointer, ADDRESSES.into_iter().find_map(|a| wrong_pointer(replica, &members, a))),
-        (Rule::Lag, unjust_lag(replica, &members)),
-        (Rule::Staleness, each_resource(&|r| false_staleness(replica, peer, store, r))),
-        (Rule::Delivery, each_resource(&|resource| undelivered(peer, store, resource))),
+        (Rule::Pointer, ADDRESSES.into_iter().find_map(|address| exam.wrong_pointer(address))),
+        (Rule::Ports, exam.served().find_map(|case| exam.missing_port(case))),
+        (Rule::Lag, exam.wrong_lag()),
+        (Rule::Staleness, each_resource(&|resource| exam.false_staleness(resource))),
+        (Rule::Delivery, each_resource(&|resource| exam.undelivered(resource))),
     ];
-    findings.into_iter().filter_map(|(rule, finding)| Some((rule, finding?))).collect()
+    let findings = findings.into_iter().filter_map(|(rule, finding)| Some((rule, finding?)));
+    findings.chain(exam.wrong_forward_names()).collect()
 }
 
-type Judged<'a> = (Option<Owed>, Case<'a>);
-
-fn wrong_address(replica: &Replica, (owed, case): &Judged<'_>) -> Option<String> {
-    let Owed { because, answers } = owed.as_ref()?;
-    let got = replica.ask(&A_QUERIES[case.member as usize]);
-    let records = |answer: &Option<Address>| Vec::from_iter(answer.map(|a| ip(a).to_string()));
-    answers.iter().all(|answer| records(answer) != got).then(|| {
-        format!("{:?} is {got:?} and should be {:?}: {because}", case.member, records(&answers[0]))
-    })
+struct Exam<'a> {
+    replica: &'a Replica,
+    peer: &'a Peer,
+    store: &'a Store,
+    /// Sorted by Service.
+    cases: Vec<Case<'a>>,
 }
 
-/// An address names no member that is known to be elsewhere. It names the member that is known
-/// to be there, unless an endpoint that can't be placed yet claims it for another.
-fn wrong_pointer(replica: &Replica, members: &[Judged<'_>], address: Address) -> Option<String> {
-    let got = replica.ask(&PTR_QUERIES[&address]);
-    let here = Some(address);
-    let may_be_here =
-        |(owed, _): &Judged<'_>| owed.as_ref().is_none_or(|o| o.answers.contains(&here));
-    let is_possible = |name: &String| {
-        members.iter().any(|judged| may_be_here(judged) && judged.1.member.dns_name() == *name)
-    };
-    if let Some(name) = got.iter().find(|name| !is_possible(name)) {
-        return Some(format!("{} points to {name}, which isn't there", ip(address)));
+impl Exam<'_> {
+    fn served(&self) -> impl Iterator<Item = &Case<'_>> {
+        self.cases.iter().filter(|case| case.service.is_served())
     }
-    let is_here = |owed: &Owed| owed.answers.iter().all(|answer| *answer == here);
-    let holder = members.iter().find(|(owed, _)| owed.as_ref().is_some_and(is_here))?.1.member;
-    let is_contested = members.iter().any(|(owed, case)| {
-        let is_excused = owed.as_ref().is_some_and(|owed| owed.answers.contains(&here));
-        case.member != holder && (is_excused || case.unplaced().contains(&here))
-    });
-    // Some resolvers read only the first record.
-    (!is_contested && got.first() != Some(&holder.dns_name()))
-        .then(|| format!("{} points to {got:?} and should point to {holder:?}", ip(address)))
-}
 
-fn unjust_lag(replica: &Replica, members: &[Judged<'_>]) -> Option<String> {
-    let blamed = replica.lagging();
-    let late = members.iter().filter(|(_, case)| !case.controller_is_right());
-    let late: Vec<Member> = late.map(|(_, case)| case.member).collect();
-    (blamed > late.len()).then(|| {
-        format!("the controller is blamed for {blamed}, and can be late only for {late:?}")
-    })
-}
-
-fn false_staleness(
-    replica: &Replica,
-    peer: &Peer,
-    store: &Store,
-    resource: Resource,
-) -> Option<String> {
-    let current_at = replica.current_at(resource);
-    let staleness = current_at.elapsed();
-    if staleness > LONGEST_HEALTHY_STALENESS && peer.link(Lane::of(resource)).has_healed() {
-        return Some(format!("{resource:?} are healthy, and said to be {staleness:?} stale"));
+    fn every_watch_delivers(&self) -> bool {
+        Resource::ALL.map(Lane::of).iter().all(|lane| self.peer.link(*lane).must_be_current())
     }
-    let unsent = store.after(peer.seen.reach(resource).offered);
-    let missed = unsent.iter().find(|write| write.key.resource() == resource)?.at;
-    (current_at > missed + STALENESS_SLACK).then(|| {
-        format!("{resource:?} are {:?} behind, and said to be {staleness:?}", missed.elapsed())
-    })
-}
 
-fn undelivered(peer: &Peer, store: &Store, resource: Resource) -> Option<String> {
-    let unread = store.after(peer.seen.reach(resource).held);
-    let missed = unread.iter().find(|write| write.key.resource() == resource)?;
-    (peer.link(Lane::of(resource)).must_be_current()).then(|| {
-        format!("a write to {:?} hasn't arrived, though a watch could bring it", missed.key)
-    })
+    fn wrong_forward_names(&self) -> Vec<(Rule, String)> {
+        let mut findings = Vec::new();
+        for cases in self.cases.chunk_by(|a, b| a.service == b.service) {
+            let service = cases[0].service;
+            if !service.is_served() {
+                continue;
+            }
+            findings.extend(self.wrong_name(&service.dns_name(), cases));
+            for case in cases.iter().filter(|case| case.member.subdomain() == service) {
+                let case = std::slice::from_ref(case);
+                findings.extend(self.wrong_name(&case[0].member.dns_name(), case));
+            }
+        }
+        findings
+    }
+
+    /// `cases` are the members whose addresses the name has.
+    fn wrong_name(&self, name: &str, cases: &[Case<'_>]) -> Vec<(Rule, String)> {
+        let mut findings = Vec::new();
+        let (code, got) = self.replica.ask(&format!("{name} A"));
+        let texts = |of: &dyn Fn(&Case<'_>) -> Vec<Address>| -> Vec<String> {
+            cases.iter().flat_map(of).map(|address| ip(address).to_string()).collect()
+        };
+        let required = texts(&|case| case.required());
+        if required.iter().any(|address| !got.contains(address)) {
+            findings.push((Rule::Missing, format!("{name} is {got:?}, and owes {required:?}")));
+        }
+        let allowed = texts(&|case| case.allowed());
+        if got.iter().any(|address| !allowed.contains(address)) {
+            findings.push((Rule::Dead, format!("{name} is {got:?}, and may be {allowed:?}")));
+        }
+        for code in [code, self.replica.ask(&format!("{name} AAAA")).0] {
+            let is_excused = code == ResponseCode::ServFail && !self.every_watch_delivers();
+            if matches!(code, ResponseCode::Refused | ResponseCode::ServFail) && !is_excused {
+                findings.push((Rule::Denial, format!("{name} gives {code:?}")));
+            }
+        }
+        findings
+    }
+
+    fn wrong_pointer(&self, address: Address) -> Option<String> {
+        let (code, got) = self.replica.ask(&ip(address).to_string());
+        let wrong = |what: String| Some(format!("{} points to {got:?}, {what}", ip(address)));
+        let leads_back = |name: &String| {
+            self.replica.ask(&format!("{name} A")).1.contains(&ip(address).to_string())
+        };
+        if let Some(name) = got.iter().find(|name| !leads_back(name)) {
+            return wrong(format!("and {name} lacks the address"));
+        }
+        let named = || self.cases.iter().filter(|case| case.service == case.member.subdomain());
+        let watched = || named().filter(|case| case.member.is_watched());
+        let may_leave_to_stock = watched().any(|case| {
+            let is_here = case.pod().is_some_and(|pod| pod.address == Some(address));
+            !case.service.is_served() && (is_here || !case.holds_current_pod())
+        });
+        for case in named().filter(|case| case.service.is_served()) {
+            let is_excused = code == ResponseCode::Refused && may_leave_to_stock;
+            let name = case.member.dns_name();
+            if case.required().contains(&address) && !got.contains(&name) && !is_excused {
+                return wrong(format!("and owes {name}"));
+            }
+        }
+        // Some resolvers read only the first record.
+        let holders = watched().filter(|case| case.due() == Some(address));
+        let holder = holders.max_by_key(|case| case.pod().map(|pod| (pod.ready, pod.uid)))?;
+        if !watched().all(Case::holds_current_pod) {
+            None
+        } else if !holder.service.is_served() && code != ResponseCode::Refused {
+            wrong(format!("and hides {}", holder.member.dns_name()))
+        } else if holder.service.is_served()
+            && holder.is_known()
+            && got.first() != Some(&holder.member.dns_name())
+        {
+            wrong(format!("and should begin with {:?}", holder.member))
+        } else {
+            None
+        }
+    }
+
+    fn missing_port(&self, case: &Case<'_>) -> Option<String> {
+        let held = self.peer.seen.reach(Resource::Services).held;
+        let service = self.store.get(Key::Service(case.service), held);
+        let is_owed = service == Some(&Object::Service { has_metrics_port: true })
+            && case.service == case.member.subdomain()
+            && case.is_known()
+            && case.due().is_some();
+        let name = format!("_metrics._tcp.{}", case.service.dns_name());
+        let got = is_owed.then(|| self.replica.ask(&format!("{name} SRV")).1)?;
+        let lacks_it = !got.iter().any(|record| record.ends_with(&case.member.dns_name()));
+        lacks_it.then(|| format!("{name} is {got:?}, and lacks {:?}", case.member))
+    }
+
+    fn wrong_lag(&self) -> Option<String> {
+        let blamed = self.replica.lagging();
+        let judged = || self.served().filter(|case| case.service.has_selector());
+        if blamed > 0 && !judged().any(Case::controller_may_seem_late) {
+            return Some(format!("a controller that is on time is blamed for {blamed} members"));
+        }
+        // A member that isn't due in the answer may be there by its own slice, or by the endpoint
+        // of another that has its address.
+        let is_lacking = |case: &&Case<'_>| {
+            let mut peers = judged().filter(|other| other.service == case.service);
+            case.is_known() && case.due().is_some() && peers.all(|p| p.stated() != case.due())
+        };
+        let late = judged().find(is_lacking)?;
+        let is_sure = self.every_watch_delivers() && !self.peer.was_ever_disturbed();
+        (blamed == 0 && is_sure)
+            .then(|| format!("the controller lacks {:?}, and isn't blamed", late.member))
+    }
+
+    fn writes_after(&self, position: usize, resource: Resource) -> impl Iterator<Item = &Write> {
+        let writes = self.store.after(position).iter();
+        writes.filter(move |write| write.key.resource() == resource && write.key.is_watched())
+    }
+
+    fn false_staleness(&self, resource: Resource) -> Option<String> {
+        let link = self.peer.link(Lane::of(resource));
+        let current_at = self.replica.current_at(resource);
+        let staleness = current_at.elapsed();
+        if staleness > LONGEST_HEALTHY_STALENESS && link.has_healed() {
+            return Some(format!("{resource:?} are healthy, and said to be {staleness:?} stale"));
+        }
+        let mut unsent = self.writes_after(self.peer.seen.reach(resource).offered, resource);
+        let (missed, slack) = if link.had_stuck_cache() {
+            // A read from etcd shows only the objects that still exist.
+            let exists = |write: &&Write| self.store.get(write.key, self.store.head()).is_some();
+            (unsent.filter(exists).last()?.at, STUCK_CACHE_SLACK)
+        } else {
+            (unsent.next()?.at, STALENESS_SLACK)
+        };
+        (current_at > missed + slack).then(|| {
+            format!("{resource:?} are {:?} behind, and said to be {staleness:?}", missed.elapsed())
+        })
+    }
+
+    fn undelivered(&self, resource: Resource) -> Option<String> {
+        if self.peer.seen.needless_list == Some(resource) {
+            return Some(format!("it dropped a watch on {resource:?} that worked"));
+        }
+        let missed = self.writes_after(self.peer.seen.reach(resource).held, resource).next()?;
+        (self.peer.link(Lane::of(resource)).must_be_current()).then(|| {
+            format!("a write to {:?} hasn't arrived, though a watch could bring it", missed.key)
+        })
+    }
 }

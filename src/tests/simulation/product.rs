@@ -5,11 +5,11 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use clap::{Args, FromArgMatches};
-use hickory_proto::op::Message;
+use hickory_proto::op::{Message, ResponseCode};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::objects::{DISCOVERY, Resource};
+use super::objects::Resource;
 use crate::cli::config::ServeArgs;
 use crate::cli::parts;
 use crate::dns::wire::{Responder, Transport};
@@ -18,11 +18,22 @@ use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::Kind;
 use crate::model::selector::{Label, Selector};
+use crate::ops::status;
+use crate::tests::fixture::question;
 use crate::util::health::Health;
 use crate::zone::Zone;
 
-/// They give one watch for each resource, which the record of what a replica has seen assumes.
-const FLAGS: [&str; 4] = ["--service", DISCOVERY, "--pod-selector", "app=etcd"];
+/// The flags that the chart's defaults come to.
+fn flags() -> Vec<String> {
+    let values = include_str!("../../../deploy/helm/slicedns/values.yaml");
+    let values: serde_json::Value = serde_saphyr::from_str(values).unwrap();
+    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+    let services: Vec<String> = values["services"].as_array().unwrap().iter().map(text).collect();
+    vec![
+        format!("--service={}", services.join(",")),
+        format!("--pod-selector={}", text(&values["podSelector"])),
+    ]
+}
 
 pub struct Replica {
     zone: Arc<Zone>,
@@ -36,7 +47,7 @@ impl Replica {
     /// It runs until the caller's `LocalSet` is dropped.
     pub fn start(client: kube::Client) -> Self {
         let command = ServeArgs::augment_args(clap::Command::new("serve").no_binary_name(true));
-        let args = ServeArgs::from_arg_matches(&command.get_matches_from(FLAGS)).unwrap();
+        let args = ServeArgs::from_arg_matches(&command.get_matches_from(flags())).unwrap();
         let connector = Connector::simulated(client);
         let origins: Vec<Origin> = (watches_for(&args.names.scope()).into_iter())
             .map(|watch| Origin::Cluster(connector.clone(), watch))
@@ -67,17 +78,19 @@ impl Replica {
         self.is_serving
     }
 
-    /// The data of each record in the answer.
-    pub fn ask(&self, query: &[u8]) -> Vec<String> {
+    /// The reply's code, and the data of each record in its answer.
+    pub fn ask(&self, text: &str) -> (ResponseCode, Vec<String>) {
+        let query = question(text).to_vec().unwrap();
         let mut reply = Vec::new();
-        self.responder.respond(query, Ipv4Addr::LOCALHOST.into(), Transport::Tcp, &mut reply);
-        let answers = Message::from_vec(&reply).unwrap().answers;
-        answers.iter().map(|record| record.data.to_string()).collect()
+        self.responder.respond(&query, Ipv4Addr::LOCALHOST.into(), Transport::Tcp, &mut reply);
+        let Message { metadata, answers, .. } = Message::from_vec(&reply).unwrap();
+        (metadata.response_code, answers.iter().map(|record| record.data.to_string()).collect())
     }
 
     /// How many members it says the controller is late for.
     pub fn lagging(&self) -> usize {
-        self.zone.census().lagging
+        let planes = status::gather(&self.zone, &self.feeds).planes;
+        planes.iter().map(|plane| plane.wrong + plane.missing).sum()
     }
 
     /// When it says that it last had every change.

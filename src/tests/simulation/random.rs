@@ -20,7 +20,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 fn pod_episode(rng: &mut Rng, member: Member) -> Vec<Step> {
     use Act::*;
     let address = rng.u8(ADDRESSES);
-    let (change, sequels): (Act, &[Act]) = match rng.u8(..12) {
+    let (change, sequels): (Act, &[Act]) = match rng.u8(..17) {
         0..3 => (Start(address), &[Report, Register, Ready(true), Observe, Reconcile]),
         3 => (Start(address), &[Register, Report, Observe, Reconcile]),
         4 => (Move(address), &[Report, Register, Observe, Reconcile]),
@@ -28,6 +28,9 @@ fn pod_episode(rng: &mut Rng, member: Member) -> Vec<Step> {
         6 => (Finish, &[Observe, Reconcile]),
         7 => (Delete, &[Observe, Reconcile, Collect]),
         8 => (Ready(rng.bool()), &[Observe, Reconcile]),
+        9 => (Lose, &[Observe, Reconcile]),
+        10..13 => (Replay(rng.usize(1..8)), &[Reconcile]),
+        13 => (pick(rng, &[Claim(address), DeleteClientSlice, AddPort]), &[]),
         _ => (pick(rng, &[Report, Register, Touch, Observe, Reconcile, Collect]), &[Reconcile]),
     };
     let sequels = sequels.iter().copied().filter(|_| rng.u8(..10) < 7);
@@ -37,8 +40,8 @@ fn pod_episode(rng: &mut Rng, member: Member) -> Vec<Step> {
 fn any_fault(rng: &mut Rng) -> Fault {
     use Fault::*;
     let seconds = pick(rng, &[1, 3, 14]);
-    let of_bodies = [Delay(seconds), Trickle(seconds), Stall, StallAfterOne, LateCache];
-    let of_requests = [Queue(seconds), Queue(14), Throttle, Outage];
+    let of_bodies = [Delay(seconds), Trickle(seconds), Stall, StallAfterOne, StuckCache];
+    let of_requests = [Queue(seconds), Queue(14), Throttle, Throttle, ExpireProbes, Outage];
     let of_connections = [Cut, Silence, Expire];
     pick(rng, &[&of_bodies[..], &of_requests, &of_connections].concat())
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 use http::Uri;
 
 use super::link::Lane;
-use super::objects::{Key, Member, Resource};
+use super::objects::{Key, Resource};
 use super::product;
 use super::store::Position;
 
 /// A shorter watch is taken for a probe, whose events the replica need not apply.
-const SHORTEST_LONG_WATCH: Duration = Duration::from_secs(10);
+const SHORTEST_LONG_WATCH: Duration = Duration::from_secs(60);
+/// A list with a lower limit is taken for a sample, whose objects the replica need not apply.
+const SMALLEST_FULL_PAGE: usize = 500;
 
 pub struct Request {
     pub resource: Resource,
@@ -66,14 +68,15 @@ impl Request {
         (self.resource.first_version() + position).to_string()
     }
 
-    /// The one member whose Pod it asks for.
-    pub fn read_of(&self) -> Option<Member> {
-        let is_narrow = self.namespace.is_some() && self.get("fieldSelector").is_some();
-        Member::ALL.into_iter().find(|member| is_narrow && self.selects(Key::Pod(*member)))
+    /// Whether it asks for everything that a replica follows of a resource.
+    pub fn is_full_list(&self) -> bool {
+        let is_sample = self.number("limit").is_some_and(|limit| limit < SMALLEST_FULL_PAGE);
+        !self.is_watch() && self.namespace.is_none() && !is_sample
     }
 
     pub fn lane(&self) -> Lane {
-        if self.read_of().is_some() { Lane::Reads } else { Lane::of(self.resource) }
+        let is_read = self.namespace.as_ref().is_some_and(|namespace| namespace != "default");
+        if is_read { Lane::Reads } else { Lane::of(self.resource) }
     }
 
     pub fn selects(&self, key: Key) -> bool {
@@ -82,7 +85,7 @@ impl Request {
             _ => panic!("the simulated API server can't select by {term}"),
         };
         key.resource() == self.resource
-            && self.namespace.as_ref().is_none_or(|namespace| namespace == key.namespace())
+            && self.namespace.as_ref().is_none_or(|namespace| namespace == key.service().namespace)
             && self.get("fieldSelector").is_none_or(has_field)
             && self.get("labelSelector").is_none_or(|text| product::selects(text, key.labels()))
     }

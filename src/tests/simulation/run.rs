@@ -15,8 +15,7 @@ use super::world::{Act, World};
 
 /// A replica with no traffic for this long has applied all that it was sent.
 const REST: Duration = Duration::from_millis(10);
-/// A replica has this long to read a Pod, or to start, when nothing is in its way.
-const READ_TIME: Duration = Duration::from_secs(1);
+/// A replica has this long to start, when nothing is in its way.
 const START_TIME: Duration = Duration::from_secs(4);
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 
@@ -110,9 +109,6 @@ impl Simulation {
             let Some((replica, launched)) = slot else { continue };
             if !replica.is_serving() && launched.elapsed() < START_TIME {
                 continue;
-            }
-            if replica.is_serving() && peer.link(Lane::Reads).has_healed() {
-                peer.seen.could_read_until = Instant::now().checked_sub(READ_TIME);
             }
             for (rule, finding) in oracle::check(replica, peer, store, &self.world) {
                 let at = self.began.elapsed();

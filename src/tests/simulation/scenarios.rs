@@ -1,4 +1,4 @@
-//! Histories in which a replica that guesses from clocks gives a dead address.
+//! Named histories. Each gave a wrong answer under some simpler rule.
 
 use super::link::Fault::{self, *};
 use super::link::Lane::{self, *};
@@ -15,13 +15,13 @@ fn suffer(lanes: &[Lane], fault: Fault) -> Vec<Step> {
     lanes.iter().map(|lane| Suffer(0, *lane, fault)).collect()
 }
 
-/// A new Pod, with its own slice and the controller's.
+/// A new Pod that is ready, with its own slice and the controller's.
 fn replaced_in_both_slices(member: Member, address: u8) -> Vec<Step> {
-    acts(member, &[Start(address), Report, Register, Observe, Reconcile])
+    acts(member, &[Start(address), Report, Register, Ready(true), Observe, Reconcile])
 }
 
 /// A0 starts at .1 under replica 0, and replica 1 starts at the end. It is played twice: with
-/// reads of single Pods answered, and with them stalled.
+/// reads of Pods answered, and with them stalled.
 #[track_caller]
 fn keeps_the_promise(parts: &[Vec<Step>]) {
     for reads in [Heal, Stall] {
@@ -32,6 +32,93 @@ fn keeps_the_promise(parts: &[Vec<Step>]) {
         let breaches = play(&steps);
         assert!(breaches.is_empty(), "with reads at {reads:?}: {breaches:#?}\n{steps:?}");
     }
+}
+
+#[test]
+fn a_deleted_slice_of_one_service_leaves_the_other_alone() {
+    keeps_the_promise(&[
+        acts(A1, &[Start(2), Report, Ready(true), Observe, Reconcile]),
+        suffer(&Lane::ALL, Throttle),
+        acts(A1, &[DeleteClientSlice]),
+    ]);
+}
+
+#[test]
+fn a_plane_that_starts_while_requests_are_refused_is_answered_in_full() {
+    keeps_the_promise(&[
+        suffer(&Lane::ALL, Throttle),
+        acts(B0, &[Recreate, Start(2), Report, Register]),
+    ]);
+}
+
+#[test]
+fn minutes_of_refused_requests_change_no_denial_and_hide_no_lag() {
+    keeps_the_promise(&[
+        suffer(&Lane::ALL, Throttle),
+        acts(A0, &[Delete]),
+        acts(A1, &[Start(2), Report]),
+        vec![Wait(200)],
+    ]);
+}
+
+#[test]
+fn a_controller_that_writes_a_pod_we_never_saw_hides_no_live_address() {
+    let mut steps = acts(A0, &[Start(1), Report, Observe, Start(2), Report, Register]);
+    steps.extend([Launch(0), Wait(15), Do(A0, Reconcile), Wait(4)]);
+    steps.insert(steps.len() - 2, Suffer(0, Reads, Queue(1)));
+    assert_eq!(play(&steps), Default::default());
+}
+
+#[test]
+fn an_own_slice_that_arrives_after_its_pod_has_moved_on_is_refuted() {
+    keeps_the_promise(&[
+        suffer(&[Pods], Stall),
+        acts(A1, &[Start(2), Report, Ready(true), Move(3), Report, Observe, Reconcile]),
+        vec![Wait(2)],
+        acts(A1, &[Claim(2)]),
+        vec![Wait(2)],
+        suffer(&[Pods], Heal),
+        vec![Wait(50)],
+    ]);
+}
+
+#[test]
+fn a_ready_pod_leads_the_ptr_of_an_address_that_a_newer_pod_still_shows() {
+    keeps_the_promise(&[acts(B0, &[Start(2), Report, Move(3)]), acts(A0, &[Move(2), Report])]);
+}
+
+#[test]
+fn a_pod_with_no_address_cannot_lead_anothers_ptr() {
+    keeps_the_promise(&[acts(B0, &[Start(2), Claim(1)])]);
+}
+
+#[test]
+fn a_dashed_name_does_not_hide_a_hostname_that_only_stock_has() {
+    keeps_the_promise(&[acts(C0, &[Start(2), Report, Ready(true), Observe, Reconcile])]);
+}
+
+#[test]
+fn anothers_slice_on_a_secondary_network_stands() {
+    keeps_the_promise(&[replaced_in_both_slices(D0, 2)]);
+}
+
+#[test]
+fn a_port_that_is_added_later_has_its_records() {
+    keeps_the_promise(&[acts(A0, &[AddPort])]);
+}
+
+#[test]
+fn a_probe_that_expires_ends_no_other_watch() {
+    keeps_the_promise(&[suffer(&[Slices], ExpireProbes), vec![Wait(20)], acts(A0, &[Collect])]);
+}
+
+#[test]
+fn a_stuck_cache_shows_as_stale() {
+    keeps_the_promise(&[
+        suffer(&[Slices, Pods], StuckCache),
+        replaced_in_both_slices(A0, 2),
+        vec![Wait(100)],
+    ]);
 }
 
 #[test]
@@ -76,8 +163,9 @@ fn one_old_pod_event_does_not_bring_an_old_address_back() {
 }
 
 #[test]
-fn a_pod_that_moves_under_one_uid_leaves_its_own_slice_behind() {
+fn a_pod_that_moves_or_loses_its_address_leaves_its_own_slice_behind() {
     keeps_the_promise(&[acts(A0, &[Move(2), Report, Observe, Reconcile])]);
+    keeps_the_promise(&[acts(A0, &[Lose]), vec![Wait(4)], acts(A0, &[Move(2), Register])]);
 }
 
 #[test]
@@ -107,9 +195,4 @@ fn updates_arrive_at_once_while_new_requests_queue() {
         steps
     });
     keeps_the_promise(&[suffer(&Lane::ALL, Queue(14)), replacements.flatten().collect()]);
-}
-
-#[test]
-fn a_registered_but_unready_pod_is_no_lag() {
-    keeps_the_promise(&[replaced_in_both_slices(C0, 2)]);
 }

@@ -31,6 +31,10 @@ impl Peer {
     pub fn link(&self, lane: Lane) -> &Link {
         &self.links[lane as usize]
     }
+
+    pub fn was_ever_disturbed(&self) -> bool {
+        self.links.iter().any(|link| link.was_ever_disturbed)
+    }
 }
 
 #[derive(Default)]
@@ -95,12 +99,18 @@ impl Server {
 
     /// Returns the fault that the request meets.
     fn receive(&self, replica: usize, request: &Request) -> Option<Fault> {
-        let State { store, peers, traffic } = &mut *self.state();
+        let State { peers, traffic, .. } = &mut *self.state();
         *traffic += 1;
-        if let Some(position) = request.position().filter(|_| request.is_watch()) {
-            peers[replica].seen.hold(store, request.resource, position);
+        let Peer { links, seen } = &mut peers[replica];
+        let link = &links[request.lane() as usize];
+        let held = seen.reach(request.resource).held;
+        if request.is_full_list() && held > 0 && !link.was_ever_disturbed {
+            seen.needless_list = Some(request.resource);
         }
-        peers[replica].link(request.lane()).admission
+        if let Some(position) = request.position().filter(|_| request.is_watch()) {
+            seen.hold(request.resource, position);
+        }
+        link.admission
     }
 }
 
@@ -153,7 +163,7 @@ impl Connection {
             Some(Fault::Expire) if is_watch => self.response.expire(),
             _ => {}
         }
-        let sent = self.response.next_frame_at(store);
+        let sent = self.response.next_frame_at(store, link);
         let due = match link.flow {
             Some(Fault::Stall) => return Turn::WaitForChange,
             Some(Fault::StallAfterOne) if self.frames > 0 => return Turn::WaitForChange,
@@ -169,7 +179,7 @@ impl Connection {
         *traffic += 1;
         self.frames += 1;
         self.last_frame_at = Instant::now();
-        let frame = self.response.take_frame(store, seen);
+        let frame = self.response.take_frame(store, link, seen);
         if self.response.is_over() && self.response.request.is_long_watch() {
             link.note_end_of_watch();
         }

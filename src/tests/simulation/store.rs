@@ -57,15 +57,14 @@ impl Store {
         }
     }
 
-    /// The last write of `key`, up to `at`, that changed what `read` gives; or 0.
-    pub fn last_change<T: PartialEq>(
+    /// `from`, and then the position of each write of `key` up to `to`.
+    pub fn changes(
         &self,
         key: Key,
-        at: Position,
-        read: impl Fn(Position) -> T,
-    ) -> Position {
-        let writes = self.0[..at].iter().filter(|write| write.key == key);
-        let mut positions = writes.map(|write| write.position);
-        positions.rfind(|&position| read(position) != read(position - 1)).unwrap_or(0)
+        from: Position,
+        to: Position,
+    ) -> impl Iterator<Item = Position> {
+        let writes = self.0[from..to].iter().filter(move |write| write.key == key);
+        std::iter::once(from).chain(writes.map(|write| write.position))
     }
 }
