@@ -15,7 +15,7 @@ use crate::dns::wire::{Responder, parse};
 use crate::ingest::cluster::{ListItems, ListReader};
 use crate::ingest::decode::{Format, Item, decode};
 use crate::ingest::files;
-use crate::model::event::{Batch, Event};
+use crate::model::event::{Batch, Coverage, Event};
 use crate::model::object::{Arrival, Kind};
 use crate::zone::{Writer, Zone};
 
@@ -29,14 +29,16 @@ pub struct Core {
 impl Core {
     /// `objects` is YAML or JSON, and `flags` are those of `slicedns serve`.
     pub fn new(objects: &str, flags: &[&str]) -> anyhow::Result<Self> {
-        let mut core = Self::unsynced(flags, 1)?;
+        let mut core = Self::unsynced(flags, vec![Coverage::Snapshot])?;
         core.feed(0, files::as_list(files::parse(objects)?));
         Ok(core)
     }
 
     /// Empty, and serving nothing until [`Self::finish_list`].
     pub fn listing(flags: &[&str]) -> anyhow::Result<Self> {
-        Self::unsynced(flags, 1)
+        let mut core = Self::unsynced(flags, vec![Coverage::Snapshot])?;
+        core.feed(0, vec![Event::Reset]);
+        Ok(core)
     }
 
     /// Takes one object's JSON, as from a list or a watch.
@@ -48,7 +50,7 @@ impl Core {
         self.feed(0, vec![Event::Listed { version: 0 }]);
     }
 
-    pub(crate) fn unsynced(flags: &[&str], feeds: usize) -> anyhow::Result<Self> {
+    pub(crate) fn unsynced(flags: &[&str], feeds: Vec<Coverage>) -> anyhow::Result<Self> {
         let command = ServeArgs::augment_args(clap::Command::new("serve").no_binary_name(true));
         let args = ServeArgs::from_arg_matches(&command.try_get_matches_from(flags)?)?;
         let zone = Arc::new(Zone::default());

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::config::{NameArgs, ServeArgs};
 use crate::dns::wire::Responder;
 use crate::ingest::feed::FeedStatus;
+use crate::model::event::Coverage;
 use crate::ops::explain::Explainer;
 use crate::zone::{Writer, Zone};
 
-pub fn writer(names: &NameArgs, zone: &Arc<Zone>, feeds: usize) -> Writer {
-    Writer::new(zone.clone(), names.scope(), names.rules(), feeds)
+pub fn writer(names: &NameArgs, zone: &Arc<Zone>, feeds: Vec<Coverage>) -> Writer {
+    Writer::new(zone.clone(), names.rules(), feeds)
 }
 
 pub fn responder(args: &ServeArgs, zone: &Arc<Zone>) -> Responder {
@@ -23,5 +24,5 @@ pub fn responder(args: &ServeArgs, zone: &Arc<Zone>) -> Responder {
 }
 
 pub fn explainer(names: &NameArgs, zone: &Arc<Zone>, feeds: Vec<Arc<FeedStatus>>) -> Explainer {
-    Explainer::new(zone.clone(), names.scope(), names.rules(), feeds)
+    Explainer::new(zone.clone(), names.rules(), feeds)
 }

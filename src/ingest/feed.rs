@@ -10,9 +10,13 @@ use tokio::time::Instant;
 use crate::model::event::{Batch, Event};
 use crate::model::object::{Arrival, Kind};
 
-/// A feed is *behind* once it has gone this long without proof that it is current. A missing member
-/// may exist by then, so it is no longer denied.
-pub const BEHIND_AFTER: Duration = Duration::from_secs(60);
+/// A feed is *cut off* once it is down, and has shown no life for this long. A missing member may
+/// exist by then, so it is no longer denied.
+const DOWN_FOR: Duration = Duration::from_secs(60);
+/// The same for one that is merely silent, which must allow for the minute between bookmarks.
+const SILENT_FOR: Duration = Duration::from_secs(75);
+/// A healthy watch is proved current at least every 11 s, so this leaves it some slack.
+pub const LATE_AFTER: Duration = Duration::from_secs(15);
 
 /// The kinds of failure that the metrics count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,12 +49,23 @@ impl Fault {
 pub struct Progress {
     /// When we last knew that we had every change. At first, the start.
     pub current_at: Instant,
+    /// When we last had no reason to think it late. A server that admits no new request gives no
+    /// proof, but no such reason either.
+    trusted_at: Instant,
+    /// When it last brought anything, however old.
+    alive_at: Instant,
     /// Why it can't deliver changes, while it can't.
     pub failure: Option<String>,
     /// Lists completed.
     pub lists: u64,
     /// How many failures there have been, by [`Fault`].
     pub faults: [u64; Fault::LABELS.len()],
+}
+
+impl Progress {
+    pub fn is_cut_off(&self) -> bool {
+        self.alive_at.elapsed() >= if self.failure.is_some() { DOWN_FOR } else { SILENT_FOR }
+    }
 }
 
 pub struct FeedStatus {
@@ -64,8 +79,15 @@ pub struct FeedStatus {
 
 impl FeedStatus {
     pub fn new(name: &str, kind: Option<Kind>) -> Arc<Self> {
-        let progress =
-            Progress { current_at: Instant::now(), failure: None, lists: 0, faults: [0; _] };
+        let now = Instant::now();
+        let progress = Progress {
+            current_at: now,
+            trusted_at: now,
+            alive_at: now,
+            failure: None,
+            lists: 0,
+            faults: [0; _],
+        };
         Arc::new(Self {
             name: name.into(),
             kind,
@@ -82,6 +104,15 @@ impl FeedStatus {
     pub fn advance(&self, at: Instant) {
         let mut progress = self.lock();
         progress.current_at = progress.current_at.max(at);
+        progress.trusted_at = progress.trusted_at.max(at);
+    }
+
+    pub fn mark_trusted(&self) {
+        self.lock().trusted_at = Instant::now();
+    }
+
+    pub fn mark_alive(&self) {
+        self.lock().alive_at = Instant::now();
     }
 
     /// Changes can arrive, though perhaps old ones. Returns whether this ends a failure.
@@ -92,6 +123,7 @@ impl FeedStatus {
     /// Returns whether this ends a failure.
     pub fn mark_current(&self, at: Instant) -> bool {
         self.advance(at);
+        self.mark_alive();
         self.mark_delivering()
     }
 
@@ -135,17 +167,38 @@ impl<T> Feed<T> {
     }
 }
 
-/// We have every change to slices and Services that was made before this time.
-pub fn slices_current_at(feeds: &[Arc<FeedStatus>]) -> Instant {
+/// The time up to which a difference from the slices is surely the controller's fault. A later one
+/// may only be a change that a late watch of ours has yet to bring. `status`, the metrics and the log
+/// all ask here, so that they agree.
+///
+/// `None` while a watch is cut off, when nothing is held against the controller.
+pub fn blame_until(feeds: &[Arc<FeedStatus>]) -> Option<Instant> {
+    let mut until = Instant::now();
+    for feed in feeds {
+        let progress = feed.progress();
+        if progress.is_cut_off() {
+            return None;
+        }
+        // The zone's verdicts already allow for a late watch on Pods.
+        let is_late = progress.failure.is_some() || progress.trusted_at.elapsed() > LATE_AFTER;
+        if is_late && feed.kind != Some(Kind::Pod) {
+            until = until.min(progress.trusted_at);
+        }
+    }
+    Some(until)
+}
+
+/// We have no reason to think that we lack a change to slices or Services from before this time.
+pub fn slices_trusted_at(feeds: &[Arc<FeedStatus>]) -> Instant {
     let feeds = feeds.iter().filter(|feed| feed.kind != Some(Kind::Pod));
-    feeds.map(|feed| feed.progress().current_at).min().unwrap_or_else(Instant::now)
+    feeds.map(|feed| feed.progress().trusted_at).min().unwrap_or_else(Instant::now)
 }
 
 /// What `serve` says until its first sync.
 pub fn first_sync_note(feeds: &[Arc<FeedStatus>]) -> String {
     let mut awaited = awaited(feeds);
     if awaited.is_empty() {
-        awaited = "the reads of single Pods and slices that follow the lists".into();
+        awaited = "the reads of Pods that follow the lists".into();
     }
     format!("waiting for the first sync: {awaited}")
 }

@@ -1,11 +1,11 @@
 //! What the feeds tell the zone's writer, and what the writer asks in return.
 
-use std::fmt;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use tokio::time::Instant;
 
-use super::object::{Arrival, Key, Pod, Uid};
+use super::object::{Arrival, Key, Kind, ObjectId, Uid};
 
 /// What a feed (one watch, or the files) tells the writer.
 #[derive(Clone, Debug)]
@@ -30,50 +30,55 @@ pub struct Batch<T = Arrival> {
     pub received: Instant,
 }
 
+/// Which objects a feed brings, so that those which its list lacks are gone.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Coverage {
+    /// All of them, as they were at one moment: the files.
+    Snapshot,
+    /// For Pods, each list must be a consistent read that begins after its `Reset`.
+    Kind(Kind),
+    ServicesNamed(String),
+}
+
+impl Coverage {
+    pub fn covers(&self, id: &ObjectId) -> bool {
+        match self {
+            Self::Snapshot => true,
+            Self::Kind(kind) => id.kind == *kind,
+            Self::ServicesNamed(name) => id.kind == Kind::Service && id.key.name() == name,
+        }
+    }
+}
+
 /// A place in the order in which the writer learned things. It is a count, not a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(u64);
 
 impl Moment {
-    pub fn next(self) -> Self {
-        Self(self.0 + 1)
+    /// Moves a clock on, and returns a moment later than all that it gave before.
+    pub fn tick(&mut self) -> Self {
+        self.0 += 1;
+        *self
     }
 }
 
-/// A consistent read that the writer wants made. It sees all that was stored before `began`.
+/// A consistent read of one namespace's Pods, which the writer wants made. It sees all that was
+/// stored before `began`.
 #[derive(Debug)]
 pub struct Lookup {
-    pub subject: Subject,
+    pub namespace: Arc<str>,
+    /// The Pods that its endpoints name.
+    pub named: HashSet<(Key, Uid)>,
     pub began: Moment,
 }
 
-/// What a lookup asks for.
-#[derive(Debug, PartialEq)]
-pub enum Subject {
-    /// The Pod of this name, whatever its labels.
-    Pod(Key),
-    /// The controller's slices for this Service that lack the headless label.
-    UnlabelledSlices(Key),
-}
-
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pod(key) => write!(f, "Pod {key}"),
-            Self::UnlabelledSlices(key) => write!(f, "the slices of Service {key}"),
-        }
-    }
-}
-
 /// What a lookup found.
-pub enum Finding {
-    Pod { version: u64, found: FoundPod },
-    Slices { any: bool },
-}
-
-pub enum FoundPod {
-    Absent,
-    Watched(Arc<Pod>),
-    /// Outside `--pod-selector`. There is no UID if it can't be read.
-    Unwatched(Option<Uid>),
+#[derive(Default)]
+pub struct Finding {
+    /// The Pods that `--pod-selector` matches, and the version of their list.
+    pub watched: Vec<Arrival>,
+    pub version: u64,
+    /// The named Pods that aren't among those: the ones that live, and the ones that don't.
+    pub unwatched: HashSet<Uid>,
+    pub gone: HashSet<Uid>,
 }

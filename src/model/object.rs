@@ -107,11 +107,28 @@ pub struct Arrival {
     pub problem: Option<Box<str>>,
 }
 
+impl Arrival {
+    /// What stands for an object that is gone.
+    pub fn empty(id: ObjectId) -> Self {
+        Self { id, version: 0, object: None, problem: None }
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Service {
     pub key: Key,
     pub version: u64,
     pub kind: ServiceKind,
+}
+
+impl Service {
+    /// `None` unless it has members, as a headless Service does.
+    pub fn selection(&self) -> Option<&Selection> {
+        match &self.kind {
+            ServiceKind::Headless(selection) => Some(selection),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -148,11 +165,7 @@ pub struct TargetPort {
 
 impl Selection {
     pub fn selects(&self, pod: &Pod) -> bool {
-        self.selects_labels(&pod.labels)
-    }
-
-    pub fn selects_labels(&self, labels: &Labels) -> bool {
-        !self.selector.is_empty() && self.selector.iter().all(|label| labels.contains(label))
+        !self.selector.is_empty() && self.selector.iter().all(|label| pod.labels.contains(label))
     }
 
     pub fn takes_as_ready(&self, pod: &Pod) -> bool {
@@ -237,6 +250,15 @@ impl Slice {
     pub const SELF_REGISTERED_BY: [&str; 2] =
         ["etcd-self-register.hypershift.openshift.io", "control-plane-operator"];
 
+    /// That of backfill's slices, and that of those which it writes with `--selectorless`.
+    pub const BACKFILL: &str = "slicedns-backfill";
+    pub const SELECTORLESS: &str = "slicedns-selectorless";
+
+    /// The Pods that its endpoints name.
+    pub fn pods(&self) -> impl Iterator<Item = &(Key, Uid)> {
+        self.endpoints.iter().filter_map(|endpoint| endpoint.pod.as_ref())
+    }
+
     /// Whether the EndpointSlice controller wrote it.
     pub fn is_controllers(&self) -> bool {
         self.manager == Self::CONTROLLER
@@ -292,11 +314,6 @@ impl Pod {
 
     pub fn is_serving(&self) -> bool {
         self.ready && !self.terminating
-    }
-
-    /// Its address in the family of `other`.
-    pub fn address_like(&self, other: IpAddr) -> Option<IpAddr> {
-        self.addresses.iter().copied().find(|address| address.is_ipv4() == other.is_ipv4())
     }
 
     /// The addresses that no other Pod can have while it lives.

@@ -44,12 +44,6 @@ impl Selector {
         self.0.iter().all(|requirement| requirement.matches(labels))
     }
 
-    /// Whether every object that has these labels matches, whatever others it has.
-    pub fn takes_all_with(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|requirement| requirement.value_in(labels).is_some())
-            && self.matches(labels)
-    }
-
     /// Whether no object that has these labels can match, whatever others it has.
     pub fn excludes_all_with(&self, labels: &Labels) -> bool {
         self.0.iter().any(|requirement| {

@@ -1,222 +1,169 @@
-//! Gathers what a headless Service's sources say about its members.
+//! Gathers what a Service's slices and Pods say about its members.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::evidence::{Disproof, Evidence, Judgement, Standing};
+use super::Rules;
+use super::judge::{Verdict, why_not_ready};
 use super::offers::MAX_PORTS;
-use super::precedence::{self, Claim, Flaw, PodFlaw, Recency, Source, Verdict};
-use super::sources::Sources;
+use super::plane::{HeldSlice, Plane};
+use super::precedence::{self, Claim, Origin, Outcome, Source};
 use crate::model::name;
-use crate::model::object::{Endpoint, Key, Pod, Port, Selection, Slice, port_list};
-use crate::model::selector::{Labels, Selector};
+use crate::model::object::{Key, Pod, Port, Selection, port_list};
 
-/// The settings that bear on precedence.
-#[derive(Clone, Debug, Default)]
-pub struct Rules {
-    /// The `managed-by` labels that make a slice self-registered.
-    pub self_registered_by: Vec<String>,
-    /// `--pod-selector`.
-    pub watched_pods: Option<Selector>,
+/// Everything that one Service's members are made from.
+pub struct Sources<'a> {
+    plane: &'a Plane,
+    pub service: &'a Key,
+    pub selection: &'a Selection,
+    pub slices: Vec<&'a HeldSlice>,
+    /// Those that it selects, and those whose subdomain names it. The latter make no record, but
+    /// `explain` says why not.
+    pub pods: Vec<&'a Pod>,
 }
 
-impl Rules {
-    pub fn is_self_registered(&self, slice: &Slice) -> bool {
-        self.self_registered_by.iter().any(|value| *value == slice.manager)
+impl Plane {
+    /// The sources of each Service that has members, in no order.
+    pub fn sources(&self) -> impl Iterator<Item = Sources<'_>> {
+        let mut slices: HashMap<&Key, Vec<&HeldSlice>> = HashMap::default();
+        for held in self.slices.values() {
+            slices.entry(&held.slice.service).or_default().push(held);
+        }
+        self.services.keys().filter_map(move |key| {
+            self.sources_with(key, || slices.remove(key).unwrap_or_default())
+        })
+    }
+
+    /// `None` unless the Service exists and has members.
+    pub fn sources_of(&self, service: &Key) -> Option<Sources<'_>> {
+        self.sources_with(service, || self.slices_of(service).collect())
+    }
+
+    pub fn slices_of<'a>(&'a self, service: &Key) -> impl Iterator<Item = &'a HeldSlice> {
+        self.slices.values().filter(move |held| held.slice.service == *service)
+    }
+
+    fn sources_with<'a>(
+        &'a self,
+        service: &Key,
+        slices: impl FnOnce() -> Vec<&'a HeldSlice>,
+    ) -> Option<Sources<'a>> {
+        let (service, object) = self.services.get_key_value(service)?;
+        let selection = object.selection()?;
+        let bears_on_it = |pod: &&Pod| selection.selects(pod) || pod.hostname_in(service).is_some();
+        let pods = self.pods.values().map(Arc::as_ref).filter(bears_on_it).collect();
+        Some(Sources { plane: self, service, selection, slices: slices(), pods })
     }
 }
 
-pub struct Settled<'a> {
-    /// Every claim with its verdict, sorted by member.
-    pub claims: Vec<Claim<'a>>,
-    /// Pods whose readiness or labels disagree with the controller's endpoint, where that may be
-    /// the newer of the two. They have no say until they are read.
-    pub disputed: HashSet<&'a Key>,
-}
+impl<'a> Sources<'a> {
+    /// Its endpoints, Pods or slices, whichever are the most.
+    pub fn size(&self) -> usize {
+        let endpoints: usize = self.slices.iter().map(|held| held.slice.endpoints.len()).sum();
+        endpoints.max(self.pods.len()).max(self.slices.len())
+    }
 
-/// Every claim of a headless Service's slices and Pods, each with its verdict.
-pub fn settled<'a>(
-    evidence: &Evidence,
-    rules: &Rules,
-    service: &Key,
-    selection: &Selection,
-    sources: &'a Sources,
-) -> Settled<'a> {
-    let watches_every_member = rules
-        .watched_pods
-        .as_ref()
-        .is_some_and(|watched| watched.takes_all_with(&selection.selector));
+    /// The names of the Pods of which this Service's slices may have newer word than we do.
+    pub fn doubted_pods(&self) -> HashSet<&'a Key> {
+        let endpoints = self.slices.iter().flat_map(|held| held.endpoints());
+        let in_doubt = endpoints.filter(|(_, verdict)| *verdict == Verdict::InDoubt);
+        let named = in_doubt.filter_map(|(endpoint, _)| Some(&endpoint.pod.as_ref()?.0));
+        let held = self.pods.iter().map(|pod| &pod.key);
+        named.chain(held.filter(|pod| self.plane.is_withdrawn(self.service, pod))).collect()
+    }
 
-    let mut claims = Vec::with_capacity(sources.size());
-    let mut disputed = HashSet::default();
-    for slice in sources.slices() {
-        let source = if rules.is_self_registered(slice) {
-            Source::SelfRegistered
-        } else {
-            Source::OtherSlice
-        };
-        for endpoint in &slice.endpoints {
-            let mut judgement = evidence.judge(slice, endpoint);
-            if judgement.is_unlisted && watches_every_member {
-                // We watch every Pod that the Service selects, and the list lacked this one.
-                // Deleted or relabelled, it is no member, so don't wait for the read that would
-                // tell which.
-                judgement.standing = Standing::Disproved(Disproof::Deleted);
-            }
-            let mut claim = of_endpoint(slice, endpoint, source, judgement);
-            if let Some((key, pod)) = copied_pod(slice, endpoint, judgement, evidence, selection) {
-                claim.is_copy_of_pod = true;
-                if controller_may_know_better(slice, endpoint, judgement, evidence, selection, pod)
-                {
-                    disputed.insert(key);
-                } else if let Some(flaw) = flaw_of(pod, endpoint.address, selection) {
-                    claim.give_way(flaw);
-                }
-            }
-            claims.push(claim);
+    /// Every claim with its outcome, sorted by member.
+    pub fn settled(&self, rules: &Rules) -> Vec<Claim<'a>> {
+        let mut ports = PortLists { selection: self.selection, shared: HashMap::default() };
+        let mut claims = Vec::new();
+        for held in &self.slices {
+            self.add_slice(held, rules, &mut ports, &mut claims);
+        }
+        let doubted = self.doubted_pods();
+        for pod in &self.pods {
+            claims.extend(self.of_pod(pod, ports.of(pod), doubted.contains(&pod.key)));
+        }
+        claims.sort_unstable_by(|a, b| a.member().cmp(&b.member()));
+        claims.chunk_by_mut(|a, b| a.member() == b.member()).for_each(precedence::settle);
+        claims
+    }
+
+    fn add_slice(
+        &self,
+        held: &'a HeldSlice,
+        rules: &Rules,
+        ports: &mut PortLists<'a>,
+        claims: &mut Vec<Claim<'a>>,
+    ) {
+        let slice = &*held.slice;
+        let is_own = rules.is_self_registered(slice);
+        for (endpoint, verdict) in held.endpoints() {
+            let is_of_our_pod = matches!(verdict, Verdict::Agrees | Verdict::MayLead);
+            let named = endpoint.pod.as_ref().filter(|_| is_of_our_pod);
+            let pod = named.and_then(|(name, _)| self.plane.pods.get(name)).map(Arc::as_ref);
+            claims.push(Claim {
+                host: endpoint.hostname.clone().unwrap_or_else(|| name::dashed(endpoint.address)),
+                dashed: endpoint.hostname.is_none(),
+                address: endpoint.address,
+                ready: endpoint.ready,
+                // The Service may have gained a port since the slice was written.
+                ports: match pod {
+                    Some(pod) if self.selection.selects(pod) => ports.of(pod),
+                    _ => slice.ports.clone(),
+                },
+                source: if is_own { Source::SelfRegistered } else { Source::OtherSlice },
+                origin: Origin::Slice(slice),
+                holder: pod.filter(|_| verdict == Verdict::Agrees),
+                verdict,
+                outcome: Outcome::Void,
+            });
         }
     }
-    let mut port_lists = PortLists::new(selection);
-    for pod in &sources.pods {
-        let is_overtaken = evidence.is_overtaken(&pod.key) || disputed.contains(&pod.key);
-        claims.extend(of_pod(pod, port_lists.of(pod), service, selection, is_overtaken));
-    }
-    claims.sort_unstable_by(|a, b| a.member().cmp(&b.member()));
-    for member in claims.chunk_by_mut(|a, b| a.member() == b.member()) {
-        precedence::settle(member);
-    }
-    Settled { claims, disputed }
-}
 
-/// Whether the controller's endpoint disagrees with its Pod, and may be the newer of the two.
-fn controller_may_know_better(
-    slice: &Slice,
-    endpoint: &Endpoint,
-    judgement: Judgement,
-    evidence: &Evidence,
-    selection: &Selection,
-    pod: &Pod,
-) -> bool {
-    if selection.selects(pod) {
-        let readiness_differs = endpoint.ready != selection.takes_as_ready(pod);
-        readiness_differs && !judgement.readiness_is_newer
-    } else {
-        // The Pod may have gained the Service's labels in a change that we have yet to see.
-        let did_select = |labels: &Labels| selection.selects_labels(labels);
-        !evidence.was_deselected_since(slice, endpoint, did_select)
-    }
-}
-
-/// The watched Pod from which the controller made this endpoint, if it still has the address.
-fn copied_pod<'a, 'e>(
-    slice: &Slice,
-    endpoint: &'a Endpoint,
-    judgement: Judgement,
-    evidence: &'e Evidence,
-    selection: &Selection,
-) -> Option<(&'a Key, &'e Pod)> {
-    // When a Service loses its selector, the controller leaves its slices as they are. They then
-    // follow no Pod, and neither may we.
-    let is_derived = slice.is_controllers() && !selection.selector.is_empty();
-    let (key, _) = endpoint.pod.as_ref()?;
-    let pod = evidence.pod(key)?;
-    (is_derived && judgement.standing == Standing::Agrees).then_some((key, pod))
-}
-
-/// Why the controller would not list this address of a Pod as ready.
-fn flaw_of(pod: &Pod, address: IpAddr, selection: &Selection) -> Option<PodFlaw> {
-    if pod.finished {
-        Some(PodFlaw::Finished)
-    } else if !selection.selects(pod) {
-        Some(PodFlaw::NotSelected)
-    } else if !selection.has_family_of(address) {
-        Some(PodFlaw::FamilyNotServed)
-    } else if !selection.takes_as_ready(pod) {
-        Some(PodFlaw::NotReady)
-    } else {
-        None
-    }
-}
-
-/// What a slice's endpoint claims. It is void from the start if its Pod disproves it.
-fn of_endpoint<'a>(
-    slice: &'a Slice,
-    endpoint: &Endpoint,
-    source: Source,
-    judgement: Judgement,
-) -> Claim<'a> {
-    Claim {
-        host: endpoint.hostname.clone().unwrap_or_else(|| name::dashed(endpoint.address)),
-        dashed: endpoint.hostname.is_none(),
-        address: endpoint.address,
-        ready: endpoint.ready,
-        ports: slice.ports.clone(),
-        source,
-        object: &slice.key,
-        recency: Recency::of_write(slice.version),
-        standing: judgement.standing,
-        is_copy_of_pod: false,
-        is_overtaken: judgement.is_overtaken,
-        verdict: match judgement.standing {
-            Standing::Disproved(disproof) => Verdict::Void(Flaw::Disproved(disproof)),
-            _ => Verdict::Won,
-        },
-    }
-}
-
-/// What the controller would write for a Pod.
-fn of_pod<'a>(
-    pod: &'a Pod,
-    ports: Arc<[Port]>,
-    service: &Key,
-    selection: &Selection,
-    is_overtaken: bool,
-) -> impl Iterator<Item = Claim<'a>> {
-    let hostname = pod.hostname_in(service);
-    pod.addresses.iter().map(move |&address| {
-        let verdict = match flaw_of(pod, address, selection) {
-            _ if is_overtaken => Verdict::Void(Flaw::PodOvertaken),
-            Some(flaw) => Verdict::Void(Flaw::OfPod(flaw)),
-            None => Verdict::Won,
-        };
-        Claim {
+    /// What the controller would write for a Pod.
+    fn of_pod(
+        &self,
+        pod: &'a Pod,
+        ports: Arc<[Port]>,
+        is_doubted: bool,
+    ) -> impl Iterator<Item = Claim<'a>> {
+        let hostname = pod.hostname_in(self.service);
+        pod.addresses.iter().map(move |&address| Claim {
             host: hostname.cloned().unwrap_or_else(|| name::dashed(address)),
             dashed: hostname.is_none(),
             address,
-            ready: selection.takes_as_ready(pod),
+            ready: self.selection.takes_as_ready(pod),
             ports: ports.clone(),
             source: Source::Pod,
-            object: &pod.key,
-            recency: Recency::of_pod(pod),
-            standing: Standing::Agrees,
-            is_copy_of_pod: false,
-            is_overtaken,
-            verdict,
-        }
-    })
+            origin: Origin::Pod(pod),
+            holder: Some(pod),
+            verdict: match why_not_ready(pod, address, self.selection) {
+                _ if is_doubted => Verdict::InDoubt,
+                Some(flaw) => Verdict::Refuted(flaw),
+                None => Verdict::Agrees,
+            },
+            outcome: Outcome::Void,
+        })
+    }
 }
 
 /// The ports that each Pod offers a Service. Pods that are alike share one list, or the lists
 /// would take Pods times ports.
 struct PortLists<'a> {
     selection: &'a Selection,
-    by_container_ports: HashMap<&'a [Port], Arc<[Port]>>,
+    /// By the Pod's container ports.
+    shared: HashMap<&'a [Port], Arc<[Port]>>,
 }
 
 impl<'a> PortLists<'a> {
-    fn new(selection: &'a Selection) -> Self {
-        Self { selection, by_container_ports: HashMap::default() }
-    }
-
     fn of(&mut self, pod: &'a Pod) -> Arc<[Port]> {
         let targets = &self.selection.ports;
         // Past the limit the SRV records are refused, and the list serves only to show that. So all
         // Pods share one, whatever their container ports.
         let is_too_long = targets.len() > MAX_PORTS;
         let container_ports: &[Port] = if is_too_long { &[] } else { &pod.ports };
-        let list = self.by_container_ports.entry(container_ports).or_insert_with(|| {
+        let list = self.shared.entry(container_ports).or_insert_with(|| {
             if is_too_long {
                 port_list(targets.iter().map(|target| target.port.clone()))
             } else {

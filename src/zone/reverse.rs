@@ -1,191 +1,216 @@
-//! The PTR rule: which names an address points to, when several claim it. [`Claimants::settle`]
-//! follows "Reverse names" in docs/answers.md, step by step. Its cases are in
+//! The PTR rule: which names an address points to, and in which order. Its cases are in
 //! `src/tests/pointers.rs`.
+//!
+//! Each namespace makes an [`Offer`], and [`Claimants::settle`] ranks the offers on one address.
 
 use std::cmp::{Ordering, Reverse};
+use std::net::IpAddr;
 
 use compact_str::CompactString;
+use foldhash::HashMap;
 
-use super::precedence::{Claim, Source};
-use crate::model::object::{Key, Pod, Service};
+use super::judge::Verdict;
+use super::precedence::{Claim, Origin, Recency, Source};
+use crate::model::object::{Key, Pod, Service, ServiceKind};
 
-/// A name that claims an address: a PTR record, if it wins.
+/// Past this many names, an address points only to those of the Pods that hold it.
+pub const MAX_NAMES: usize = 256;
+
+/// A name that claims an address.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pointer {
     pub service: Key,
     /// `None` for a cluster IP, which points to the Service itself.
     pub host: Option<CompactString>,
-    /// The host is a dashed address, not a real hostname.
-    dashed: bool,
-    self_registered: bool,
-    /// The `resourceVersion` of the object that makes the claim.
-    version: u64,
-    /// It comes from an endpoint that our Pods can't yet confirm or disprove.
-    pub(super) may_be_newer_than_pods: bool,
+    rank: Rank,
 }
 
-impl Pointer {
-    pub(super) fn to_service(service: &Service) -> Self {
-        Self {
-            service: service.key.clone(),
-            host: None,
-            dashed: false,
-            self_registered: false,
-            version: service.version,
-            may_be_newer_than_pods: false,
-        }
-    }
+/// The best comes first, since some resolvers read only one record. The numbers are versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    ClusterIp(Reverse<u64>),
+    /// A name of a watched Pod that has the address, and isn't in doubt.
+    Holder(Tenure),
+    SelfRegistered(Reverse<u64>),
+    Other(Reverse<u64>),
+}
 
-    pub(super) fn to_member(service: &Key, claim: &Claim<'_>) -> Self {
-        Self {
-            service: service.clone(),
-            host: Some(claim.host.clone()),
-            dashed: claim.dashed,
-            self_registered: claim.source == Source::SelfRegistered,
-            version: claim.recency.version.0,
-            may_be_newer_than_pods: claim.may_be_newer_than_pods(),
-        }
-    }
+/// Of several Pods whose status shows one address, the least is the likeliest to have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Tenure {
+    is_unready: bool,
+    recency: Recency,
+}
 
-    /// Whether this is the Pod's own name: its hostname, in the Service that its subdomain names.
-    pub(super) fn names(&self, pod: &Pod) -> bool {
-        pod.member.as_ref().is_some_and(|(service, host)| {
-            self.service == *service && self.host.as_ref() == Some(host)
-        })
-    }
-
-    fn namespace(&self) -> &[u8] {
-        self.service.namespace_bytes()
-    }
-
-    /// The order of the names as text, for two that both have a host or both lack one.
-    fn cmp_name(&self, other: &Self) -> Ordering {
-        fn host(pointer: &Pointer) -> &[u8] {
-            pointer.host.as_deref().unwrap_or_default().as_bytes()
-        }
-        cmp_labels(host(self), host(other))
-            .then_with(|| cmp_labels(self.service.name_bytes(), other.service.name_bytes()))
-            .then_with(|| cmp_labels(self.namespace(), other.namespace()))
-    }
-
-    /// The best of one namespace's claims comes first: a real hostname beats a dashed one, then a
-    /// self-registered claim wins, then the first name in sort order.
-    fn cmp_within_namespace(&self, other: &Self) -> Ordering {
-        let kind = |claim: &Self| (!claim.is_cluster_ip(), claim.dashed, !claim.self_registered);
-        // Several objects may claim one name. This makes every replica pick the same of them.
-        let newest_first = |claim: &Self| Reverse((claim.version, claim.may_be_newer_than_pods));
-        (kind(self).cmp(&kind(other)))
-            .then_with(|| self.cmp_name(other))
-            .then(newest_first(self).cmp(&newest_first(other)))
-    }
-
-    /// Between namespaces, self-registered claims come first, then the higher `resourceVersion`.
-    /// The two claims are both cluster IPs' or both members'.
-    pub(super) fn cmp_across_namespaces(&self, other: &Self) -> Ordering {
-        let place = |claim: &Self| (!claim.self_registered, Reverse(claim.version));
-        place(self).cmp(&place(other)).then_with(|| self.cmp_name(other))
-    }
-
-    pub(super) fn is_cluster_ip(&self) -> bool {
-        self.host.is_none()
+impl Tenure {
+    fn of(pod: &Pod) -> Self {
+        Self { is_unready: !pod.ready, recency: Origin::Pod(pod).recency() }
     }
 }
 
-/// Compares two labels as they sort in a name's text, where a dot follows each. So `a-b` comes
-/// before `a`, because `-` is less than `.`.
-fn cmp_labels(a: &[u8], b: &[u8]) -> Ordering {
-    let shared = a.len().min(b.len());
-    let next_byte = |label: &[u8]| label.get(shared).copied().unwrap_or(b'.');
-    a[..shared].cmp(&b[..shared]).then(next_byte(a).cmp(&next_byte(b)))
+/// A watched Pod whose status shows an address.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Holder {
+    tenure: Tenure,
+    pod: Key,
+    /// Its subdomain is a Service whose members only stock CoreDNS knows.
+    is_named_elsewhere: bool,
 }
 
-/// Every claim on one address, the winners first and in the order of the answer.
+/// Why an address that we have names for gets none of them. It is REFUSED, so that stock answers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Withheld {
+    NamedElsewhere,
+    /// The address may have passed to a Pod that we don't watch.
+    HoldersTerminating,
+    TooManyNames,
+}
+
+/// Every claim on one address.
 #[derive(Default, PartialEq)]
 pub struct Claimants {
-    pub all: Box<[Pointer]>,
-    /// How many of `all` are in the answer.
-    winners: u32,
-    /// There are too many claims to rank, so they are kept in a `Crowd`. `all` then has at most the
-    /// name of the Service or the Pod that has the address.
-    pub is_crowded: bool,
+    /// In the order of the answer.
+    names: Box<[Pointer]>,
+    /// The likeliest first.
+    holders: Box<[Holder]>,
+    /// How many of `names` are in the answer.
+    served: u32,
+    pub withheld: Option<Withheld>,
 }
 
 impl Claimants {
-    /// `owner` is the live watched Pod that has the address.
-    pub fn settle(mut claims: Vec<Pointer>, owner: Option<&Pod>) -> Self {
-        claims.sort_unstable_by(|a, b| {
-            a.namespace().cmp(b.namespace()).then_with(|| a.cmp_within_namespace(b))
-        });
-        let is_cluster_ip = claims.iter().any(Pointer::is_cluster_ip);
-
-        let mut losers = if is_cluster_ip {
-            // A cluster IP points to its Service alone.
-            claims.extract_if(.., |claim| !claim.is_cluster_ip()).collect()
-        } else if let Some(owner) = owner {
-            // An address of a live watched Pod has that Pod's name alone.
-            take_losers_to_owner(&mut claims, owner)
-        } else {
-            Vec::new()
+    fn settle(mut names: Vec<Pointer>, mut holders: Vec<Holder>) -> Self {
+        names.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.cmp_name(b)));
+        holders.sort_unstable();
+        let of_holders = names.iter().take_while(|name| matches!(name.rank, Rank::Holder(_)));
+        let is_terminating = |holder: &Holder| holder.tenure.recency.terminating;
+        let served = match (names.first(), holders.first()) {
+            (None, _) => Ok(0),
+            (Some(Pointer { rank: Rank::ClusterIp(_), .. }), _) => Ok(1),
+            (_, Some(holder)) if holder.is_named_elsewhere => Err(Withheld::NamedElsewhere),
+            (_, Some(_)) if holders.iter().all(is_terminating) => Err(Withheld::HoldersTerminating),
+            _ if names.len() <= MAX_NAMES => Ok(names.len()),
+            (Some(Pointer { rank: Rank::Holder(_), .. }), _) => Ok(of_holders.count()),
+            _ => Err(Withheld::TooManyNames),
         };
-
-        // Each namespace that still claims the address gives one name.
-        losers.extend(take_losers_within_namespaces(&mut claims));
-
-        // Between namespaces, self-registered claims come first, then the higher version.
-        claims.sort_unstable_by(Pointer::cmp_across_namespaces);
-        if owner.is_some() {
-            // An endpoint that may be newer than our Pods comes before even those, as the address
-            // may have passed on. This sort is stable.
-            claims.sort_by_key(|claim| !claim.may_be_newer_than_pods);
-        }
-
-        // If several Services have one cluster IP, only the first is in the answer.
-        let winners = if is_cluster_ip { 1 } else { claims.len() as u32 };
-        claims.append(&mut losers);
-        Self { all: claims.into(), winners, is_crowded: false }
-    }
-
-    pub fn crowded(winner: Option<Pointer>) -> Self {
         Self {
-            winners: winner.is_some().into(),
-            all: winner.into_iter().collect(),
-            is_crowded: true,
+            names: names.into(),
+            holders: holders.into(),
+            served: served.unwrap_or(0) as u32,
+            withheld: served.err(),
         }
     }
 
-    pub fn winners(&self) -> &[Pointer] {
-        &self.all[..self.winners as usize]
+    /// These claims, with `share` in the place of those that `namespace` had.
+    pub fn with(&self, namespace: &str, share: Share) -> Self {
+        let is_others = |key: &Key| key.namespace_bytes() != namespace.as_bytes();
+        let Share { hostnames, dashed, mut holders } = share;
+        let mut names = names_of_namespace(hostnames, dashed);
+        names.extend(self.names.iter().filter(|name| is_others(&name.service)).cloned());
+        holders.extend(self.holders.iter().filter(|holder| is_others(&holder.pod)).cloned());
+        Self::settle(names, holders)
+    }
+
+    #[inline]
+    pub fn served(&self) -> &[Pointer] {
+        &self.names[..self.served as usize]
+    }
+
+    /// The watched Pod that is likeliest to have the address.
+    pub fn holder(&self) -> Option<&Key> {
+        self.holders.first().map(|holder| &holder.pod)
     }
 }
 
-/// Takes out the claims that lose to the Pod that has the address. What stays is:
-///
-/// - the Pod's own name or, if that is not among the claims, every claim of the Pod's namespace;
-/// - any *successor*: an endpoint that may be newer than our Pods and isn't the owner under another
-///   name, and so may be the next Pod to have the address.
-fn take_losers_to_owner(claims: &mut Vec<Pointer>, owner: &Pod) -> Vec<Pointer> {
-    let is_local = |claim: &Pointer| claim.namespace() == owner.key.namespace_bytes();
-    let own_host = claims.iter().find(|claim| claim.names(owner)).and_then(|own| own.host.clone());
-    // The owner's hostname or dashed address, under any Service of its namespace.
-    let is_alias = |claim: &Pointer| {
-        own_host.is_some() && is_local(claim) && (claim.dashed || claim.host == own_host)
-    };
-    let is_successor = |claim: &Pointer| claim.may_be_newer_than_pods && !is_alias(claim);
-    // A namespace gives only one name, so there the owner must make room for its successor.
-    let has_local_successor = claims.iter().any(|claim| is_successor(claim) && is_local(claim));
-    let speaks_for_owner = |claim: &Pointer| match own_host {
-        Some(_) => claim.names(owner) && !has_local_successor,
-        None => is_local(claim),
-    };
-    claims.extract_if(.., |claim| !speaks_for_owner(claim) && !is_successor(claim)).collect()
+/// One namespace's claims on one address.
+#[derive(Default)]
+pub struct Share {
+    /// Real hostnames, and Services with this cluster IP.
+    hostnames: Vec<Pointer>,
+    dashed: Vec<Pointer>,
+    holders: Vec<Holder>,
 }
 
-/// Takes out all but each namespace's best claim. `claims` are sorted by namespace, the best first.
-fn take_losers_within_namespaces(claims: &mut Vec<Pointer>) -> Vec<Pointer> {
-    let mut previous_service: Option<Key> = None;
-    let follows_a_better_one = |claim: &mut Pointer| {
-        let previous = previous_service.replace(claim.service.clone());
-        previous.is_some_and(|service| service.namespace_bytes() == claim.namespace())
-    };
-    claims.extract_if(.., follows_a_better_one).collect()
+/// A namespace gives each real hostname, or else one dashed name.
+fn names_of_namespace(hostnames: Vec<Pointer>, dashed: Vec<Pointer>) -> Vec<Pointer> {
+    let (mut names, most) =
+        if hostnames.is_empty() { (dashed, 1) } else { (hostnames, MAX_NAMES + 1) };
+    // Within a namespace the names decide and not the versions, or each write would reorder them.
+    let newest = names.iter().filter_map(|name| match name.rank {
+        Rank::SelfRegistered(version) | Rank::Other(version) => Some(version),
+        Rank::ClusterIp(_) | Rank::Holder(_) => None,
+    });
+    let newest = newest.min().unwrap_or_default();
+    for name in &mut names {
+        if let Rank::SelfRegistered(version) | Rank::Other(version) = &mut name.rank {
+            *version = newest;
+        }
+    }
+    names.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.cmp_name(b)));
+    names.truncate(most);
+    names
+}
+
+/// One namespace's claims on all addresses.
+#[derive(Default)]
+pub struct Offer(pub HashMap<IpAddr, Share>);
+
+impl Offer {
+    pub fn add_cluster_ips(&mut self, service: &Service) {
+        let ServiceKind::ClusterIp { addresses, .. } = &service.kind else { return };
+        for address in addresses {
+            let rank = Rank::ClusterIp(Reverse(service.version));
+            let name = Pointer { service: service.key.clone(), host: None, rank };
+            self.0.entry(*address).or_default().hostnames.push(name);
+        }
+    }
+
+    /// `claims` are one member's, settled.
+    pub fn add_member(&mut self, service: &Key, claims: &[Claim<'_>]) {
+        let is_in_doubt = claims.iter().any(|claim| claim.verdict == Verdict::InDoubt);
+        let mut claims: Vec<&Claim<'_>> = claims.iter().collect();
+        claims.sort_unstable_by_key(|claim| claim.address);
+        for claims in claims.chunk_by(|a, b| a.address == b.address) {
+            let served = || claims.iter().filter(|claim| claim.is_served());
+            let Some(by_source) = served().map(|claim| rank_by_source(claim)).min() else {
+                continue;
+            };
+            let holders = claims.iter().filter_map(|claim| claim.holder);
+            let holders = holders.filter(|pod| !is_in_doubt && !pod.owned_addresses().is_empty());
+            let rank = holders.map(Tenure::of).min().map_or(by_source, Rank::Holder);
+            let name =
+                Pointer { service: service.clone(), host: Some(claims[0].host.clone()), rank };
+            let share = self.0.entry(claims[0].address).or_default();
+            let is_dashed = served().all(|claim| claim.dashed);
+            if is_dashed { &mut share.dashed } else { &mut share.hostnames }.push(name);
+        }
+    }
+
+    pub fn add_holder(&mut self, pod: &Pod, is_named_elsewhere: bool) {
+        for address in pod.owned_addresses() {
+            let holder =
+                Holder { tenure: Tenure::of(pod), pod: pod.key.clone(), is_named_elsewhere };
+            self.0.entry(*address).or_default().holders.push(holder);
+        }
+    }
+}
+
+fn rank_by_source(claim: &Claim<'_>) -> Rank {
+    let version = claim.origin.recency().version;
+    match claim.source {
+        Source::SelfRegistered => Rank::SelfRegistered(version),
+        Source::Pod | Source::OtherSlice => Rank::Other(version),
+    }
+}
+
+impl Pointer {
+    /// The order of the names as text.
+    fn cmp_name(&self, other: &Self) -> Ordering {
+        fn text(name: &Pointer) -> impl Iterator<Item = &u8> {
+            let host = name.host.as_deref().unwrap_or_default().as_bytes();
+            let labels = [host, name.service.name_bytes(), name.service.namespace_bytes()];
+            labels.into_iter().flat_map(|label| label.iter().chain(b"."))
+        }
+        text(self).cmp(text(other))
+    }
 }

@@ -6,12 +6,8 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-use super::census::MemberCounts;
-use super::lag;
 use super::offers::{MAX_PORTS, Offers};
-use super::precedence::{Claim, Verdict};
-use super::sources::Sources;
-use super::unlabelled::UnlabelledSlice;
+use super::precedence::Claim;
 use crate::model::object::{Port, Service, ServiceKind, sorted_set};
 
 #[derive(PartialEq)]
@@ -66,10 +62,6 @@ pub struct Members {
     pub offers: Option<Offers>,
     /// There may be members that we don't know, so nothing under the Service may be denied.
     pub incomplete: bool,
-    /// There probably are such members. So the Service's own name and its SRV records, which list
-    /// them all, are refused too.
-    pub is_partial: bool,
-    pub(super) counts: MemberCounts,
 }
 
 #[derive(PartialEq)]
@@ -81,16 +73,14 @@ pub struct Host {
 
 impl Members {
     /// `claims` are settled, and sorted by member.
-    pub(super) fn new(claims: &[Claim<'_>], sources: &Sources) -> Self {
+    pub(super) fn new(claims: &[Claim<'_>], incomplete: bool) -> Self {
         let served: Vec<&Claim<'_>> = claims.iter().filter(|claim| claim.is_served()).collect();
         let hosts: Vec<&[&Claim<'_>]> = served.chunk_by(|a, b| a.host == b.host).collect();
         Self {
             hosts: hosts.iter().map(|claims| Host::new(claims)).collect(),
             addresses: sorted_set(served.iter().map(|claim| claim.address)),
             offers: Offers::new(&hosts),
-            incomplete: sources.unlabelled.is_some() || sources.slices().any(|s| s.incomplete),
-            is_partial: sources.unlabelled == Some(UnlabelledSlice::Likely),
-            counts: count(claims),
+            incomplete,
         }
     }
 
@@ -109,16 +99,4 @@ impl Host {
         addresses.shrink_to_fit();
         Self { name: claims[0].host.clone(), addresses }
     }
-}
-
-fn count(claims: &[Claim<'_>]) -> MemberCounts {
-    let mut counts = MemberCounts::default();
-    for member in claims.chunk_by(|a, b| a.member() == b.member()) {
-        let winners = member.iter().filter(|claim| claim.verdict == Verdict::Won);
-        if let Some(source) = winners.map(|claim| claim.source).min() {
-            counts.count(source);
-        }
-        counts.overridden += usize::from(lag::is_overridden(member));
-    }
-    counts
 }

@@ -14,7 +14,7 @@ use super::serve::end_process_on_panic;
 use super::signals::Signals;
 use crate::cli::config::values;
 use crate::dns::server;
-use crate::ingest::cluster::{Caller, Connector, watches_with_every_slice};
+use crate::ingest::cluster::{Caller, Connector, watches_for};
 use crate::model::scope::ServicePattern;
 use crate::model::selector::Selector;
 use crate::ops::admin::port;
@@ -132,7 +132,7 @@ async fn keep_filling(
     let given_namespace = args.lease_namespace.clone().or_else(|| args.namespace.clone());
     let lease_namespace = given_namespace.unwrap_or_else(|| connector.own_namespace());
 
-    let watches = watches_with_every_slice(&settings.services, pods, args.namespace.as_deref());
+    let watches = watches_for(&settings.services, Some(pods), args.namespace.as_deref());
     let reconciler = Reconciler::start(connector, watches, settings);
     let status = reconciler.status();
     tokio::spawn(port::serve(Arc::new(BackfillRoutes(status.clone())), admin_port));

@@ -12,7 +12,7 @@ use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, NameArgs, values};
 use crate::cli::parts;
 use crate::ingest::files::Files;
-use crate::model::event::Batch;
+use crate::model::event::{Batch, Coverage};
 use crate::ops::admin;
 use crate::ops::explain::{self, Explainer};
 use crate::util::logging::{self, LogFormat, LogLevel};
@@ -60,7 +60,7 @@ fn explainer_of_dump(path: &Path, names: &NameArgs) -> Result<Explainer> {
     logging::init(LogFormat::Text, LogLevel::Warn);
     let zone = Arc::new(Zone::default());
     let events = Files::open(path)?.into_list();
-    let mut writer = parts::writer(names, &zone, 1);
+    let mut writer = parts::writer(names, &zone, vec![Coverage::Snapshot]);
     writer.apply(Batch { feed: 0, events, received: Instant::now() });
     writer.publish(Instant::now());
     Ok(parts::explainer(names, &zone, Vec::new()))

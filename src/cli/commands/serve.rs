@@ -93,7 +93,7 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     };
     tokio::spawn(admin::port::serve(Arc::new(admin), admin_port));
     let control = Control {
-        writer: parts::writer(&args.names, &zone, feeds.len()),
+        writer: parts::writer(&args.names, &zone, origins.iter().map(Origin::coverage).collect()),
         zone: zone.clone(),
         feeds: feeds.clone(),
         update_delay: metrics.update_delay.clone(),
@@ -155,7 +155,8 @@ async fn open_origins(args: &ServeArgs) -> Result<(Vec<Origin>, String)> {
         return Ok((vec![Origin::Files(files)], source));
     }
     let connector = Connector::new(args.kubeconfig.as_deref()).await?;
-    let watches = watches_for(&args.names.scope()).into_iter();
+    let watches =
+        watches_for(&args.names.service, args.names.pod_selector.as_ref(), None).into_iter();
     let origins = watches.map(|watch| Origin::Cluster(connector.clone(), watch)).collect();
     Ok((origins, connector.server()))
 }

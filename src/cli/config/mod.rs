@@ -136,10 +136,7 @@ impl NameArgs {
     }
 
     pub fn rules(&self) -> Rules {
-        Rules {
-            self_registered_by: self.self_registered_by.clone(),
-            watched_pods: self.pod_selector.clone(),
-        }
+        Rules { self_registered_by: self.self_registered_by.clone(), scope: self.scope() }
     }
 }
 

@@ -62,7 +62,7 @@ pub fn resolve<'z>(
         [_, ..] if qtype == RecordType::PTR => Outcome::Pointers(pointers),
         [_, ..] => Outcome::NoData,
         [] if apex_labels.is_none() => Outcome::Refused,
-        [] if is_whole && zone.is_crowded(spelled.address) => Outcome::Refused,
+        [] if is_whole && zone.withheld(spelled.address).is_some() => Outcome::Refused,
         [] if is_whole || spelled.has_excess => Outcome::NxDomain,
         [] if name.len() == apex_len => super::apex(qtype),
         // There may be known addresses below it (RFC 8020 §2).

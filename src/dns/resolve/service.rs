@@ -29,12 +29,12 @@ pub fn resolve<'z>(
     {
         return marker;
     }
-    // While a watch is behind, a miss is SERVFAIL if the name may have come since: under a headless
+    // While a watch is cut off, a miss is SERVFAIL if the name may have come since: under a headless
     // Service, or under one that `--service` names. Other misses stay NXDOMAIN, since some
     // resolvers abandon their search path on SERVFAIL.
     let may_be_new = || !scope.is_whole_zone() || view.is_some_and(|view| view.members.is_some());
     match outcome {
-        Outcome::NxDomain if zone.is_behind() && may_be_new() => Outcome::ServFail,
+        Outcome::NxDomain if zone.is_cut_off() && may_be_new() => Outcome::ServFail,
         Outcome::Srv(set) if set.is_too_large() => Outcome::Refused,
         _ => outcome,
     }
@@ -72,8 +72,6 @@ fn headless<'z>(
         && let Some(host) = members.host(label)
     {
         of_family(&host.addresses, qtype)
-    } else if members.is_partial {
-        Outcome::Refused
     } else if members.hosts.is_empty() {
         Outcome::NxDomain
     } else {

@@ -8,9 +8,11 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::Connector;
-use super::api::{self, Failure};
+use super::api::{self, Failure, Stream};
 use super::link::Request;
+use super::list::version_of_list;
 use super::list_items::check_size;
+use crate::ingest::decode::Format;
 use crate::ingest::feed::Fault;
 
 /// Longer than the 15 s for which an overloaded server may queue a request.
@@ -43,13 +45,33 @@ impl Caller {
         request: Request,
         mut take: impl FnMut(&[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let exchange = async {
-            let request = request.map_err(Failure::unreadable)?;
-            let mut body = api::open(&self.client().await?, request, PATIENCE).await?;
+        self.exchange(request, async |mut body| {
             while let Some(chunk) = body.next(PATIENCE).await? {
                 take(&chunk)?;
             }
             Ok(())
+        })
+        .await
+    }
+
+    /// Gives each item of a list to `take`, and returns the list's version.
+    pub async fn list(
+        &self,
+        mut request: Request,
+        take: impl FnMut(Format, &[u8]),
+    ) -> Result<u64, Failure> {
+        request.iter_mut().for_each(api::ask_for_protobuf);
+        self.exchange(request, async |body| version_of_list(body, PATIENCE, take).await).await
+    }
+
+    async fn exchange<T>(
+        &self,
+        request: Request,
+        read: impl AsyncFnOnce(Stream) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let exchange = async {
+            let request = request.map_err(Failure::unreadable)?;
+            read(api::open(&self.client().await?, request, PATIENCE).await?).await
         };
         let result = timeout(PATIENCE, exchange).await;
         let result = result.unwrap_or_else(|_| Err(Failure::silent(PATIENCE)));

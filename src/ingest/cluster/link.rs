@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use kube::Client;
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
 use super::api::{self, Failure, Stream};
+use super::audit::Audit;
 use super::{Connector, Watch};
 use crate::ingest::decode::{Format, Item};
 use crate::ingest::feed::{Fault, Feed};
@@ -19,13 +20,14 @@ pub struct Link<T> {
     pub connector: Arc<Connector>,
     pub watch: Watch,
     pub feed: Feed<T>,
+    pub audit: Audit,
     /// Made by the first request that needs it.
     client: Arc<OnceCell<Client>>,
 }
 
 impl<T: Item> Link<T> {
     pub fn new(connector: Arc<Connector>, watch: Watch, feed: Feed<T>) -> Self {
-        Self { connector, watch, feed, client: Arc::default() }
+        Self { connector, watch, feed, audit: Audit::new(), client: Arc::default() }
     }
 
     /// Borrows nothing, so that several requests can wait at once.
@@ -78,6 +80,12 @@ impl<T: Item> Link<T> {
         let outlook = format!("trying again in {:.1} s", wait.as_secs_f64());
         let cause = self.report(verb, failure, &outlook);
         self.feed.status.mark_interrupted(cause);
+    }
+
+    /// The server's cache has sent all that it had at `at`.
+    pub fn note_proof(&self, at: Instant) {
+        self.feed.status.advance(at.min(self.audit.horizon()));
+        self.feed.status.mark_alive();
     }
 
     pub fn report_delivering(&self) {

@@ -7,12 +7,12 @@ use kube::core::Request;
 use tokio::time::{Instant, sleep};
 
 use super::Watch;
-use super::api::{Failure, LONGEST_QUEUE};
+use super::api::{Failure, Stream};
 use super::backoff::Backoff;
 use super::framing::ListReader;
 use super::link::Link;
 use super::position::Position;
-use crate::ingest::decode::Item;
+use crate::ingest::decode::{Format, Item};
 use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 use crate::model::object::Kind;
@@ -60,13 +60,17 @@ pub async fn list<T: Item>(
             link.feed.send(vec![Event::Reset]).await;
             began = Instant::now();
         }
+        let is_cached = matches!(page, PageRequest::Cached(_));
         match read_page(link, &page, silence).await {
             Ok(Position { version, next_page }) => {
                 if let Some(reached) = reached.filter(|&reached| version < reached) {
                     link.connector.restores.announce(reached, version).await;
                 }
                 let Some(token) = next_page else {
-                    link.feed.status.advance(began);
+                    if !is_cached {
+                        link.audit.pass(began);
+                    }
+                    link.note_proof(began);
                     link.report_delivering();
                     return version;
                 };
@@ -119,23 +123,6 @@ async fn read_page<T: Item>(
     items.position()
 }
 
-/// Announces a restore if etcd's version is below `reached`. Such a server would accept our
-/// watch and send nothing.
-pub fn check_version<T: Item>(
-    link: &Link<T>,
-    reached: u64,
-) -> impl Future<Output = Result<(), Failure>> + use<T> {
-    let version = current_version(link, LONGEST_QUEUE);
-    let connector = link.connector.clone();
-    async move {
-        let version = version.await?;
-        if version < reached {
-            connector.restores.announce(reached, version).await;
-        }
-        Ok(())
-    }
-}
-
 /// etcd's version, if the server's cache has reached it.
 ///
 /// From Kubernetes 1.31 on, with an etcd that reports its progress, a consistent read brings the
@@ -151,7 +138,7 @@ async fn version_of_a_current_cache<T: Item>(
 }
 
 /// etcd's version, from a consistent read of at most one object.
-fn current_version<T: Item>(
+pub fn current_version<T: Item>(
     link: &Link<T>,
     patience: Duration,
 ) -> impl Future<Output = Result<u64, Failure>> + use<T> {
@@ -167,21 +154,27 @@ fn version_of_small_list<T: Item>(
     let namespace = link.watch.namespace.as_deref().unwrap_or("default");
     let request = Request::new(link.watch.path_in(Some(namespace))).list(&params);
     let response = link.open(request, patience);
-    async move {
-        let mut body = response.await?;
-        let mut items = ListReader::new(body.format);
-        while let Some(chunk) = body.next(FIRST_SILENCE).await? {
-            items.push(&chunk, |_| {})?;
-        }
-        Ok(items.position()?.version)
+    async move { version_of_list(response.await?, FIRST_SILENCE, |_, _| {}).await }
+}
+
+/// Gives each item of a list to `take`, and returns the list's version.
+pub async fn version_of_list(
+    mut body: Stream,
+    patience: Duration,
+    mut take: impl FnMut(Format, &[u8]),
+) -> Result<u64, Failure> {
+    let mut items = ListReader::new(body.format);
+    while let Some(chunk) = body.next(patience).await? {
+        items.push(&chunk, |item| take(body.format, item))?;
     }
+    Ok(items.position()?.version)
 }
 
 fn from_cache(watch: &Watch, oldest: u64) -> ListParams {
     selectors(watch).at(&oldest.to_string()).matching(VersionMatch::NotOlderThan)
 }
 
-pub(super) fn selectors(watch: &Watch) -> ListParams {
+fn selectors(watch: &Watch) -> ListParams {
     ListParams {
         label_selector: watch.labels.clone(),
         field_selector: watch.fields.clone(),

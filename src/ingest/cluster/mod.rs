@@ -5,6 +5,7 @@
 //! connection, and fails a whole list for one bad object.
 
 mod api;
+mod audit;
 mod backoff;
 mod caller;
 mod certificates;
@@ -34,5 +35,5 @@ pub use framing::ListReader;
 pub use list_items::ListItems;
 pub use lookup::LookupClient;
 pub use watcher::follow;
-pub use watches::{Watch, watches_for, watches_with_every_slice};
+pub use watches::{Watch, watches_for};
 pub use watching::SHORT_PROBE;

@@ -4,12 +4,12 @@ use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
-use crate::ingest::decode::{HEADLESS_LABEL, MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
-use crate::model::object::{Key, Kind, Slice, sorted_set};
-use crate::model::scope::{Scope, ServicePattern};
+use crate::ingest::decode::SERVICE_NAME_LABEL;
+use crate::model::event::Coverage;
+use crate::model::object::{Kind, sorted_set};
+use crate::model::scope::ServicePattern;
 use crate::model::selector::Selector;
 
-const CONTROLLER: &str = Slice::CONTROLLER;
 /// A field selector takes one name, so each named Service needs its own watch. Past this many, one
 /// unfiltered watch costs the API server less.
 const MAX_SERVICE_WATCHES: usize = 4;
@@ -19,8 +19,7 @@ pub struct Watch {
     /// As logs and metrics call it.
     pub name: String,
     pub kind: Kind,
-    /// Whether it has the controller's slices only if they carry the headless label.
-    pub skips_unlabelled_slices: bool,
+    pub coverage: Coverage,
     /// `None` is every namespace.
     pub(super) namespace: Option<String>,
     pub(super) group: &'static str,
@@ -37,7 +36,7 @@ impl Watch {
         Self {
             name,
             kind,
-            skips_unlabelled_slices: false,
+            coverage: Coverage::Kind(kind),
             namespace: None,
             group: R::GROUP,
             version: R::VERSION,
@@ -49,28 +48,23 @@ impl Watch {
 
     fn services(name: Option<&str>) -> Self {
         let fields = name.map(|name| format!("metadata.name={name}"));
-        Self { fields, ..Self::of::<Service>(Kind::Service, name) }
+        let coverage =
+            name.map_or(Coverage::Kind(Kind::Service), |name| Coverage::ServicesNamed(name.into()));
+        Self { fields, coverage, ..Self::of::<Service>(Kind::Service, name) }
     }
 
-    fn slices(part: Option<&str>, labels: String) -> Self {
-        Self { labels: Some(labels), ..Self::of::<EndpointSlice>(Kind::EndpointSlice, part) }
+    /// One watch has every slice of its Services. Two would each be late in their own way, and a
+    /// slice that passed from one to the other would vanish in between.
+    fn slices(services: &[&str]) -> Self {
+        let labels = match services {
+            [] => SERVICE_NAME_LABEL.into(),
+            _ => format!("{SERVICE_NAME_LABEL} in ({})", services.join(",")),
+        };
+        Self { labels: Some(labels), ..Self::of::<EndpointSlice>(Kind::EndpointSlice, None) }
     }
 
     fn pods(selector: &Selector) -> Self {
         Self { labels: Some(selector.to_string()), ..Self::of::<Pod>(Kind::Pod, None) }
-    }
-
-    pub(super) fn one_pod(pod: &Key) -> Self {
-        let fields = Some(format!("metadata.name={}", pod.name()));
-        Self { fields, ..Self::of::<Pod>(Kind::Pod, None) }
-    }
-
-    pub(super) fn unlabelled_slices(service: &Key) -> Self {
-        let name = service.name();
-        let labels = format!(
-            "{SERVICE_NAME_LABEL}={name},!{HEADLESS_LABEL},{MANAGED_BY_LABEL}={CONTROLLER}"
-        );
-        Self::slices(None, labels)
     }
 
     pub(super) fn path(&self) -> String {
@@ -85,39 +79,16 @@ impl Watch {
     }
 }
 
-/// The watches that `serve` needs. No object matches two of them.
-pub fn watches_for(scope: &Scope) -> Vec<Watch> {
-    let names = exact_names(&scope.services);
-    let mut watches = service_watches(&names);
-    if names.is_empty() {
-        // Between them, these skip only the controller's slices of Services with a cluster IP.
-        // They are split by manager, so that a slice which gains or loses the headless label
-        // doesn't pass from one to the other, and vanish in between.
-        let headless =
-            format!("{SERVICE_NAME_LABEL},{HEADLESS_LABEL},{MANAGED_BY_LABEL}={CONTROLLER}");
-        let custom = format!("{SERVICE_NAME_LABEL},{MANAGED_BY_LABEL}!={CONTROLLER}");
-        watches.push(Watch {
-            skips_unlabelled_slices: true,
-            ..Watch::slices(Some("headless"), headless)
-        });
-        watches.push(Watch::slices(Some("custom"), custom));
-    } else {
-        watches.push(all_slices_of(&names));
-    }
-    watches.extend(scope.pods.as_ref().map(Watch::pods));
-    watches
-}
-
-/// Unlike `watches_for`, these include the slices of Services with a cluster IP.
-pub fn watches_with_every_slice(
+/// No object matches two of them.
+pub fn watches_for(
     services: &[ServicePattern],
-    pods: &Selector,
+    pods: Option<&Selector>,
     namespace: Option<&str>,
 ) -> Vec<Watch> {
     let names = exact_names(services);
     let mut watches = service_watches(&names);
-    watches.push(all_slices_of(&names));
-    watches.push(Watch::pods(pods));
+    watches.push(Watch::slices(&names));
+    watches.extend(pods.map(Watch::pods));
     for watch in &mut watches {
         watch.namespace = namespace.map(Into::into);
     }
@@ -139,12 +110,5 @@ fn service_watches(names: &[&str]) -> Vec<Watch> {
     match names.len() {
         1..=MAX_SERVICE_WATCHES => names.iter().map(|name| Watch::services(Some(name))).collect(),
         _ => vec![Watch::services(None)],
-    }
-}
-
-fn all_slices_of(names: &[&str]) -> Watch {
-    match names {
-        [] => Watch::slices(None, SERVICE_NAME_LABEL.into()),
-        _ => Watch::slices(None, format!("{SERVICE_NAME_LABEL} in ({})", names.join(","))),
     }
 }

@@ -7,23 +7,22 @@
 //! ```
 //!
 //! An overloaded API server queues or refuses new requests, and keeps serving open ones. So a
-//! long watch brings the changes, and is dropped only once its successor is open. But it can't
-//! show that it is alive, or that what it brings is recent. Probes do: short watches from the
+//! long watch brings the changes, and is dropped only once its successor is open. Its events and
+//! bookmarks show that it is alive, but not that they are recent. Probes do: short watches from the
 //! version that the feed has reached. They also bring whatever the long watch has failed to.
 
 use std::future::pending;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, select_all};
 use tokio::time::{Instant, sleep_until};
 use tracing::debug;
 
 use super::api::Failure;
+use super::audit::{self, AUDIT_EVERY, Target};
 use super::backoff::Backoff;
 use super::framing::Events;
 use super::link::Link;
-use super::list::check_version;
 use super::merge::Merge;
 use super::watch_request::{GRACE, Role, Step, WatchRequest};
 use crate::ingest::decode::Item;
@@ -41,7 +40,8 @@ const RENEW_AFTER: Duration = Duration::from_secs(300);
 const ESTABLISHED_AFTER: Duration = Duration::from_secs(1);
 /// A watch that has been open this long ends a run of failures.
 const LASTED_AFTER: Duration = Duration::from_secs(10);
-const RETRY_CHECK_AFTER: Duration = Duration::from_secs(60);
+/// A sound watch gets a bookmark every minute.
+const BOOKMARK_OVERDUE: Duration = Duration::from_secs(65);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Chore {
@@ -51,7 +51,7 @@ enum Chore {
     GiveUpOnLong,
     AskForLong,
     Probe,
-    CheckVersion,
+    Audit,
 }
 
 /// An event that a probe has brought, and the long watch has not.
@@ -67,8 +67,7 @@ pub struct Watching<'a, T> {
     merge: Merge,
     /// Oldest first.
     requests: Vec<WatchRequest>,
-    /// The read under way, if any, that checks whether etcd was restored.
-    version_check: Option<BoxFuture<'static, Result<(), Failure>>>,
+    audit: Option<BoxFuture<'static, Result<Target, Failure>>>,
     /// When to ask for the next long watch. The other `_due` fields likewise time their chores.
     long_due: Instant,
     probe_due: Instant,
@@ -77,7 +76,7 @@ pub struct Watching<'a, T> {
     hastened_probe_due: Instant,
     /// Set while the newest long watch has been open for less than [`ESTABLISHED_AFTER`].
     establish_due: Option<Instant>,
-    check_due: Option<Instant>,
+    audit_due: Instant,
     owed: Option<OwedEvent>,
     /// From the last Retry-After. It holds for every request.
     not_before: Instant,
@@ -88,7 +87,7 @@ pub struct Watching<'a, T> {
     /// outage ends only with an event, a bookmark or a proof.
     went_silent: bool,
     /// Whether a long watch has opened or failed since the list. Any later one may reach another
-    /// server than the list did, so etcd's version is then checked.
+    /// server than the list did, so it is then audited at once.
     is_resuming: bool,
     has_lasted: bool,
 }
@@ -100,13 +99,13 @@ impl<'a, T: Item> Watching<'a, T> {
             merge: Merge::new(link.watch.kind, listed),
             link,
             requests: Vec::new(),
-            version_check: None,
+            audit: None,
             long_due: now,
             probe_due: now + PROBE_EVERY - SHORT_PROBE,
             probe_length: SHORT_PROBE,
             hastened_probe_due: now,
             establish_due: None,
-            check_due: None,
+            audit_due: now + AUDIT_EVERY,
             owed: None,
             not_before: now,
             backoff: Backoff::default(),
@@ -138,12 +137,13 @@ impl<'a, T: Item> Watching<'a, T> {
                 (index, step) = next_step(&mut self.requests) => {
                     let Err(failure) = self.handle_step(index, step).await else { continue };
                     // Resuming would only bring an unreadable event again.
-                    if matches!(failure.fault, Fault::Expired | Fault::Unreadable) {
+                    let needs_list = matches!(failure.fault, Fault::Expired | Fault::Unreadable);
+                    if needs_list && !self.has_working_long_beside(index) {
                         return failure;
                     }
                     self.recover(index, &failure);
                 }
-                result = end_of(&mut self.version_check) => self.finish_check(result),
+                result = end_of(&mut self.audit) => self.finish_audit(result),
                 () = sleep_until(due) => self.do_chore(chore),
                 () = self.link.feed.status.proof_wanted.notified() => self.hasten_probe(),
             }
@@ -163,6 +163,14 @@ impl<'a, T: Item> Watching<'a, T> {
         self.requests.iter().rfind(|request| request.is_open(Role::Long))
     }
 
+    /// Whether a long watch other than this request is open, and nothing speaks against it.
+    fn has_working_long_beside(&self, index: usize) -> bool {
+        let works = |long: &WatchRequest| long.heard.elapsed() < BOOKMARK_OVERDUE;
+        !self.is_replacing
+            && !self.requests[index].is_open(Role::Long)
+            && self.long().is_some_and(works)
+    }
+
     fn is_waiting_for(&self, role: Role) -> bool {
         self.requests.iter().any(|request| request.is_waiting(role))
     }
@@ -178,7 +186,10 @@ impl<'a, T: Item> Watching<'a, T> {
             ),
             // Without a long watch, asking for one is all that the server should have to bear.
             (self.long().map(|_| allowed(self.probe_due)), Chore::Probe),
-            (self.long().and(self.check_due).map(allowed), Chore::CheckVersion),
+            (
+                self.long().filter(|_| self.audit.is_none()).map(|_| allowed(self.audit_due)),
+                Chore::Audit,
+            ),
         ];
         let planned = chores.into_iter().filter_map(|(due, chore)| Some((due?, chore)));
         planned.fold((allowed(self.long_due), Chore::AskForLong), Ord::min)
@@ -190,9 +201,9 @@ impl<'a, T: Item> Watching<'a, T> {
             Chore::GiveUpOnLong => self.replace_long("it lacks changes that a newer request has"),
             Chore::AskForLong => self.long_due = self.send_request(Role::Long, LONG_WATCH),
             Chore::Probe => self.probe_due = self.send_request(Role::Probe, self.probe_length),
-            Chore::CheckVersion => {
-                self.check_due = None;
-                self.version_check = Some(check_version(self.link, self.merge.version).boxed());
+            Chore::Audit => {
+                self.audit_due = Instant::now() + AUDIT_EVERY;
+                self.audit = Some(audit::next_target(self.link, self.merge.version));
             }
         }
     }
@@ -203,6 +214,7 @@ impl<'a, T: Item> Watching<'a, T> {
     fn send_request(&mut self, role: Role, length: Duration) -> Instant {
         let is_repeat = self.is_waiting_for(role);
         if is_repeat {
+            self.note_busy_server();
             self.link.reconnect();
         }
         self.requests.push(WatchRequest::new(self.link, role, length, self.merge.cursor()));
@@ -237,7 +249,9 @@ impl<'a, T: Item> Watching<'a, T> {
         self.long_due = now + RENEW_AFTER.mul_f64(1.0 + fastrand::f64() / 10.0);
         self.establish_due = Some(now + ESTABLISHED_AFTER);
         // This may be another server than the list's, with a restored etcd.
-        self.check_due = self.is_resuming.then_some(now);
+        if self.is_resuming {
+            self.audit_due = now;
+        }
         self.is_resuming = true;
         self.is_replacing = false;
         self.owed = None;
@@ -252,8 +266,7 @@ impl<'a, T: Item> Watching<'a, T> {
     }
 
     /// Ends an outage once there is an established long watch. One that has only just opened may
-    /// still be sending old events, and the writer would publish those beside another feed's new
-    /// ones.
+    /// still be refused, or be sending old events.
     fn report_if_back(&self) {
         if self.long().is_some() && self.establish_due.is_none() && !self.went_silent {
             self.link.report_delivering();
@@ -282,6 +295,10 @@ impl<'a, T: Item> Watching<'a, T> {
         let mut unseen = Vec::new();
         let result = self.merge.read(&mut self.requests[index].cursor, events, &mut unseen);
         self.link.feed.send(unseen).await;
+        self.link.audit.note_reached(self.merge.version);
+        if result.is_ok() && events.iter().next().is_some() {
+            self.link.feed.status.mark_alive();
+        }
         if result.is_ok() && self.merge.version > before {
             self.went_silent = false;
             self.report_if_back();
@@ -301,7 +318,7 @@ impl<'a, T: Item> Watching<'a, T> {
             self.link.watch.name
         );
         if let Some(at) = proof {
-            self.link.feed.status.advance(at);
+            self.link.note_proof(at);
             self.went_silent = false;
         }
         if request.role == Role::Probe {
@@ -405,21 +422,40 @@ impl<'a, T: Item> Watching<'a, T> {
             return;
         }
         let cause = self.link.report("watch", failure, "keeping the watch that is open");
-        // A refusal shows that the server is there, and says nothing against the long watch.
-        if failure.is_lost() && self.is_long_silent_since(probe.heard) {
+        if !failure.is_lost() {
+            self.note_busy_server();
+        } else if self.is_long_silent_since(probe.heard) {
             self.went_silent = failure.fault == Fault::Timeout;
             self.link.feed.status.mark_interrupted(cause);
             self.hasten_renewal();
         }
     }
 
+    /// A probe is queued or refused. That explains the lack of proof, and says nothing against the
+    /// long watch.
+    fn note_busy_server(&self) {
+        let Some(long) = self.long().filter(|_| !self.is_replacing) else { return };
+        self.link.feed.status.mark_trusted();
+        // Before etcd 3.5.13 a watch gets no bookmarks until its resource has had a write, so such a
+        // watch has no way to show that it is alive.
+        if long.cursor.events == 0 && !long.cursor.has_bookmark && !self.is_waiting_for(Role::Probe)
+        {
+            self.link.feed.status.mark_alive();
+        }
+    }
+
     /// The server's cache can serve a watch while its etcd is slow, so a failure stops nothing.
-    fn finish_check(&mut self, result: Result<(), Failure>) {
-        self.version_check = None;
-        if let Err(failure) = result {
-            self.link.report("list", &failure, "checking for a restored etcd later");
-            let retry = Instant::now() + RETRY_CHECK_AFTER.max(failure.least_wait());
-            self.check_due.get_or_insert(retry);
+    fn finish_audit(&mut self, result: Result<Target, Failure>) {
+        self.audit = None;
+        match result {
+            Ok(target) => {
+                self.link.audit.open(target);
+                self.link.audit.note_reached(self.merge.version);
+            }
+            Err(failure) => {
+                self.link.report("list", &failure, "comparing the watch with etcd later");
+                self.audit_due = self.audit_due.max(Instant::now() + failure.least_wait());
+            }
         }
     }
 }

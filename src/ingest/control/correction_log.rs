@@ -8,9 +8,8 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 use tracing::info;
 
-use crate::model::object::Key;
 use crate::util::text::{age, joined, or_none, printable};
-use crate::zone::{Lag, LateMember, LateMembers, Zone};
+use crate::zone::{LateMember, Namespace, Zone};
 
 const REVIEW_EVERY: Duration = Duration::from_secs(1);
 /// A healthy controller also follows each Pod by a moment, which is not worth a line.
@@ -23,19 +22,8 @@ const SUMMARY_EVERY: Duration = Duration::from_secs(30);
 
 /// A plane that we correct, as it was when that began.
 struct Correction {
-    service: Key,
-    members: LateMembers,
+    oldest: LateMember,
     is_ongoing: bool,
-}
-
-impl Correction {
-    fn oldest(&self) -> &LateMember {
-        oldest(&self.members)
-    }
-}
-
-fn oldest(members: &LateMembers) -> &LateMember {
-    members.iter().min_by_key(|member| member.since).unwrap_or(&members[0])
 }
 
 /// The planes that have started and stopped since the last summary.
@@ -47,8 +35,7 @@ struct Tally {
 
 #[derive(Default)]
 pub struct CorrectionLog {
-    /// By namespace.
-    planes: HashMap<Box<str>, Correction>,
+    planes: HashMap<Namespace, Correction>,
     /// A lag that was there at the first review began before this replica could see it, so its true
     /// length is unknown.
     first_review: Option<Instant>,
@@ -67,10 +54,7 @@ impl CorrectionLog {
         }
         self.last_review = Some(now);
         self.first_review.get_or_insert(now);
-        let lag = zone.lag();
-        let started = self.add_new_planes(&lag, slices_current_at);
-        let members = lag.members;
-        drop(lag);
+        let (started, members) = self.add_new_planes(zone, slices_current_at);
 
         let stopped: Vec<Correction> =
             self.planes.extract_if(|_, plane| !plane.is_ongoing).map(|(_, plane)| plane).collect();
@@ -82,7 +66,7 @@ impl CorrectionLog {
             tally.stopped += stopped.len();
             return self.summarize(members, now);
         }
-        for plane in started.iter().filter_map(|service| self.planes.get(service.namespace())) {
+        for plane in started.iter().filter_map(|namespace| self.planes.get(namespace)) {
             self.log_line("started", plane, now);
         }
         for plane in &stopped {
@@ -90,35 +74,38 @@ impl CorrectionLog {
         }
     }
 
-    /// Also marks which planes are ongoing. Returns a Service of each new one.
-    fn add_new_planes(&mut self, lag: &Lag, slices_current_at: Instant) -> Vec<Key> {
+    /// Also marks which planes are ongoing. Returns the new ones, and how many members are late.
+    fn add_new_planes(
+        &mut self,
+        zone: &Zone,
+        slices_current_at: Instant,
+    ) -> (Vec<Namespace>, usize) {
         self.planes.values_mut().for_each(|plane| plane.is_ongoing = false);
         let mut started = Vec::new();
-        for (service, members) in lag.services() {
-            let since = oldest(members).since;
-            let correction = || Correction {
-                service: service.clone(),
-                members: members.clone(),
-                is_ongoing: true,
+        let mut members = 0;
+        zone.each_plane(|namespace, plane| {
+            members += plane.account.late.len();
+            let Some(oldest) = plane.account.late.iter().min_by_key(|late| late.since) else {
+                return;
             };
-            match self.planes.get_mut(service.namespace()) {
-                Some(plane) if since < plane.oldest().since => *plane = correction(),
-                Some(plane) => plane.is_ongoing = true,
-                None if since + SHORTEST_LAG <= slices_current_at => {
-                    self.planes.insert(service.namespace().into(), correction());
-                    started.push(service.clone());
+            match self.planes.get_mut(namespace) {
+                Some(correction) => correction.is_ongoing = true,
+                None if oldest.since + SHORTEST_LAG <= slices_current_at => {
+                    let correction = Correction { oldest: oldest.clone(), is_ongoing: true };
+                    self.planes.insert(namespace.clone(), correction);
+                    started.push(namespace.clone());
                 }
                 None => {}
             }
-        }
-        started
+        });
+        (started, members)
     }
 
     fn log_line(&self, verb: &str, plane: &Correction, now: Instant) {
-        let member = plane.oldest();
+        let member = &plane.oldest;
         info!(
-            namespace = %printable(plane.service.namespace()),
-            member = %printable(&format!("{}.{}", member.host, plane.service.name())),
+            namespace = %printable(plane.oldest.service.namespace()),
+            member = %printable(&format!("{}.{}", member.host, plane.oldest.service.name())),
             controller = %or_none(member.stated),
             served = %or_none(member.served),
             seconds = (now - member.since).as_secs(),
@@ -135,13 +122,13 @@ impl CorrectionLog {
             return;
         }
         let mut planes: Vec<&Correction> = self.planes.values().collect();
-        planes.sort_unstable_by_key(|plane| (plane.oldest().since, plane.service.namespace()));
+        planes.sort_unstable_by_key(|plane| (plane.oldest.since, plane.oldest.service.namespace()));
         let oldest: Vec<String> = planes
             .iter()
             .take(FEW_PLANES)
-            .map(|plane| printable(plane.service.namespace()))
+            .map(|plane| printable(plane.oldest.service.namespace()))
             .collect();
-        let longest = planes.first().map(|plane| self.duration(plane.oldest().since, now));
+        let longest = planes.first().map(|plane| self.duration(plane.oldest.since, now));
         let message = if is_over {
             "no longer correcting many planes; each has its own lines again".into()
         } else {

@@ -10,12 +10,12 @@ use tokio::time::Instant;
 use tracing::{debug, warn};
 
 use crate::ingest::cluster::{Backoff, Failure, LookupClient};
-use crate::model::event::{Finding, FoundPod, Lookup};
-use crate::zone::Writer;
+use crate::model::event::{Finding, Lookup};
+use crate::zone::{Namespace, Writer};
 
-/// Twenty a second, after a burst of fifty.
+/// Twenty a second, after a burst that covers a controller's catching up with a hundred planes.
 const INTERVAL: Duration = Duration::from_millis(50);
-const BURST: u32 = 50;
+const BURST: u32 = 128;
 /// While a server queues requests, this keeps ours from piling up there.
 const MAX_IN_FLIGHT: usize = 8;
 
@@ -30,6 +30,8 @@ pub struct Lookups {
     /// After a failure, no lookup begins before this.
     paused_until: Instant,
     backoff: Backoff,
+    /// The namespace of the last lookup, if that failed.
+    last_failed: Option<Namespace>,
 }
 
 impl Lookups {
@@ -40,6 +42,7 @@ impl Lookups {
             paid_until: Instant::now(),
             paused_until: Instant::now(),
             backoff: Backoff::default(),
+            last_failed: None,
         }
     }
 
@@ -53,14 +56,10 @@ impl Lookups {
             self.paid_until = self.paid_until.max(now) + INTERVAL;
             let client = self.client.clone();
             self.in_flight.push(Box::pin(async move {
-                let result = client.look_up(&lookup.subject).await;
+                let result = client.look_up(&lookup).await;
                 (lookup, result)
             }));
         }
-    }
-
-    pub fn is_busy(&self) -> bool {
-        !self.in_flight.is_empty()
     }
 
     /// Waits for a lookup to end, for ever if none is under way. Its finding is `None` if it failed.
@@ -70,7 +69,14 @@ impl Lookups {
         };
         match &result {
             Ok(finding) => {
-                debug!("looked up {}: {}", lookup.subject, in_words(finding));
+                debug!(
+                    namespace = %lookup.namespace,
+                    watched = finding.watched.len(),
+                    unwatched = finding.unwatched.len(),
+                    gone = finding.gone.len(),
+                    "read a namespace's Pods"
+                );
+                self.last_failed = None;
                 self.backoff = Backoff::default();
             }
             Err(failure) => self.pause(&lookup, failure),
@@ -80,21 +86,17 @@ impl Lookups {
 
     fn pause(&mut self, lookup: &Lookup, failure: &Failure) {
         let now = Instant::now();
+        let namespace = &lookup.namespace;
+        // One namespace whose reads keep failing must not hold up the others.
+        let previous = self.last_failed.replace(namespace.clone());
+        let is_repeat = previous.as_ref() == Some(namespace);
         // Lookups that were under way together fail together, and count as one failure.
-        if now >= self.paused_until {
-            self.paused_until = now + self.backoff.next_wait();
-            warn!("can't look up {}: {failure}; the slices' word stands meanwhile", lookup.subject);
+        if now >= self.paused_until && !is_repeat {
+            warn!(%namespace, cause = %failure, "can't read the Pods; the slices' word stands meanwhile");
+            if previous.is_some() {
+                self.paused_until = now + self.backoff.next_wait();
+            }
         }
         self.paused_until = self.paused_until.max(now + failure.retry_after);
-    }
-}
-
-fn in_words(finding: &Finding) -> &'static str {
-    match finding {
-        Finding::Pod { found: FoundPod::Absent, .. } => "it doesn't exist",
-        Finding::Pod { found: FoundPod::Watched(_), .. } => "it exists, and is watched",
-        Finding::Pod { found: FoundPod::Unwatched(_), .. } => "it exists, but is not watched",
-        Finding::Slices { any: true } => "one lacks the headless label",
-        Finding::Slices { any: false } => "none lacks the headless label",
     }
 }

@@ -3,7 +3,6 @@
 mod correction_log;
 mod event_log;
 mod lookups;
-mod rejoin;
 
 use std::sync::Arc;
 use std::thread;
@@ -16,16 +15,15 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::Instant;
 
 use crate::ingest::cluster::{self, Connector, LookupClient, Watch};
-use crate::ingest::feed::{self, BEHIND_AFTER, Feed, FeedStatus};
+use crate::ingest::feed::{self, Feed, FeedStatus};
 use crate::ingest::files::Files;
-use crate::model::event::Batch;
+use crate::model::event::{Batch, Coverage};
 use crate::model::object::Kind;
 use crate::util::health::{BEAT, Pulse};
 use crate::util::histogram::Histogram;
 use crate::zone::{Writer, Zone};
 use correction_log::CorrectionLog;
 use lookups::Lookups;
-use rejoin::Rejoin;
 
 const QUEUED_BATCHES: usize = 32;
 /// How long the first sync waits for its lookups, so that a new replica starts with the answers
@@ -43,6 +41,13 @@ impl Origin {
         match self {
             Self::Files(_) => FeedStatus::new("files", None),
             Self::Cluster(_, watch) => FeedStatus::new(&watch.name, Some(watch.kind)),
+        }
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        match self {
+            Self::Files(_) => Coverage::Snapshot,
+            Self::Cluster(_, watch) => watch.coverage.clone(),
         }
     }
 
@@ -78,15 +83,15 @@ impl Control {
     }
 
     /// Follows `origins` and keeps the zone current. Never returns.
-    pub async fn run(mut self, origins: Vec<Origin>, synced: oneshot::Sender<()>) {
-        let lookups = self.prepare_for_a_cluster(&origins);
+    pub async fn run(self, origins: Vec<Origin>, synced: oneshot::Sender<()>) {
+        let lookups = self.lookups_for(&origins);
         let (writer, batches) = mpsc::channel(QUEUED_BATCHES);
         // Dropping the set ends its tasks, so they don't outlive this future.
         let mut tasks = JoinSet::new();
         for (index, (origin, status)) in origins.into_iter().zip(&self.feeds).enumerate() {
             let feed = Feed { index, status: status.clone(), writer: writer.clone() };
             // A list of Pods can judge only the endpoints that we had when it began. So the Pods
-            // are listed after the slices, which spares a read of each Pod that they disagree on.
+            // are listed after the slices, which spares a read of each plane that they disagree on.
             let is_pods = status.kind == Some(Kind::Pod);
             let goes_after =
                 if is_pods { self.slice_feeds().cloned().collect() } else { Vec::new() };
@@ -98,20 +103,11 @@ impl Control {
         self.write(batches, lookups, synced).await;
     }
 
-    /// Tells the writer what the watches bring. Returns `None` for files, which can't be asked.
-    fn prepare_for_a_cluster(&mut self, origins: &[Origin]) -> Option<Lookups> {
-        let mut cluster = None;
-        for (index, origin) in origins.iter().enumerate() {
-            let Origin::Cluster(connector, watch) = origin else { continue };
-            cluster = Some(connector.clone());
-            if watch.kind == Kind::Pod {
-                self.writer.set_pod_feed(index);
-            }
-            if watch.skips_unlabelled_slices {
-                self.writer.expect_unlabelled_slices();
-            }
-        }
-        Some(Lookups::new(LookupClient::new(cluster?, self.writer.watched_pods().cloned())))
+    /// `None` for files, which can't be asked, and if no Pods are watched.
+    fn lookups_for(&self, origins: &[Origin]) -> Option<Lookups> {
+        let Origin::Cluster(connector, _) = origins.first()? else { return None };
+        let watched = self.writer.rules().scope.pods.clone()?;
+        Some(Lookups::new(LookupClient::new(connector.clone(), watched)))
     }
 
     fn slice_feeds(&self) -> impl Iterator<Item = &Arc<FeedStatus>> {
@@ -126,22 +122,13 @@ impl Control {
         synced: oneshot::Sender<()>,
     ) {
         let mut first_sync = FirstSync { signal: Some(synced), published_at: None };
-        let mut rejoin = Rejoin::default();
         let mut corrections = CorrectionLog::default();
-        let mut is_rejoining = false;
         loop {
             self.pulse.beat();
             let tick = Instant::now() + BEAT / 4;
-            let due = self.writer.next_due().filter(|_| !is_rejoining);
-            let wake = due.map_or(tick, |due| due.min(tick));
-            let has_new_slices = self.receive(&mut batches, lookups.as_mut(), wake).await;
-
-            let failing: Vec<bool> =
-                self.slice_feeds().map(|feed| feed.progress().failure.is_some()).collect();
-            is_rejoining = rejoin.should_wait(&failing, has_new_slices, Instant::now());
-            if !is_rejoining {
-                self.publish();
-            }
+            let wake = self.writer.next_due().map_or(tick, |due| due.min(tick));
+            self.receive(&mut batches, lookups.as_mut(), wake).await;
+            self.publish();
             if self.writer.next_due().is_some() {
                 // The feeds share this thread. Let them run, so that a backlog of turns doesn't
                 // keep a new change waiting.
@@ -151,28 +138,25 @@ impl Control {
             if let Some(lookups) = &mut lookups {
                 lookups.begin(&mut self.writer, now);
             }
-            let is_behind = self.is_any_feed_behind(now);
-            self.zone.set_behind(is_behind);
+            let is_cut_off = self.feeds.iter().any(|feed| feed.progress().is_cut_off());
+            self.zone.set_cut_off(is_cut_off);
             // While our own slices may be old, what looks like the controller's lag may be ours.
-            if self.writer.is_serving() && !is_rejoining && !is_behind {
-                corrections.review(&self.zone, feed::slices_current_at(&self.feeds), now);
+            if self.writer.is_serving() && !is_cut_off {
+                corrections.review(&self.zone, feed::slices_trusted_at(&self.feeds), now);
             }
-            first_sync.signal_if_complete(&self.writer, lookups.as_ref(), now);
+            let is_reading = lookups.is_some() && self.writer.has_doubt();
+            first_sync.signal_if_complete(&self.writer, is_reading, now);
         }
     }
 
-    fn is_any_feed_behind(&self, now: Instant) -> bool {
-        self.feeds.iter().any(|feed| now - feed.progress().current_at >= BEHIND_AFTER)
-    }
-
     /// Waits until `wake` for a batch or a lookup's finding. Gives the writer that, and every other
-    /// batch that is waiting. Returns whether any came from a watch on slices.
+    /// batch that is waiting.
     async fn receive(
         &mut self,
         batches: &mut mpsc::Receiver<Batch>,
         lookups: Option<&mut Lookups>,
         wake: Instant,
-    ) -> bool {
+    ) {
         let finding = async {
             match lookups {
                 Some(lookups) => lookups.next_finding().await,
@@ -188,13 +172,10 @@ impl Control {
             Some(batch) = batches.recv() => Some(batch),
             () = tokio::time::sleep_until(wake) => None,
         };
-        let mut has_new_slices = false;
         for batch in first.into_iter().chain(std::iter::from_fn(|| batches.try_recv().ok())) {
-            has_new_slices |= self.feeds[batch.feed].kind == Some(Kind::EndpointSlice);
             event_log::log(&self.feeds[batch.feed].name, &batch.events);
             self.writer.apply(batch);
         }
-        has_new_slices
     }
 
     fn publish(&mut self) {
@@ -216,14 +197,12 @@ struct FirstSync {
 
 impl FirstSync {
     /// It is complete when the lists are published, and their lookups are done or out of time.
-    fn signal_if_complete(&mut self, writer: &Writer, lookups: Option<&Lookups>, now: Instant) {
+    fn signal_if_complete(&mut self, writer: &Writer, is_reading: bool, now: Instant) {
         if self.signal.is_none() || !writer.is_serving() {
             return;
         }
         let deadline = *self.published_at.get_or_insert(now) + FIRST_LOOKUPS_LIMIT;
-        let is_looking_up =
-            lookups.is_some_and(|lookups| lookups.is_busy() || writer.wants_lookups(now));
-        if is_looking_up && now < deadline {
+        if is_reading && now < deadline {
             return;
         }
         if let Some(signal) = self.signal.take() {

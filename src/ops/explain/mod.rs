@@ -1,5 +1,5 @@
 //! Why a name gives its answer. The answer comes from the packet core and the verdicts
-//! from `zone::settled`, so neither can differ from what queries get.
+//! from the zone's own claims, so neither can differ from what queries get.
 
 mod model;
 mod names;
@@ -18,8 +18,7 @@ use hickory_proto::rr::{Name, RecordType};
 use crate::dns::client::{self, Reply};
 use crate::dns::wire::{Responder, Transport};
 use crate::ingest::feed::FeedStatus;
-use crate::model::object::{Key, ServiceKind};
-use crate::model::scope::Scope;
+use crate::model::object::{Key, Service, ServiceKind};
 use crate::zone::{Rules, Zone};
 use topic::Topic;
 
@@ -49,8 +48,14 @@ struct Background {
 }
 
 impl Explainer {
-    pub fn new(zone: Arc<Zone>, scope: Scope, rules: Rules, feeds: Vec<Arc<FeedStatus>>) -> Self {
-        let responder = Responder { zone, scope, ttl: 0, negative_ttl: 0, allow: Vec::new() };
+    pub fn new(zone: Arc<Zone>, rules: Rules, feeds: Vec<Arc<FeedStatus>>) -> Self {
+        let responder = Responder {
+            zone,
+            scope: rules.scope.clone(),
+            ttl: 0,
+            negative_ttl: 0,
+            allow: Vec::new(),
+        };
         Self { responder, rules, feeds }
     }
 
@@ -80,9 +85,9 @@ impl Explainer {
         {
             answers.push(self.answer(&name, RecordType::CNAME));
         }
-        if self.zone().read().is_behind() {
+        if self.zone().read().is_cut_off() {
             notes.push(
-                "A watch is over 60 s behind, so a member that may be new gets SERVFAIL.".into(),
+                "A watch has been down or silent for over 60 s, so a member that may be new gets SERVFAIL.".into(),
             );
         }
         omitted += sources.len().saturating_sub(MAX_ROWS);
@@ -113,8 +118,12 @@ impl Explainer {
         Background { sources, notes, ..Background::default() }
     }
 
+    fn service(&self, key: &Key) -> Option<Arc<Service>> {
+        self.zone().with_plane(key.namespace(), |plane| plane.services.get(key).cloned())
+    }
+
     fn is_external_name(&self, key: &Key) -> bool {
-        let service = self.zone().sources_of(key).service;
+        let service = self.service(key);
         service.is_some_and(|service| matches!(service.kind, ServiceKind::ExternalName(_)))
     }
 

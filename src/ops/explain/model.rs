@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::dns::client::Reply;
-use crate::ingest::feed::FeedStatus;
+use crate::ingest::feed::{FeedStatus, LATE_AFTER};
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Explanation {
@@ -94,9 +94,8 @@ pub struct WatchHealth {
 }
 
 impl WatchHealth {
-    /// A healthy watch proves at least every 11 s that it is current, so 15 s leaves it some slack.
     pub fn is_late(&self) -> bool {
-        self.failure.is_some() || self.staleness_seconds > 15.0
+        self.failure.is_some() || self.staleness_seconds > LATE_AFTER.as_secs_f64()
     }
 
     pub fn of(feed: &FeedStatus) -> Self {

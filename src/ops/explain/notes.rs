@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::{Explainer, Row};
 use crate::model::object::{Key, ServiceKind};
 use crate::util::text::joined;
-use crate::zone::{MAX_CLAIMS, MAX_PORTS};
+use crate::zone::{MAX_NAMES, MAX_PORTS, Withheld};
 
 impl Explainer {
     /// Why a name at or below a Service answers as it does. `below` is the labels left of the
@@ -18,13 +18,15 @@ impl Explainer {
         has_records: bool,
     ) -> Option<String> {
         let scope = &self.responder.scope;
-        let sources = self.zone().sources_of(key);
+        let slices: Vec<_> = self.zone().with_plane(key.namespace(), |plane| {
+            plane.slices_of(key).map(|held| held.slice.clone()).collect()
+        });
         if !scope.serves(key.name().as_bytes()) {
             let patterns = joined(&scope.services);
             return Some(format!("Service {key} is out of scope: --service is {patterns}."));
         }
-        let Some(service) = &sources.service else {
-            let slices = sources.slices().count();
+        let Some(service) = self.service(key) else {
+            let slices = slices.len();
             let hint =
                 if below.is_none() { " For a member, give HOST.SERVICE.NAMESPACE." } else { "" };
             return Some(format!(
@@ -62,10 +64,7 @@ impl Explainer {
                 "Service {key} can't be read, or has too many endpoints or slices. The log says which."
             ),
             _ if has_records => return None,
-            _ if sources.unlabelled.is_some() => format!(
-                "Service {key} may have a slice without the headless label, which is not watched, so nothing is denied."
-            ),
-            _ if sources.slices().any(|slice| slice.incomplete) => {
+            _ if slices.iter().any(|slice| slice.incomplete) => {
                 format!(
                     "Service {key} has an FQDN slice, or one that can't be read whole, so nothing is denied."
                 )
@@ -102,15 +101,15 @@ impl Explainer {
         address: IpAddr,
         rows: &[Row],
     ) -> impl Iterator<Item = String> {
-        let owner =
-            self.zone().owner(address).map(|pod| format!("Pod {} has this address.", pod.key));
-        let circumstance = match self.zone().read().pointers(address) {
+        let zone = self.zone().read();
+        let owner = zone.holder(address).map(|pod| format!("Pod {pod} has this address."));
+        let circumstance = match zone.pointers(address) {
             [first] if first.host.is_none() => {
                 Some(format!("It is the cluster IP of Service {}.", first.service))
             }
-            _ if self.zone().read().is_crowded(address) => Some(format!(
-                "It has over {MAX_CLAIMS} claims, so only a watched Pod's own name is served."
-            )),
+            _ if let Some(reason) = zone.withheld(address) => {
+                Some(format!("Its PTR is left to stock CoreDNS, since {}.", in_words(reason)))
+            }
             _ if rows.is_empty() => {
                 Some("No Service in scope has it, as a member's address or a cluster IP.".into())
             }
@@ -122,4 +121,12 @@ impl Explainer {
 
 fn no_such_port_note(key: &Key) -> String {
     format!("Service {key} has no such port. Give _PORT._PROTOCOL.SERVICE.NAMESPACE.")
+}
+
+fn in_words(reason: Withheld) -> String {
+    match reason {
+        Withheld::NamedElsewhere => "that Pod's subdomain is a Service that we don't serve".into(),
+        Withheld::HoldersTerminating => "that Pod is terminating, and may have passed it on".into(),
+        Withheld::TooManyNames => format!("over {MAX_NAMES} names claim it"),
+    }
 }

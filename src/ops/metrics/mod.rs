@@ -13,11 +13,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::dns::fallback::Ending;
 use crate::dns::server::Activity;
 use crate::dns::server::counters::Closed;
-use crate::ingest::feed::FeedStatus;
-use crate::ops::blame;
+use crate::ingest::feed::{self, FeedStatus};
 use crate::util::histogram::Histogram;
-use crate::zone::precedence::Source;
-use crate::zone::{Census, Zone};
+use crate::zone::{Census, Source, Zone};
 
 pub use page::Page;
 pub use scrape::{MetricSource, scrape};
@@ -100,18 +98,21 @@ impl Metrics {
     fn write_zone(&self, page: &mut Page<'_>) -> fmt::Result {
         let census = self.zone.census();
         write_census(page, &census)?;
-        let sure_until = blame::sure_until(&self.zone, &self.feeds);
-        let lagging = sure_until.map_or(0, |until| self.zone.lag().members_late_by(until));
-        let lagging_since = census.lagging_since.filter(|_| lagging > 0);
+        let until = feed::blame_until(&self.feeds);
+        let mut late_since = Vec::new();
+        self.zone.each_plane(|_, plane| {
+            let times = plane.account.late.iter().map(|member| member.since);
+            late_since.extend(times.filter(|since| Some(*since) <= until));
+        });
         page.gauge(
             "slicedns_controller_lag_members",
             "Members that the EndpointSlice controller has wrong or lacks.",
-            [([], lagging as f64)],
+            [([], late_since.len() as f64)],
         )?;
         page.gauge(
             "slicedns_controller_lag_seconds",
             "For how long this process has seen the oldest of those.",
-            [([], lagging_since.map_or(0.0, |since| since.elapsed().as_secs_f64()))],
+            [([], late_since.iter().min().map_or(0.0, |since| since.elapsed().as_secs_f64()))],
         )?;
         page.histogram(
             "slicedns_update_delay_seconds",
@@ -154,16 +155,16 @@ fn write_census(page: &mut Page<'_>, census: &Census) -> fmt::Result {
         "slicedns_members",
         "Members of headless Services, by the source that won.",
         Source::ALL
-            .map(|source| ([("source", source.label())], census.members.won_by(source) as f64)),
+            .map(|source| ([("source", source.label())], census.won_by[source as usize] as f64)),
     )?;
     page.gauge(
         "slicedns_members_overridden",
         "Members for which an address in the controller's slice is hidden.",
-        [([], census.members.overridden as f64)],
+        [([], census.overridden as f64)],
     )?;
     page.gauge(
         "slicedns_pod_reads_waiting",
         "Pods that must be read before the endpoints that name them can be judged.",
-        [([], census.waiting_reads as f64)],
+        [([], census.doubted_pods as f64)],
     )
 }

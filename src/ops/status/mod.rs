@@ -11,11 +11,10 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::ingest::feed::FeedStatus;
-use crate::model::object::Key;
-use crate::ops::blame;
+use crate::ingest::feed::{self, FeedStatus};
+use crate::model::object::sorted_set;
 use crate::ops::explain::WatchHealth;
-use crate::zone::{LateMember, LateMembers, View, Zone};
+use crate::zone::{self, LateMember, View, Zone};
 
 pub use model::{LateMemberRow, Plane, Status};
 pub use table::render;
@@ -25,126 +24,75 @@ pub use table::render;
 const DETAILED_PLANES: usize = 100;
 const MEMBERS_PER_PLANE: usize = 10;
 
-/// One thing that is amiss with a Service. A Service can have several kinds at once.
-#[derive(PartialEq)]
-enum Trouble {
-    Late(LateMembers),
-    NoReadyMember,
-    Refused,
-}
-
-/// The troubles of one namespace.
-type Troubles = [(Key, Trouble)];
-
 pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
-    let troubles = troubles_by_namespace(zone);
-    let judge = Judge::new(zone, feeds);
-    let mut planes = Vec::new();
-    let mut unjudged_members = 0;
-    let mut unjudged_planes = 0;
-    for troubles in troubles.chunk_by(|(a, _), (b, _)| a.namespace() == b.namespace()) {
-        let plane = judge.plane(troubles);
-        unjudged_members += late_members(troubles).count() - plane.wrong - plane.missing;
-        if plane.age_seconds.is_none() && plane.is_served() {
-            unjudged_planes += 1;
-        } else {
-            planes.push((plane, troubles));
+    let blame_until = feed::blame_until(feeds);
+    let watches = feeds.iter().map(|feed| WatchHealth::of(feed)).collect();
+    let mut status = Status { watches, ..Status::default() };
+    zone.each_plane(|namespace, plane| {
+        let blamed = blamed(plane, blame_until);
+        let unjudged = plane.account.late.len() - blamed.len();
+        status.unjudged_members += unjudged;
+        let row = summary(zone, namespace, plane, &blamed);
+        if !blamed.is_empty() || !row.is_served() || !row.unchecked_slices.is_empty() {
+            status.planes.push(row);
+        } else if unjudged > 0 {
+            status.unjudged_planes += 1;
+        } else if !plane.services.is_empty() {
+            status.healthy_planes += 1;
         }
-    }
+    });
     // The worst come first: those with late members, then those with a Service that has no
     // answer, then the oldest lag, then the most late members. `false` sorts before `true`.
-    planes.sort_by_key(|(plane, _)| {
+    status.planes.sort_by_cached_key(|plane| {
         let count = plane.wrong + plane.missing;
-        (count == 0, plane.is_served(), Reverse(plane.age_seconds), Reverse(count))
+        let place = (count == 0, plane.is_served(), Reverse(plane.age_seconds), Reverse(count));
+        (place, plane.namespace.clone())
     });
-    for (plane, troubles) in planes.iter_mut().take(DETAILED_PLANES) {
-        plane.members = judge.members(troubles);
+    for row in status.planes.iter_mut().take(DETAILED_PLANES) {
+        row.members = zone.with_plane(&row.namespace, |plane| {
+            blamed(plane, blame_until).into_iter().take(MEMBERS_PER_PLANE).map(member_row).collect()
+        });
     }
-    Status {
-        watches: feeds.iter().map(|feed| WatchHealth::of(feed)).collect(),
-        unjudged_members,
-        unjudged_planes,
-        healthy_planes: zone.namespace_count().saturating_sub(planes.len() + unjudged_planes),
-        planes: planes.into_iter().map(|(plane, _)| plane).collect(),
+    status
+}
+
+/// The late members that no late watch of ours can account for, the oldest first.
+fn blamed(plane: &zone::Plane, until: Option<Instant>) -> Vec<&LateMember> {
+    let late = plane.account.late.iter();
+    let mut blamed: Vec<_> = late.filter(|member| Some(member.since) <= until).collect();
+    blamed.sort_by_key(|member| member.since);
+    blamed
+}
+
+fn summary(zone: &Zone, namespace: &str, plane: &zone::Plane, blamed: &[&LateMember]) -> Plane {
+    let reader = zone.read();
+    let services_where = |is_so: fn(&View) -> bool| {
+        let views = plane.services.keys().filter_map(|key| reader.service(key.wire()));
+        sorted_set(views.filter(|view| is_so(view)).map(|view| view.service.key.name().to_owned()))
+    };
+    let wrong = blamed.iter().filter(|member| member.stated.is_some()).count();
+    Plane {
+        namespace: namespace.into(),
+        wrong,
+        missing: blamed.len() - wrong,
+        age_seconds: blamed.first().map(|member| member.since.elapsed().as_secs()),
+        no_ready_member: services_where(View::is_empty),
+        refused: services_where(View::is_refused),
+        unchecked_slices: plane
+            .account
+            .unchecked_slices
+            .iter()
+            .map(|key| key.name().into())
+            .collect(),
+        members: Vec::new(),
     }
 }
 
-fn troubles_by_namespace(zone: &Zone) -> Vec<(Key, Trouble)> {
-    let mut troubles = Vec::new();
-    for (service, members) in zone.lag().services() {
-        troubles.push((service.clone(), Trouble::Late(members.clone())));
-    }
-    let empty = zone.services_where(View::is_empty);
-    troubles.extend(empty.into_iter().map(|service| (service, Trouble::NoReadyMember)));
-    let refused = zone.services_where(View::is_refused);
-    troubles.extend(refused.into_iter().map(|service| (service, Trouble::Refused)));
-    troubles.sort_unstable_by(|(a, _), (b, _)| {
-        a.namespace().cmp(b.namespace()).then_with(|| a.name().cmp(b.name()))
-    });
-    troubles
-}
-
-fn late_members(troubles: &Troubles) -> impl Iterator<Item = (&Key, &LateMember)> {
-    troubles.iter().flat_map(|(service, trouble)| {
-        let members = match trouble {
-            Trouble::Late(members) => &**members,
-            Trouble::NoReadyMember | Trouble::Refused => &[],
-        };
-        members.iter().map(move |member| (service, member))
-    })
-}
-
-/// Holds against the controller only what no late watch of ours can account for.
-struct Judge {
-    now: Instant,
-    sure_until: Option<Instant>,
-}
-
-impl Judge {
-    fn new(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Self {
-        Self { sure_until: blame::sure_until(zone, feeds), now: Instant::now() }
-    }
-
-    /// The late members that are the controller's fault. There are none while `sure_until` is `None`.
-    fn blamed<'a>(&self, troubles: &'a Troubles) -> Vec<(&'a Key, &'a LateMember)> {
-        let is_sure =
-            |member: &LateMember| self.sure_until.is_some_and(|until| member.since <= until);
-        late_members(troubles).filter(|(_, member)| is_sure(member)).collect()
-    }
-
-    fn age(&self, member: &LateMember) -> u64 {
-        (self.now - member.since).as_secs()
-    }
-
-    fn plane(&self, troubles: &Troubles) -> Plane {
-        let blamed = self.blamed(troubles);
-        let wrong = blamed.iter().filter(|(_, member)| member.stated.is_some()).count();
-        let services_with = |wanted: Trouble| {
-            let troubled = troubles.iter().filter(|(_, trouble)| *trouble == wanted);
-            troubled.map(|(service, _)| service.name().into()).collect()
-        };
-        Plane {
-            namespace: troubles[0].0.namespace().into(),
-            wrong,
-            missing: blamed.len() - wrong,
-            age_seconds: blamed.iter().map(|(_, member)| self.age(member)).max(),
-            no_ready_member: services_with(Trouble::NoReadyMember),
-            refused: services_with(Trouble::Refused),
-            members: Vec::new(),
-        }
-    }
-
-    fn members(&self, troubles: &Troubles) -> Vec<LateMemberRow> {
-        let mut blamed = self.blamed(troubles);
-        blamed.sort_by_key(|(_, member)| member.since);
-        let oldest = blamed.into_iter().take(MEMBERS_PER_PLANE);
-        oldest
-            .map(|(service, member)| LateMemberRow {
-                name: format!("{}.{}", member.host, service.name()),
-                controller: member.stated,
-                served: member.served,
-                age_seconds: self.age(member),
-            })
-            .collect()
+fn member_row(member: &LateMember) -> LateMemberRow {
+    LateMemberRow {
+        name: format!("{}.{}", member.host, member.service.name()),
+        controller: member.stated,
+        served: member.served,
+        age_seconds: member.since.elapsed().as_secs(),
     }
 }

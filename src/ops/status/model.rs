@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ops::explain::WatchHealth;
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Status {
     pub watches: Vec<WatchHealth>,
     /// Members that differ from the controller's slices while a watch of ours is late, so that
@@ -33,6 +33,9 @@ pub struct Plane {
     pub no_ready_member: Vec<String>,
     /// Services whose names we leave to stock CoreDNS, since we can't tell their members.
     pub refused: Vec<String>,
+    /// Own slices that name no UID, and so win unchecked, though the live Pod has another address.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked_slices: Vec<String>,
     /// The oldest few of the wrong and the missing, and only for the worst planes.
     pub members: Vec<LateMemberRow>,
 }

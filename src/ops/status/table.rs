@@ -39,6 +39,12 @@ pub fn render(status: &Status, report: &mut Report) {
     section(report, &["NAMESPACE", "LEFT TO STOCK COREDNS"], &refused, |plane| {
         vec![(Tone::Warning, vec![plane.namespace.clone(), joined(&plane.refused)])]
     });
+    let unchecked: Vec<&Plane> =
+        status.planes.iter().filter(|plane| !plane.unchecked_slices.is_empty()).collect();
+    let head = ["NAMESPACE", "OWN SLICE WITH NO UID THAT CONTRADICTS ITS LIVE POD"];
+    section(report, &head, &unchecked, |plane| {
+        vec![(Tone::Bad, vec![plane.namespace.clone(), joined(&plane.unchecked_slices)])]
+    });
 }
 
 type Rows = Vec<(Tone, Vec<String>)>;

@@ -49,13 +49,18 @@ impl Replica {
         let command = ServeArgs::augment_args(clap::Command::new("serve").no_binary_name(true));
         let args = ServeArgs::from_arg_matches(&command.get_matches_from(flags())).unwrap();
         let connector = Connector::simulated(client);
-        let origins: Vec<Origin> = (watches_for(&args.names.scope()).into_iter())
-            .map(|watch| Origin::Cluster(connector.clone(), watch))
-            .collect();
+        let origins: Vec<Origin> =
+            (watches_for(&args.names.service, args.names.pod_selector.as_ref(), None).into_iter())
+                .map(|watch| Origin::Cluster(connector.clone(), watch))
+                .collect();
         let zone = Arc::new(Zone::default());
         let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
         let control = Control {
-            writer: parts::writer(&args.names, &zone, feeds.len()),
+            writer: parts::writer(
+                &args.names,
+                &zone,
+                origins.iter().map(Origin::coverage).collect(),
+            ),
             zone: zone.clone(),
             feeds: feeds.clone(),
             update_delay: Arc::default(),

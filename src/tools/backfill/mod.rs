@@ -31,6 +31,7 @@ pub use status::BackfillRoutes;
 pub use withdraw::withdraw;
 pub use write::Sender;
 
+use crate::model::object::Slice;
 use crate::model::scope::ServicePattern;
 
 #[derive(Clone)]
@@ -52,7 +53,7 @@ impl Settings {
     /// The `managed-by` label of our slices. It differs with `--selectorless`, so that withdrawing
     /// a fleet's slices doesn't empty a Service that has no others.
     pub fn manager(&self) -> &'static str {
-        if self.selectorless { "slicedns-selectorless" } else { "slicedns-backfill" }
+        if self.selectorless { Slice::SELECTORLESS } else { Slice::BACKFILL }
     }
 
     fn covers(&self, service: &str) -> bool {

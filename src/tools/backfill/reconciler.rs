@@ -18,9 +18,10 @@ use super::status::ReplicaStatus;
 use super::write::Delivery;
 use super::{Sender, Settings};
 use crate::ingest::cluster::{self, Connector, Failure, Watch};
-use crate::ingest::feed::{BEHIND_AFTER, Fault, Feed, FeedStatus};
+use crate::ingest::feed::{Fault, Feed, FeedStatus};
 use crate::model::event::Batch;
 
+const BEHIND_AFTER: Duration = Duration::from_secs(60);
 const QUEUED_BATCHES: usize = 32;
 const IDLE_TICK: Duration = Duration::from_millis(250);
 

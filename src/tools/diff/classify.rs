@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::dns::client::Reply;
 use crate::ops::explain::{Explanation, Row, RowVerdict, WatchHealth};
-use crate::zone::precedence::Source;
+use crate::zone::Source;
 
 /// A healthy watch is shown to be current about every 10 s.
 const CURRENT_WITHIN_SECONDS: f64 = 15.0;

@@ -1,0 +1,119 @@
+//! Takes each feed's events and lists to the planes that they belong in.
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use super::Writer;
+use crate::model::event::{Batch, Coverage, Event, Moment};
+use crate::model::object::{Arrival, Kind, Object};
+use crate::model::scope::Scope;
+use crate::zone::Namespace;
+
+pub struct FeedState {
+    coverage: Coverage,
+    /// Whether its first list is complete.
+    pub is_listed: bool,
+    /// The list under way. It waits for its end, since half a list can lack an endpoint that only
+    /// moved from one slice to another.
+    list: Option<List>,
+}
+
+struct List {
+    began: Moment,
+    objects: HashMap<Namespace, Vec<Arrival>>,
+}
+
+impl FeedState {
+    pub fn new(coverage: Coverage) -> Self {
+        Self { coverage, is_listed: false, list: None }
+    }
+}
+
+impl Writer {
+    pub fn apply(&mut self, Batch { feed, events, received }: Batch) {
+        for event in events {
+            match event {
+                Event::Reset => {
+                    let list = List { began: self.clock.tick(), objects: HashMap::default() };
+                    self.feeds[feed].list = Some(list);
+                }
+                Event::Apply(arrival) if self.feeds[feed].list.is_some() => {
+                    self.stage(feed, arrival)
+                }
+                Event::Apply(arrival) => {
+                    let exists = is_in_scope(&arrival, &self.rules.scope);
+                    self.change(feed, arrival, exists, received);
+                }
+                Event::Delete(arrival) => self.change(feed, arrival, false, received),
+                Event::Listed { version } => self.finish_list(feed, version, received),
+            }
+        }
+    }
+
+    /// Unless the object `exists` in our scope, `arrival` is its last state.
+    fn change(&mut self, feed: usize, arrival: Arrival, exists: bool, received: Instant) {
+        let key = arrival.id.key.clone();
+        let is_of_pod_watch = self.feeds[feed].coverage == Coverage::Kind(Kind::Pod);
+        // With a pattern that the API server can't filter by, most events are of this kind.
+        let is_held = || {
+            let plane = self.zone.planes.get(key.namespace());
+            plane.is_some_and(|p| {
+                p.object(&arrival.id).is_some() || p.problems.contains_key(&arrival.id)
+            })
+        };
+        if !exists && !is_of_pod_watch && !is_held() {
+            return;
+        }
+        self.edit(key.namespace(), received, |plane, now| {
+            if let (false, Some(Object::Pod(pod))) = (exists, &arrival.object) {
+                plane.note_departure(pod);
+            }
+            if !is_of_pod_watch || plane.admit_pod_event(arrival.version, now) {
+                plane.put(if exists { arrival } else { Arrival::empty(arrival.id) }, now);
+            }
+        });
+    }
+
+    fn stage(&mut self, feed: usize, mut arrival: Arrival) {
+        let Some(list) = &mut self.feeds[feed].list else { return };
+        if !is_in_scope(&arrival, &self.rules.scope) {
+            return;
+        }
+        // Most of a relist is what we hold already, and to share that keeps memory from doubling.
+        let plane = self.zone.planes.get(arrival.id.key.namespace());
+        let held = plane.and_then(|plane| plane.object(&arrival.id));
+        if held == arrival.object {
+            arrival.object = held;
+        }
+        list.objects.entry(arrival.id.key.namespace().into()).or_default().push(arrival);
+    }
+
+    fn finish_list(&mut self, feed: usize, version: u64, received: Instant) {
+        self.feeds[feed].is_listed = true;
+        let Some(List { began, mut objects }) = self.feeds[feed].list.take() else { return };
+        for plane in &self.zone.planes {
+            objects.entry(plane.key().clone()).or_default();
+        }
+        let coverage = self.feeds[feed].coverage.clone();
+        for (namespace, list) in objects {
+            self.edit(&namespace, received, |plane, now| match &coverage {
+                Coverage::Kind(Kind::Pod) => plane.put_pods(list, began, version, now),
+                Coverage::Snapshot => {
+                    plane.put_list(list, |_| true, now);
+                    plane.take_as_snapshot(now);
+                }
+                _ => plane.put_list(list, |id| coverage.covers(id), now),
+            });
+        }
+    }
+}
+
+fn is_in_scope(arrival: &Arrival, scope: &Scope) -> bool {
+    match &arrival.object {
+        Some(Object::Service(service)) => scope.serves(service.key.name_bytes()),
+        Some(Object::Slice(slice)) => scope.serves(slice.service.name_bytes()),
+        Some(Object::Pod(pod)) => scope.pods.as_ref().is_some_and(|s| s.matches(&pod.labels)),
+        // An unusable object is kept so that it is counted, unless we take none of its kind.
+        None => arrival.id.kind != Kind::Pod || scope.pods.is_some(),
+    }
+}
