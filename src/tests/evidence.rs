@@ -1,18 +1,16 @@
 //! Pods and slices that disagree, in each order of arrival. `simulation` does the same at random.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::fixture::*;
-use crate::model::event::{Event, Finding, FoundPod, Subject};
-use crate::model::object::{Arrival, Endpoint, Key, Object, Pod, Slice, Uid};
+use crate::model::event::{Coverage, Event, Finding};
+use crate::model::object::{Kind, Uid};
 use crate::testing::Core;
-use crate::zone::evidence::Evidence;
 
 const SLICES: usize = 0;
 const PODS: usize = 1;
+const SERVICES: usize = 2;
 
 /// A replica, and a cluster in which only the Pod `n/s.a` changes. Addresses are 10.0.0.N.
 struct Scene {
@@ -47,10 +45,10 @@ fn unready(pod: Value) -> Value {
 impl Scene {
     /// A replica that lists these slices, and then the Pod.
     fn listing(slices: &[Value], pod: Option<Value>) -> Self {
-        let mut core = Core::unsynced(WITNESS, 2).unwrap();
-        core.writer.set_pod_feed(PODS);
+        let feeds = [Kind::EndpointSlice, Kind::Pod, Kind::Service].map(Coverage::Kind);
+        let core = Core::unsynced(WITNESS, feeds.into()).unwrap();
         let mut scene = Self { core, version: 0, truth: None };
-        scene.core.feed(SLICES, vec![Event::Reset, apply(&selecting("n/s"))]);
+        scene.core.feed(SERVICES, vec![apply(&selecting("n/s")), Event::Listed { version: 0 }]);
         slices.iter().for_each(|slice| scene.slice(slice.clone()));
         scene.core.feed(SLICES, vec![Event::Listed { version: scene.version }]);
         pod.map(|pod| scene.unseen(pod));
@@ -104,16 +102,21 @@ impl Scene {
     /// Returns how many reads there were.
     fn answer_reads(&mut self) -> usize {
         for count in 0..10 {
-            let Some(lookup) = self.core.writer.next_lookup(Instant::now()) else { return count };
-            assert_eq!(lookup.subject, Subject::Pod(Key::new("n", "s.a")));
-            let found = match &self.truth {
-                None => FoundPod::Absent,
-                Some(pod) if pod["metadata"]["labels"]["app"] == "etcd" => {
-                    FoundPod::Watched(slim(pod))
-                }
-                Some(pod) => FoundPod::Unwatched(slim(pod).uid),
-            };
-            let finding = Finding::Pod { version: self.version, found };
+            let after_any_rest = Instant::now() + std::time::Duration::from_secs(1);
+            let Some(lookup) = self.core.writer.next_lookup(after_any_rest) else { return count };
+            let mut finding = Finding { version: self.version, ..Finding::default() };
+            let truth = self.truth.as_ref().filter(|_| &*lookup.namespace == "n");
+            let watched = truth.filter(|pod| pod["metadata"]["labels"]["app"] == "etcd");
+            if let Some(Event::Apply(arrival)) = watched.map(apply) {
+                finding.watched.push(arrival);
+            }
+            let living = truth.map(|pod| Uid::new(pod["metadata"]["uid"].as_str().unwrap()));
+            for (_, uid) in
+                lookup.named.iter().filter(|(pod, _)| watched.is_none() || pod.name() != "s.a")
+            {
+                if living == Some(*uid) { &mut finding.unwatched } else { &mut finding.gone }
+                    .insert(*uid);
+            }
             self.core.writer.conclude(lookup, Some(finding), Instant::now());
             self.core.feed(PODS, Vec::new());
         }
@@ -126,19 +129,12 @@ impl Scene {
     }
 
     fn lag(&self) -> usize {
-        self.core.responder.zone.census().lagging
-    }
-}
-
-fn slim(pod: &Value) -> Arc<Pod> {
-    match apply(pod) {
-        Event::Apply(Arrival { object: Some(Object::Pod(pod)), .. }) => pod,
-        other => panic!("{other:?}"),
+        self.core.late_since().len()
     }
 }
 
 #[test]
-fn a_slice_that_is_ahead_of_the_pod_watch_wins_at_once_and_is_no_lag() {
+fn a_slice_that_is_ahead_of_the_pod_watch_stands_beside_the_others_until_a_read() {
     for (case, uid, slice) in [
         ("replaced, by its own slice", "B", own("B", 2)),
         ("replaced, by the controller", "B", controllers("B", 2)),
@@ -148,10 +144,9 @@ fn a_slice_that_is_ahead_of_the_pod_watch_wins_at_once_and_is_no_lag() {
         let mut scene = Scene::settled();
         scene.unseen(member(uid, 2));
         scene.slice(slice);
-        assert_eq!((&*scene.answer(), scene.lag()), (".2", 0), "{case}");
+        assert_eq!((&*scene.answer(), scene.lag()), (".1, .2", 0), "{case}");
+        assert_eq!((scene.answer_reads(), &*scene.answer()), (1, ".2"), "{case}");
         scene.core.expect("10.0.0.2 => a.s.n\n 10.0.0.1 => REFUSED");
-        scene.answer_reads();
-        assert_eq!(scene.answer(), ".2", "{case}");
     }
 }
 
@@ -174,13 +169,14 @@ fn an_old_event_takes_no_answer_back() {
 }
 
 #[test]
-fn what_a_pod_has_left_is_disproved_whenever_it_arrives_and_needs_no_read() {
+fn what_a_pod_has_left_stays_refuted_through_rewrites_and_needs_no_read() {
     for successor in [member("B", 2), member("A", 2)] {
         let mut scene = Scene::settled();
         scene.pod(successor);
         assert_eq!((&*scene.answer(), scene.lag()), (".2", 1));
         scene.slice(naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1 b=10.0.0.7"));
-        scene.slice(naming("n/s.2", CONTROLLER, "A", "a=10.0.0.1"));
+        scene.slice(naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!"));
+        scene.slice(controllers("A", 1));
         assert_eq!((&*scene.answer(), scene.answer_reads()), (".2", 0));
     }
 }
@@ -188,7 +184,7 @@ fn what_a_pod_has_left_is_disproved_whenever_it_arrives_and_needs_no_read() {
 #[test]
 fn a_verdict_outlasts_the_memory_of_the_pod() {
     let mut scene = Scene::settled();
-    for generation in 2..40 {
+    for generation in 2..100 {
         scene.pod(member(&format!("B{generation}"), generation));
         assert_eq!(scene.answer(), format!(".{generation}"));
     }
@@ -222,8 +218,6 @@ fn a_replica_that_starts_later_judges_by_its_first_list() {
     for pod in [member("B", 2), member("A", 2)] {
         let mut scene = Scene::listing(&[own("A", 1), controllers("A", 1)], Some(pod));
         assert_eq!((&*scene.answer(), scene.answer_reads()), (".2", 0));
-        scene.slice(naming("n/s.2", CONTROLLER, "A", "a=10.0.0.1"));
-        assert_eq!(scene.answer(), ".2");
     }
 }
 
@@ -236,30 +230,14 @@ fn a_predecessor_that_we_never_saw_stands_until_one_read() {
 }
 
 #[test]
-fn an_own_slice_stands_while_the_status_trails_it() {
-    let mut watching = Scene::settled();
-    watching.slice(own("A", 2));
-    let not_ready = naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!");
-    let late = Scene::listing(&[not_ready, own("A", 2)], Some(unready(member("A", 1))));
-    let new_pod = Scene::listing(&[own("A", 2)], Some(member("A", 0)));
-    for mut scene in [watching, late, new_pod] {
-        scene.list_pods();
-        assert_eq!((&*scene.answer(), scene.answer_reads(), scene.lag()), (".2", 0, 0));
+fn an_own_slice_stands_beside_the_status_until_its_pod_is_ready() {
+    let publishing = with(selecting("n/s"), "/spec/publishNotReadyAddresses", json!(true));
+    for (status, expected) in [(0, ".2"), (1, ".1, .2")] {
+        let slices = [publishing.clone(), own("A", 2)];
+        let mut scene = Scene::listing(&slices, Some(unready(member("A", status))));
+        assert_eq!((&*scene.answer(), scene.answer_reads()), (expected, 0));
         scene.pod(member("A", 3));
         assert_eq!(scene.answer(), ".3");
-    }
-}
-
-#[test]
-fn of_two_slices_ahead_the_own_wins_unless_the_controller_has_been_there() {
-    for (controller_saw_b, expected) in [(false, ".2"), (true, ".3")] {
-        let mut scene = Scene::settled();
-        scene.slice(own("B", 2));
-        if controller_saw_b {
-            scene.slice(controllers("B", 2));
-        }
-        scene.slice(controllers("C", 3));
-        assert_eq!(scene.answer(), expected);
     }
 }
 
@@ -275,12 +253,10 @@ fn a_withdrawn_endpoint_silences_its_pod_until_a_read() {
 }
 
 #[test]
-fn a_pod_answers_without_a_gap_when_its_own_slice_goes_and_is_read() {
+fn a_pod_answers_without_a_gap_when_its_own_slice_goes() {
     let mut scene = Scene::listing(&[own("A", 1)], Some(member("A", 1)));
-    scene.truth = None;
     scene.core.feed(SLICES, vec![delete(&own("A", 1))]);
-    assert_eq!((&*scene.answer(), scene.answer_reads()), (".1", 1));
-    assert_eq!(scene.answer(), "NXDOMAIN");
+    assert_eq!((&*scene.answer(), scene.answer_reads()), (".1", 0));
 }
 
 #[test]
@@ -290,38 +266,19 @@ fn a_late_write_to_a_stale_own_slice_does_not_mislead_a_new_replica() {
 }
 
 #[test]
-fn a_pod_may_register_an_address_that_it_once_left() {
-    let mut scene = Scene::settled();
-    scene.slice(own("A", 2));
-    scene.pod(member("A", 2));
+fn a_pod_that_a_read_found_gone_is_not_brought_back_by_a_late_slice() {
+    let mut scene = Scene::listing(&[controllers("A", 1)], None);
+    scene.answer_reads();
     scene.slice(own("A", 1));
-    assert_eq!(scene.answer(), ".1");
+    assert_eq!((&*scene.answer(), scene.answer_reads()), ("NXDOMAIN", 0));
 }
 
 #[test]
-fn an_unlisted_pod_counts_as_deleted_until_read_if_all_members_are_watched() {
-    let service = with(selecting("n/s"), "/spec/selector/app", json!("etcd"));
-    let mut scene = Scene::listing(&[service, own("A", 1)], None);
-    assert_eq!(scene.answer(), "NXDOMAIN");
-    scene.truth = Some(with(member("A", 1), "/metadata/labels/app", json!("other")));
-    assert_eq!((scene.answer_reads(), &*scene.answer()), (1, ".1"));
-}
-
-#[test]
-fn a_pod_that_a_read_or_a_list_has_missed_is_not_brought_back_by_a_late_slice() {
-    let service = with(selecting("n/s"), "/spec/selector/app", json!("etcd"));
-    for by_list in [false, true] {
-        let mut scene = Scene::listing(std::slice::from_ref(&service), Some(member("A", 1)));
-        scene.truth = None;
-        if by_list {
-            scene.list_pods();
-        } else {
-            scene.slice(controllers("Z", 9));
-            scene.answer_reads();
-        }
-        scene.slice(own("A", 1));
-        assert_eq!(scene.answer(), "NXDOMAIN", "by a list: {by_list}");
-    }
+fn a_new_selector_refutes_nothing_until_the_pod_is_read() {
+    let mut scene = Scene::listing(&[controllers("A", 1)], Some(member("A", 1)));
+    scene.unseen(with(member("A", 1), "/metadata/labels/tier", json!("next")));
+    scene.slice(with(selecting("n/s"), "/spec/selector/tier", json!("next")));
+    assert_eq!((&*scene.answer(), scene.answer_reads(), &*scene.answer()), (".1", 1, ".1"));
 }
 
 #[test]
@@ -345,55 +302,50 @@ fn an_old_change_of_another_label_takes_no_endpoint_away() {
 }
 
 #[test]
-fn readiness_goes_by_whichever_side_has_changed_more_often() {
-    let unready_endpoint = || naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!");
-    let mut scene = Scene::listing(&[unready_endpoint()], Some(unready(member("A", 1))));
-    let backlog = [member("A", 1), unready(member("A", 1))].map(|pod| scene.unseen(pod));
-    scene.slice(controllers("A", 1));
-    scene.slice(unready_endpoint());
-    for event in backlog {
-        scene.deliver(event);
-        assert_eq!((&*scene.answer(), scene.lag()), ("NXDOMAIN", 0));
-    }
-    scene.pod(member("A", 1));
-    assert_eq!((&*scene.answer(), scene.lag(), scene.answer_reads()), (".1", 1, 0));
-}
-
-#[test]
 fn a_registered_pod_that_is_unready_is_no_lag() {
     let slices = [own("A", 1), naming("n/s.1", CONTROLLER, "A", "a=10.0.0.1!")];
     assert_eq!(Scene::listing(&slices, Some(unready(member("A", 1)))).lag(), 0);
     let without_pods = core(&[&slices[..], &[selecting("n/s")]].concat(), &[]);
-    assert_eq!(without_pods.responder.zone.census().lagging, 0);
+    assert_eq!(without_pods.late_since().len(), 0);
 }
 
 #[test]
-fn another_namespace_can_neither_silence_a_pod_nor_keep_its_address() {
-    let mut scene = Scene::listing(&[headless("x/s")], Some(member("A", 1)));
+fn another_namespace_can_neither_silence_a_pod_nor_lead_its_ptr() {
+    let mut scene = Scene::listing(&[selecting("x/s")], Some(member("A", 1)));
     let foreign = naming("x/s.1", CONTROLLER, "made-up", "z=10.0.0.1");
     scene.slice(with(foreign, "/endpoints/0/targetRef/namespace", json!("n")));
     assert_eq!(scene.answer(), ".1");
-    scene.answer_reads();
-    scene.core.expect("10.0.0.1 => a.s.n");
+    assert_eq!(scene.answer_reads(), 0);
+    scene.core.expect("10.0.0.1 => a.s.n, z.s.x");
 }
 
 #[test]
-fn an_address_may_have_passed_to_a_pod_that_we_have_not_seen() {
+fn an_address_that_may_have_passed_on_has_both_names_until_a_read() {
     for (id, endpoint, expected) in [
-        ("x/s.1", "z=10.0.0.1", "z.s.x, a.s.n"),
-        ("n/s.2", "z=10.0.0.1", "z.s.n"),
-        // Neither of these says that it is another Pod's.
+        ("x/s.1", "z=10.0.0.1", "a.s.n, z.s.x"),
+        ("n/s.2", "z=10.0.0.1", "a.s.n, z.s.n"),
         ("n/client.1", "10.0.0.1", "a.s.n"),
-        ("n/client.1", "a=10.0.0.1", "a.s.n"),
     ] {
         let mut scene =
-            Scene::listing(&[headless("x/s"), headless("n/client")], Some(member("A", 1)));
+            Scene::listing(&[selecting("x/s"), selecting("n/client")], Some(member("A", 1)));
         let rival = naming(id, CONTROLLER, "Z", endpoint);
         scene.slice(with(rival, "/endpoints/0/targetRef/name", json!("z")));
         assert_eq!(scene.core.ask("10.0.0.1"), expected, "{id} {endpoint}");
-        scene.list_pods();
+        scene.answer_reads();
         assert_eq!(scene.core.ask("10.0.0.1"), "a.s.n", "{id} {endpoint}");
     }
+}
+
+#[test]
+fn a_namespace_that_keeps_raising_doubt_gets_no_second_read_before_another_gets_its_first() {
+    let mut scene = Scene::listing(&[selecting("x/s")], None);
+    let mut read = Vec::new();
+    for (round, id) in ["x/s.1", "x/s.2", "x/s.3", "n/s.1", "x/s.4"].into_iter().enumerate() {
+        scene.slice(naming(id, CONTROLLER, &round.to_string(), "a=10.0.0.1"));
+        // Each read stays under way.
+        read.extend(scene.core.writer.next_lookup(Instant::now()).map(|lookup| lookup.namespace));
+    }
+    assert_eq!(read, ["x".into(), "n".into()]);
 }
 
 #[test]
@@ -422,45 +374,17 @@ fn pods_of_a_service_that_can_select_none_of_ours_are_not_read() {
 }
 
 #[test]
-fn memory_stays_flat_through_a_million_replacements() {
-    let template = slim(&member("A", 1));
-    let own_slice = |pod: &Pod, uid| Slice {
-        key: pod.key.clone(),
-        service: pod.key.clone(),
-        version: pod.version,
-        created: None,
-        manager: OWN.into(),
-        ports: Arc::default(),
-        endpoints: Box::new([Endpoint {
-            address: pod.addresses[0],
-            hostname: None,
-            ready: true,
-            pod: Some((pod.key.clone(), uid)),
-        }]),
-        incomplete: false,
-    };
-    let mut evidence = Evidence::default();
-    let mut slice: Option<Slice> = None;
-    let mut replace = |versions: std::ops::Range<u64>| {
-        for version in versions {
-            // A name lasts for twenty Pods, as if its plane were then deleted.
-            let key = Key::new("n", &(version / 20).to_string());
-            let uid = Uid::new(&version.to_string());
-            let pod = Arc::new(Pod { key, version, uid: Some(uid), ..Pod::clone(&template) });
-            evidence.pod_seen(pod.clone());
-            if version % 20 == 0 {
-                let new = own_slice(&pod, uid);
-                evidence.slice_changed(None, Some(&new), true);
-                evidence.slice_changed(slice.replace(new).as_ref(), None, true);
-            }
-            if version % 20 == 19 {
-                evidence.pod_left(&pod.key, version, false);
-            }
-            evidence.take_changed();
+fn memory_stays_flat_through_replacements_beside_a_stale_slice() {
+    let mut scene = Scene::settled();
+    let mut replace = |generations: std::ops::Range<u32>| {
+        for generation in generations {
+            let (uid, address) = (generation.to_string(), 2 + (generation % 200) as u8);
+            scene.pod(member(&uid, address));
+            scene.slice(own(&uid, address));
         }
     };
-    let warm = allocation_counter::measure(|| replace(0..200_000)).bytes_current;
-    let growth = allocation_counter::measure(|| replace(200_000..1_000_000)).bytes_current;
-    // A hash table that only has entries replaced may still double once.
-    assert!(warm < 8 << 20 && growth < warm, "{warm} bytes, and then {growth} more");
+    replace(0..500);
+    let growth = allocation_counter::measure(|| replace(500..5500)).bytes_current;
+    // To remember every UID would take 16 bytes for each.
+    assert!(growth < 40_000, "{growth} bytes");
 }

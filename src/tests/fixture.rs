@@ -3,6 +3,7 @@
 use hickory_proto::op::{Edns, Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::model::event::Event;
 use crate::testing::{Core, Transport};
@@ -126,6 +127,14 @@ impl Core {
     pub fn reload(&mut self, objects: &[Value]) {
         let objects = crate::ingest::files::parse(&json!(objects).to_string()).unwrap();
         self.feed(0, crate::ingest::files::as_list(objects));
+    }
+
+    /// When each member that the controller has wrong or lacks was first seen to be so.
+    pub fn late_since(&self) -> Vec<Instant> {
+        let mut times = Vec::new();
+        let zone = &self.responder.zone;
+        zone.each_plane(|_, plane| times.extend(plane.account.late.iter().map(|late| late.since)));
+        times
     }
 
     pub fn reply_bytes(&self, query: &[u8], transport: Transport) -> Vec<u8> {

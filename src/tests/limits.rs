@@ -1,15 +1,13 @@
-//! Very large objects: what is still answered, what is refused, and who goes first.
+//! Very large objects: what is still answered, and what is refused.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::fixture::*;
-use crate::model::event::{Batch, Event};
+use crate::model::event::Event;
 use crate::model::object::Object;
-use crate::testing::Core;
 
 /// Each is named for its number, as `p7`.
 fn ports(numbers: Range<u16>) -> Value {
@@ -23,10 +21,6 @@ fn with_ports(slice: Value, numbers: Range<u16>) -> Value {
 /// `count` hostnames on one address.
 fn claims(count: usize, address: &str) -> String {
     (0..count).map(|n| format!("m{n}={address} ")).collect()
-}
-
-fn apply_all(core: &mut Core, objects: &[Value], received: Instant) {
-    core.writer.apply(Batch { feed: 0, events: objects.iter().map(apply).collect(), received });
 }
 
 #[test]
@@ -80,11 +74,11 @@ fn a_crowded_address_is_refused_until_the_crowd_thins() {
     let one_more = slice("n/s.b", CONTROLLER, 1, "extra=10.0.0.1");
     let objects = [headless("n/s"), slice("n/s.a", CONTROLLER, 1, &claims(256, "10.0.0.1"))];
     let mut core = core(&objects, &["--reverse-cidr=10.0.0.0/8"]);
-    core.expect("10.0.0.1 => m0.s.n");
+    assert_eq!(core.ask("10.0.0.1").split(", ").count(), 256);
     core.feed(0, vec![apply(&one_more)]);
     core.expect("10.0.0.1 => REFUSED\nextra.s.n A => 10.0.0.1");
     core.feed(0, vec![delete(&one_more)]);
-    core.expect("10.0.0.1 => m0.s.n");
+    assert_eq!(core.ask("10.0.0.1").split(", ").count(), 256);
 }
 
 #[test]
@@ -119,18 +113,6 @@ fn members_that_each_have_their_own_number_for_a_port_are_all_answered() {
 }
 
 #[test]
-fn a_large_service_does_not_queue_behind_another_namespaces_larger_ones() {
-    let names = ["busy/a", "busy/b", "busy/c", "quiet/s"];
-    let mut core = core(&names.map(headless), &[]);
-    for (name, size) in names.into_iter().zip([200, 200, 200, 101]) {
-        let slice = slice(&format!("{name}.a"), CONTROLLER, 1, &endpoints(size, 1));
-        apply_all(&mut core, &[slice], Instant::now());
-    }
-    core.writer.publish(Instant::now());
-    core.expect("m0.s.quiet A => 10.1.0.0\nm0.a.busy A => NXDOMAIN");
-}
-
-#[test]
 fn a_service_past_the_limit_on_slices_is_refused() {
     let empty = |n: usize| slice(&format!("n/s.{n}"), CONTROLLER, 1, "");
     let mut objects: Vec<Value> = (1..20_000).map(empty).collect();
@@ -142,64 +124,26 @@ fn a_service_past_the_limit_on_slices_is_refused() {
 }
 
 #[test]
-fn another_namespace_cant_use_up_the_room_for_a_pods_own_endpoints() {
-    let reference = |uid| json!({"kind": "Pod", "namespace": "n", "name": "s.a", "uid": uid});
-    let mut foreign = slice("x/s.a", CONTROLLER, 1, &endpoints(300, 7));
-    for endpoint in foreign["endpoints"].as_array_mut().unwrap() {
-        endpoint["targetRef"] = reference("live");
-    }
-    let stale =
-        with(slice("n/s.own", OWN, 1, "a=10.0.0.9"), "/endpoints/0/targetRef", reference("dead"));
-    let mut core = core(&[selecting("n/s"), pod("n/s.a", "10.0.0.1"), foreign.clone()], WITNESS);
-    core.reload(&[selecting("n/s"), pod("n/s.a", "10.0.0.1"), foreign, stale]);
-    core.expect("a.s.n A => 10.0.0.1");
-}
-
-#[test]
-fn a_namespace_with_a_backlog_goes_after_one_without() {
-    let crowd = |n: usize| format!("big/s{n}");
-    let mut services: Vec<Value> = (0..100).map(|n| headless(&crowd(n))).collect();
-    services.push(headless("small/s"));
-    let mut core = core(&services, &[]);
-    let slices: Vec<Value> =
-        (0..100).map(|n| slice(&(crowd(n) + ".a"), CONTROLLER, 1, &endpoints(100, 1))).collect();
-    apply_all(&mut core, &slices, Instant::now());
-    apply_all(&mut core, &[slice("small/s.a", CONTROLLER, 1, "a=10.9.0.1")], Instant::now());
-
-    let published = core.writer.publish(Instant::now()).len();
-    assert!(published < 10, "{published} Services in one turn");
-    core.expect("a.s.small A => 10.9.0.1\n10.9.0.1 => a.s.small");
-    core.feed(0, Vec::new());
-    assert!((0..100).all(|n| core.ask(&format!("m9.s{n}.big A")) == "10.1.0.9"));
-}
-
-#[test]
-fn a_large_services_addresses_are_settled_between_other_updates() {
-    let mut core = core(&[headless("big/s"), headless("small/s")], &[]);
-    let unsettled = |core: &Core| {
-        let address = |n: usize| format!("10.1.{}.{}", n / 256, n % 256);
-        (0..5000).step_by(10).filter(|n| core.ask(&address(*n)) == "REFUSED").count()
-    };
-    apply_all(&mut core, &[slice("big/s.a", CONTROLLER, 1, &endpoints(5000, 1))], Instant::now());
-    core.writer.publish(Instant::now());
-    apply_all(&mut core, &[slice("small/s.a", CONTROLLER, 1, "a=10.9.0.1")], Instant::now());
-    core.writer.publish(Instant::now());
-    core.expect("10.9.0.1 => a.s.small");
-    assert!(unsettled(&core) > 0);
-    core.feed(0, Vec::new());
-    assert_eq!(unsettled(&core), 0);
+fn a_namespace_past_its_limit_has_only_its_headless_services_refused() {
+    let mut objects: Vec<Value> = (0..400).map(|n| headless(&format!("n/s{n}"))).collect();
+    objects.extend((0..500).map(|n| pod(&format!("n/s0.m{n}"), "")));
+    objects.extend([cluster_ip("n/web", &["172.16.0.1"]), headless("x/s")]);
+    let mut core = core(&objects, WITNESS);
+    core.expect("s0.n A => NXDOMAIN");
+    core.feed(0, vec![apply(&slice("n/s0.1", CONTROLLER, 1, "a=10.0.0.1"))]);
+    core.expect("s0.n A => REFUSED\n web.n A => 172.16.0.1\n s.x A => NXDOMAIN");
 }
 
 #[test]
 fn a_replaced_view_is_freed_though_no_more_writes_come() {
     let mut core = core(&[headless("n/s")], &[]);
-    let written = apply(&with_ports(slice("n/s.a", CONTROLLER, 1, &endpoints(200, 1)), 1..101));
+    let written = apply(&with_ports(slice("n/s.a", CONTROLLER, 1, &endpoints(600, 1)), 1..101));
     // The view shares the slice's list of ports, so that lives for as long as the view does.
     let Event::Apply(arrival) = &written else { unreachable!() };
     let Some(Object::Slice(held)) = &arrival.object else { unreachable!() };
     let in_the_view = Arc::downgrade(&held.ports);
     core.feed(0, vec![written]);
     assert!(in_the_view.upgrade().is_some());
-    core.feed(0, vec![apply(&slice("n/s.a", CONTROLLER, 2, &endpoints(200, 2)))]);
+    core.feed(0, vec![apply(&slice("n/s.a", CONTROLLER, 2, &endpoints(600, 2)))]);
     assert!(in_the_view.upgrade().is_none());
 }

@@ -101,20 +101,19 @@ fn version(object: &Value) -> u64 {
     text(&object["metadata"]["resourceVersion"]).parse().unwrap()
 }
 
-/// The source, and then what decides within it. The highest wins.
-type Rank<'a> = (u8, bool, &'a str, u64);
-
-fn pod_rank(pod: &Value) -> Rank<'_> {
+/// The highest wins.
+fn pod_rank(pod: &Value) -> (bool, &str, u64) {
     let metadata = &pod["metadata"];
-    (1, metadata["deletionTimestamp"].is_null(), text(&metadata["creationTimestamp"]), version(pod))
+    (metadata["deletionTimestamp"].is_null(), text(&metadata["creationTimestamp"]), version(pod))
 }
 
-/// The watched Pod that an endpoint names, if both have a UID.
+/// The watched Pod that an endpoint names, if both have a UID and one namespace.
 fn named_pod<'a>(objects: &'a [Value], slice: &Value, endpoint: &Value) -> Option<&'a Value> {
     let target = &endpoint["targetRef"];
     let namespace = target["namespace"].as_str().unwrap_or(text(&slice["metadata"]["namespace"]));
     pods(objects).find(|pod| {
         pod["metadata"]["namespace"] == namespace
+            && slice["metadata"]["namespace"] == namespace
             && pod["metadata"]["name"] == target["name"]
             && !pod["metadata"]["uid"].is_null()
             && !target["uid"].is_null()
@@ -125,69 +124,70 @@ fn is_own(slice: &Value) -> bool {
     slice["metadata"]["labels"]["endpointslice.kubernetes.io/managed-by"] == OWN
 }
 
-fn endpoints(objects: &[Value]) -> impl Iterator<Item = (&Value, &Value)> {
-    objects.iter().flat_map(|slice| items(&slice["endpoints"]).map(move |end| (slice, end)))
+/// What one object says of a member.
+struct Claim<'a> {
+    host: String,
+    address: IpAddr,
+    ready: bool,
+    object: &'a Value,
+    /// `None` for an endpoint that no watched Pod speaks for.
+    agrees: Option<bool>,
 }
 
-#[derive(PartialEq)]
-enum Judged {
-    Stands,
-    /// It stands, and the address in the Pod's status doesn't.
-    AheadOfStatus,
-    Disproved,
+/// Whether a controller that is on time lists the address, and whether as ready.
+fn listing(spec: &Value, pod: &Value, address: &str) -> Option<bool> {
+    let family = if address.contains(':') { "IPv6" } else { "IPv4" };
+    let families: Vec<_> = items(&spec["ipFamilies"]).map(text).collect();
+    let is_listed = pod["metadata"]["labels"]["tier"] == spec["selector"]["tier"]
+        && !has_finished(pod)
+        && items(&pod["status"]["podIPs"]).any(|entry| entry["ip"] == address)
+        && (families.is_empty() || families.contains(&family));
+    let is_serving = is_ready(pod) && pod["metadata"]["deletionTimestamp"].is_null();
+    is_listed.then_some(is_serving || spec["publishNotReadyAddresses"] == true)
 }
 
-fn judge(objects: &[Value], slice: &Value, endpoint: &Value) -> Judged {
-    let Some(pod) = named_pod(objects, slice, endpoint) else { return Judged::Stands };
-    if pod["metadata"]["uid"] != endpoint["targetRef"]["uid"] || has_finished(pod) {
-        return Judged::Disproved;
-    }
+fn is_ready(pod: &Value) -> bool {
+    pod["status"]["conditions"][0]["status"] == "True"
+}
+
+/// `None` if it is refuted. Files are one consistent read, so nothing is in doubt.
+fn of_endpoint<'a>(
+    objects: &[Value],
+    spec: &Value,
+    slice: &'a Value,
+    endpoint: &Value,
+) -> Option<Claim<'a>> {
     let address = text(&endpoint["addresses"][0]);
-    let reported = items(&pod["status"]["podIPs"])
-        .map(|entry| text(&entry["ip"]))
-        .find(|ip| ip.contains(':') == address.contains(':'));
-    // The versions of the ordinary slices that give the Pod this address.
-    let listings = |address: Option<&str>| -> Vec<u64> {
-        let found = endpoints(objects).filter(|(other, listed)| {
-            !is_own(other)
-                && other["metadata"]["namespace"] == pod["metadata"]["namespace"]
-                && named_pod(objects, other, listed) == Some(pod)
-                && listed["targetRef"]["uid"] == pod["metadata"]["uid"]
-                && listed["addresses"][0].as_str() == address
-        });
-        found.map(|(other, _)| version(other)).collect()
+    let ready = endpoint["conditions"]["ready"] != false;
+    let is_judged = is_own(slice) || !spec["selector"].is_null();
+    let agrees = match named_pod(objects, slice, endpoint).filter(|_| is_judged) {
+        None => None,
+        Some(pod) if pod["metadata"]["uid"] != endpoint["targetRef"]["uid"] => return None,
+        Some(pod) if has_finished(pod) => return None,
+        Some(pod) if is_own(slice) => {
+            let is_there = items(&pod["status"]["podIPs"]).any(|entry| entry["ip"] == address);
+            Some((is_there || !is_ready(pod)).then_some(is_there)?)
+        }
+        Some(pod) => Some((listing(spec, pod, address) == Some(ready)).then_some(true)?),
     };
-    let was_listed_earlier = pod["status"]["conditions"][0]["status"] != "True"
-        && listings(reported).iter().any(|listed| *listed < version(slice));
-    match reported {
-        Some(reported) if reported == address => Judged::Stands,
-        // The controller had it from the Pod's status, which has moved on.
-        _ if !listings(Some(address)).is_empty() => Judged::Disproved,
-        None if is_own(slice) => Judged::Stands,
-        Some(_) if is_own(slice) && was_listed_earlier => Judged::AheadOfStatus,
-        _ => Judged::Disproved,
+    let host = endpoint["hostname"].as_str().map_or(address.replace(['.', ':'], "-"), Into::into);
+    Some(Claim { host, address: address.parse().unwrap(), ready, object: slice, agrees })
+}
+
+fn wins(claim: &Claim<'_>, all: &[Claim<'_>]) -> bool {
+    let rivals = || {
+        all.iter()
+            .filter(|c| c.host == claim.host && c.address.is_ipv4() == claim.address.is_ipv4())
+    };
+    let own = rivals().filter(|c| is_own(c.object)).max_by_key(|c| version(c.object));
+    let of_own: Vec<_> = rivals().filter(|c| Some(c.object) == own.map(|own| own.object)).collect();
+    if claim.object["kind"] == "Pod" {
+        let best = rivals().filter(|c| c.object["kind"] == "Pod").map(|c| pod_rank(c.object)).max();
+        let is_best = claim.host.contains('-') || best == Some(pod_rank(claim.object));
+        return is_best && of_own.iter().all(|own| own.agrees == Some(false));
     }
-}
-
-/// The Pods whose status no slice of their namespace is ahead of.
-fn current_pods(objects: &[Value]) -> impl Iterator<Item = &Value> {
-    pods(objects).filter(|pod| {
-        !endpoints(objects).any(|(slice, endpoint)| {
-            slice["metadata"]["namespace"] == pod["metadata"]["namespace"]
-                && named_pod(objects, slice, endpoint) == Some(pod)
-                && judge(objects, slice, endpoint) == Judged::AheadOfStatus
-        })
-    })
-}
-
-/// Whether a Pod's own slice gives it this address before its status does.
-fn is_news(objects: &[Value], address: &str) -> bool {
-    endpoints(objects).any(|(slice, endpoint)| {
-        let lacks_it = |pod: &Value| items(&pod["status"]["podIPs"]).all(|e| e["ip"] != address);
-        endpoint["addresses"][0] == address
-            && named_pod(objects, slice, endpoint).is_some_and(lacks_it)
-            && judge(objects, slice, endpoint) != Judged::Disproved
-    })
+    let is_beside_own = claim.agrees.is_some() && of_own.iter().all(|own| own.agrees.is_some());
+    own.is_none_or(|own| own.object == claim.object) || is_beside_own
 }
 
 /// The ready members of a headless Service, or `None` if it isn't one.
@@ -199,78 +199,30 @@ fn members(
     let local = || objects.iter().filter(|object| object["metadata"]["namespace"] == namespace);
     let spec = &local()
         .find(|o| o["metadata"]["name"] == service && o["spec"]["clusterIP"] == "None")?["spec"];
-    let offers = |pod: &Value, address: &str| {
-        let is_ready = pod["status"]["conditions"][0]["status"] == "True"
-            && pod["metadata"]["deletionTimestamp"].is_null();
-        let family = if address.contains(':') { "IPv6" } else { "IPv4" };
-        let families: Vec<_> = items(&spec["ipFamilies"]).map(text).collect();
-        pod["metadata"]["labels"]["tier"] == spec["selector"]["tier"]
-            && !has_finished(pod)
-            && (is_ready || spec["publishNotReadyAddresses"] == true)
-            && (families.is_empty() || families.contains(&family))
-    };
-    // Each claim has a rank, and the highest for its member stand.
-    let mut claims: Vec<(String, IpAddr, bool, Rank<'_>)> = Vec::new();
+    let mut claims = Vec::new();
     for slice in
         local().filter(|o| o["metadata"]["labels"]["kubernetes.io/service-name"] == service)
     {
-        let rank = if is_own(slice) { (2, true, "", version(slice)) } else { Rank::default() };
-        for endpoint in items(&slice["endpoints"]) {
-            let address = text(&endpoint["addresses"][0]);
-            let host =
-                endpoint["hostname"].as_str().map_or(address.replace(['.', ':'], "-"), Into::into);
-            let ready = endpoint["conditions"]["ready"] != false;
-            let gives_way = ready
-                && !is_own(slice)
-                && !spec["selector"].is_null()
-                && named_pod(objects, slice, endpoint).is_some_and(|pod| !offers(pod, address));
-            if judge(objects, slice, endpoint) != Judged::Disproved && !gives_way {
-                claims.push((host, address.parse().unwrap(), ready, rank));
-            }
-        }
+        claims.extend(
+            items(&slice["endpoints"]).filter_map(|e| of_endpoint(objects, spec, slice, e)),
+        );
     }
-    for pod in current_pods(objects).filter(|pod| pod["metadata"]["namespace"] == namespace) {
-        for address in items(&pod["status"]["podIPs"]).map(|entry| text(&entry["ip"])) {
+    for pod in pods(objects).filter(|pod| pod["metadata"]["namespace"] == namespace) {
+        let addresses = items(&pod["status"]["podIPs"]).map(|entry| text(&entry["ip"]));
+        for address in addresses.filter(|address| listing(spec, pod, address) == Some(true)) {
             let host = match pod["spec"]["subdomain"] == service {
                 true => text(&pod["spec"]["hostname"]).into(),
                 false => address.replace(['.', ':'], "-"),
             };
-            if offers(pod, address) {
-                claims.push((host, address.parse().unwrap(), true, pod_rank(pod)));
-            }
+            let address = address.parse().unwrap();
+            claims.push(Claim { host, address, ready: true, object: pod, agrees: Some(true) });
         }
     }
     let mut members = BTreeMap::<String, BTreeSet<IpAddr>>::new();
-    for (host, address, ready, rank) in &claims {
-        let is_beaten = claims
-            .iter()
-            .any(|c| c.0 == *host && c.1.is_ipv4() == address.is_ipv4() && c.3 > *rank);
-        if *ready && !is_beaten {
-            members.entry(host.clone()).or_default().insert(*address);
-        }
+    for claim in claims.iter().filter(|claim| claim.ready && wins(claim, &claims)) {
+        members.entry(claim.host.clone()).or_default().insert(claim.address);
     }
     Some(members)
-}
-
-/// If a live Pod holds the address, how any PTR answer must end: the Pod's own name if
-/// that leads to the address, and else its namespace.
-pub fn owner_suffix(objects: &[Value], address: &str) -> Option<String> {
-    if objects.iter().any(|object| object["spec"]["clusterIPs"][0] == address)
-        || is_news(objects, address)
-    {
-        return None;
-    }
-    let pod = current_pods(objects)
-        .filter(|pod| !has_finished(pod) && pod["spec"]["hostNetwork"] != true)
-        .filter(|pod| items(&pod["status"]["podIPs"]).any(|entry| entry["ip"] == address))
-        .max_by_key(|pod| pod_rank(pod))?;
-    let [host, service] = ["hostname", "subdomain"].map(|field| text(&pod["spec"][field]));
-    let namespace = text(&pod["metadata"]["namespace"]);
-    let served = members(objects, namespace, service).and_then(|mut all| all.remove(host));
-    Some(match served.is_some_and(|all| all.contains(&address.parse().unwrap())) {
-        true => format!("{host}.{service}.{namespace}"),
-        false => format!(".{namespace}"),
-    })
 }
 
 /// Questions on every headless Service, with their answers as `Core::ask` writes them.

@@ -186,8 +186,8 @@ fn what_we_could_not_read_is_never_denied() {
 fn behind_a_stale_watch_only_names_that_may_be_new_fail() {
     let whole = core(&cluster(), &[]);
     let narrow = core(&cluster(), &["--service", "etcd"]);
-    whole.responder.zone.set_behind(true);
-    narrow.responder.zone.set_behind(true);
+    whole.responder.zone.set_cut_off(true);
+    narrow.responder.zone.set_cut_off(true);
     whole.expect(
         "a.etcd.n A => 10.0.0.1
          a.etcd.n AAAA => NODATA

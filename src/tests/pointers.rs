@@ -2,7 +2,7 @@ use super::fixture::*;
 use crate::testing::Transport;
 
 #[test]
-fn each_namespace_that_claims_an_address_gives_one_name() {
+fn each_namespace_that_claims_an_address_gives_its_hostnames_or_else_one_dashed_name() {
     let claim =
         |id, manager, version, host: &str| slice(id, manager, version, &format!("{host}10.0.0.1"));
     let cases = [
@@ -14,12 +14,17 @@ fn each_namespace_that_claims_an_address_gives_one_name() {
         (
             "then self-registered",
             [claim("n/a.1", CONTROLLER, 9, "h="), claim("n/b.1", OWN, 1, "h=")],
-            "h.b.n",
+            "h.b.n, h.a.n",
         ),
         (
             "then by name",
             [claim("n/a.1", CONTROLLER, 1, "H="), claim("n/b.1", CONTROLLER, 9, "h=")],
-            "h.a.n",
+            "h.a.n, h.b.n",
+        ),
+        (
+            "one of two dashed names",
+            [claim("n/a.1", CONTROLLER, 1, ""), claim("n/b.1", CONTROLLER, 9, "")],
+            "10-0-0-1.a.n",
         ),
         (
             "own claims lead",

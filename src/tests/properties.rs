@@ -7,9 +7,8 @@ use serde_json::Value;
 
 use super::fixture::*;
 use super::model::{self, ADDRESSES, HOSTS, NAMESPACES, SERVICES};
-use crate::model::event::Event;
+use crate::model::event::{Coverage, Event};
 use crate::testing::{Core, Transport, assert_parsers_agree};
-use crate::zone::Census;
 
 fn every_question() -> Vec<Message> {
     let mut names: Vec<String> = NAMESPACES.map(String::from).into();
@@ -34,44 +33,40 @@ fn random_histories(rng: &mut Rng) -> Vec<Vec<(Value, bool)>> {
     histories.into_values().collect()
 }
 
-/// Interleaves the histories over two feeds, with relists, some of them cut short.
+/// Interleaves the histories with relists, some of them cut short.
 fn replay(rng: &mut Rng, histories: &[Vec<(Value, bool)>], flags: &[&str]) -> Core {
-    let mut core = Core::unsynced(flags, 2).unwrap();
+    let mut core = Core::unsynced(flags, vec![Coverage::Snapshot]).unwrap();
     let mut order: Vec<usize> =
         histories.iter().enumerate().flat_map(|(n, h)| vec![n; h.len()]).collect();
     rng.shuffle(&mut order);
     let mut played = vec![0; histories.len()];
-    let relist = |core: &mut Core, rng: &mut Rng, feed: usize, played: &[usize]| {
-        let latest =
-            (feed..histories.len()).step_by(2).filter_map(|n| histories[n][..played[n]].last());
+    let relist = |core: &mut Core, rng: &mut Rng, played: &[usize]| {
+        let latest = (0..histories.len()).filter_map(|n| histories[n][..played[n]].last());
         let mut list: Vec<Event> =
             latest.filter(|(_, exists)| *exists).map(|(object, _)| apply(object)).collect();
         rng.shuffle(&mut list);
-        core.feed(feed, [&[Event::Reset], &list[..rng.usize(..=list.len())]].concat());
-        core.feed(feed, [&[Event::Reset], &list[..], &[Event::Listed { version: 0 }]].concat());
+        core.feed(0, [&[Event::Reset], &list[..rng.usize(..=list.len())]].concat());
+        core.feed(0, [&[Event::Reset], &list[..], &[Event::Listed { version: 0 }]].concat());
     };
-    (0..2).for_each(|feed| relist(&mut core, rng, feed, &played));
+    relist(&mut core, rng, &played);
     for n in order {
         let (object, exists) = &histories[n][played[n]];
         played[n] += 1;
         match rng.u8(..12) {
-            0 => relist(&mut core, rng, n % 2, &played),
-            _ => core.feed(n % 2, vec![if *exists { apply(object) } else { delete(object) }]),
+            0 => relist(&mut core, rng, &played),
+            _ => core.feed(0, vec![if *exists { apply(object) } else { delete(object) }]),
         }
     }
     // What Pods prove depends on their past, which these random objects don't keep to. A list
     // forgets it, and changes no object, so the rest must be right already.
     if flags == WITNESS {
-        relist(&mut core, rng, 0, &played);
+        relist(&mut core, rng, &played);
     }
     core
 }
 
-/// Without the time at which the lag began, which no two runs share.
-fn census(core: &Core) -> (Census, bool) {
-    let mut census = core.responder.zone.census();
-    let is_lagging = census.lagging_since.take().is_some();
-    (census, is_lagging)
+fn census(core: &Core) -> (crate::zone::Census, usize) {
+    (core.responder.zone.census(), core.late_since().len())
 }
 
 #[test]
@@ -88,13 +83,6 @@ fn any_order_of_the_same_events_ends_in_the_same_bytes_and_the_records_we_meant(
         objects.retain(|object| object["kind"] != "Pod" || flags == WITNESS);
         for (question, expected) in model::expected_answers(&objects) {
             assert_eq!(fresh.ask(&question), expected, "seed {seed}: {question}");
-        }
-        for address in ADDRESSES {
-            let Some(suffix) = model::owner_suffix(&objects, address) else { continue };
-            let names = fresh.ask(address);
-            let is_owners = names.ends_with(&suffix) && !names.contains(',');
-            let is_nameless = names == "REFUSED" && suffix.starts_with('.');
-            assert!(is_owners || is_nameless, "seed {seed}: {address} is {names}, not {suffix}");
         }
         for address in ADDRESSES.into_iter().filter(|address| fresh.ask(address) != "REFUSED") {
             for name in fresh.ask(address).split(", ") {

@@ -4,12 +4,15 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::fixture::*;
-use crate::model::event::{Batch, Event};
+use crate::model::event::{Batch, Coverage, Event};
+use crate::model::object::Kind;
 use crate::testing::Core;
 
 #[test]
 fn nothing_is_served_until_every_feed_is_listed() {
-    let mut core = Core::unsynced(&[], 2).unwrap();
+    let mut core =
+        Core::unsynced(&[], [Kind::Service, Kind::EndpointSlice].map(Coverage::Kind).into())
+            .unwrap();
     core.feed(0, vec![Event::Reset, apply(&headless("n/s")), Event::Listed { version: 0 }]);
     core.feed(1, vec![Event::Reset]);
     assert!(!core.writer.is_serving());
@@ -71,7 +74,7 @@ fn a_large_busy_service_is_coalesced_and_delays_no_other() {
         let now = start + Duration::from_millis(after_ms);
         core.writer.apply(Batch { feed: 0, events, received: now });
         core.writer.publish(now);
-        // Further turns at the same moment, for the large Service's addresses.
+        // Further turns at the same moment, for whichever plane didn't fit into the first.
         while core.writer.next_due().is_some_and(|due| due <= now) {
             core.writer.publish(now);
         }

@@ -15,7 +15,7 @@ fn live_pod() -> Value {
 }
 
 fn stale_slice() -> Value {
-    slice("n/s.1", CONTROLLER, 1, "a=10.0.0.9")
+    referring(slice("n/s.1", CONTROLLER, 1, "a=10.0.0.9"), "dead")
 }
 
 /// Its first endpoint refers to the name of `live_pod`.
@@ -65,18 +65,18 @@ fn a_pod_is_a_source_only_if_the_controller_would_list_it_by_name() {
         ("on the host's network", strict, changed("/spec/hostNetwork", json!(true)), LIVE),
         ("pending, and published", lenient, pending.clone(), LIVE),
         ("terminating, and published", lenient, terminating(live_pod()), LIVE),
-        ("pending", strict, pending, STALE),
-        ("terminating", strict, terminating(live_pod()), STALE),
-        ("succeeded", lenient, in_phase(live_pod(), "Succeeded"), STALE),
-        ("failed", lenient, in_phase(live_pod(), "Failed"), STALE),
-        ("another namespace", lenient, pod("x/s.a", LIVE), STALE),
-        ("no address", lenient, pod("n/s.a", ""), STALE),
-        ("an unreadable address", lenient, pod("n/s.a", "10.0.0"), STALE),
-        ("not selected", lenient, changed("/metadata/labels/tier", json!("web")), STALE),
-        ("half selected", two_labels, live_pod(), STALE),
-        ("no selector", &headless("n/s"), live_pod(), STALE),
+        ("pending", strict, pending, "NXDOMAIN"),
+        ("terminating", strict, terminating(live_pod()), "NXDOMAIN"),
+        ("succeeded", lenient, in_phase(live_pod(), "Succeeded"), "NXDOMAIN"),
+        ("failed", lenient, in_phase(live_pod(), "Failed"), "NXDOMAIN"),
+        ("another namespace", lenient, pod("x/s.a", LIVE), "NXDOMAIN"),
+        ("no address", lenient, pod("n/s.a", ""), "NXDOMAIN"),
+        ("an unreadable address", lenient, pod("n/s.a", "10.0.0"), "NXDOMAIN"),
+        ("not selected", lenient, changed("/metadata/labels/tier", json!("web")), "NXDOMAIN"),
+        ("half selected", two_labels, live_pod(), "NXDOMAIN"),
+        ("no selector", &headless("n/s"), live_pod(), "NXDOMAIN"),
     ] {
-        let core = core(&[service.clone(), stale_slice(), pod], WITNESS);
+        let core = core(&[service.clone(), pod], WITNESS);
         assert_eq!([core.ask("a.s.n A"), core.ask("s.n A")], [expected; 2], "{case}");
     }
 }
@@ -133,18 +133,13 @@ fn a_dashed_pod_hides_no_port_that_another_offers_at_its_address() {
 }
 
 #[test]
-fn a_pod_ranks_between_its_own_slice_and_the_others_and_the_next_returns_at_once() {
+fn an_own_slice_with_no_uid_beats_the_pod_and_other_unjudged_endpoints_stand_beside_it() {
     let own = slice("n/s.own", OWN, 1, "a=10.0.0.2");
-    let others = slice("n/s.1", CONTROLLER, 9, "a=10.0.0.9 b=10.0.0.3");
+    let others = slice("n/s.1", "someone", 9, "a=10.0.0.9 b=10.0.0.3");
     let mut core = core(&[selecting("n/s"), own.clone(), live_pod(), others], WITNESS);
     core.expect("s.n A => 10.0.0.2, 10.0.0.3\n 10.0.0.1 => REFUSED");
     core.feed(0, vec![delete(&own)]);
-    core.expect(
-        "s.n A => 10.0.0.1, 10.0.0.3
-         _peer._tcp.s.n SRV => 0 50 2380 a.s.n, 0 50 2380 b.s.n, + a.s.n 10.0.0.1, + b.s.n 10.0.0.3
-         10.0.0.1 => a.s.n
-         10.0.0.9 => REFUSED",
-    );
+    core.expect("a.s.n A => 10.0.0.1, 10.0.0.9\n 10.0.0.1 => a.s.n\n 10.0.0.9 => a.s.n");
     core.feed(0, vec![delete(&live_pod())]);
     core.expect("a.s.n A => 10.0.0.9\n 10.0.0.1 => REFUSED");
 }
@@ -195,10 +190,10 @@ fn a_pod_gives_only_the_families_of_its_service() {
 #[test]
 fn of_two_pods_with_one_hostname_or_address_one_that_stays_wins_and_then_the_newer() {
     let same: fn(Value) -> Value = |pod| pod;
-    for (case, of_older, of_newer, winner) in [
-        ("both stay", same, same, 1),
-        ("the newer is terminating", same, terminating, 0),
-        ("both are terminating", terminating, terminating, 1),
+    for (case, of_older, of_newer, winner, ptr) in [
+        ("both stay", same, same, 1, "b.s.x, a.s.n"),
+        ("the newer is terminating", same, terminating, 0, "a.s.n, b.s.x"),
+        ("both are terminating", terminating, terminating, 1, "REFUSED"),
     ] {
         let ask = |older, newer, question| {
             let older = with(created(older, 2020), "/metadata/resourceVersion", json!("9"));
@@ -208,12 +203,12 @@ fn of_two_pods_with_one_hostname_or_address_one_that_stays_wins_and_then_the_new
         let address = ask(live_pod(), pod("n/s.a.twin", "10.0.0.2"), "a.s.n A");
         assert_eq!(address, [LIVE, "10.0.0.2"][winner], "{case}");
         let name = ask(live_pod(), pod("x/s.b", LIVE), LIVE);
-        assert_eq!(name, ["a.s.n", "b.s.x"][winner], "{case}");
+        assert_eq!(name, ptr, "{case}");
     }
 }
 
 #[test]
-fn an_endpoint_of_a_replaced_or_finished_pod_is_dropped_whoever_wrote_it() {
+fn an_endpoint_of_a_replaced_or_finished_pod_is_dropped_if_it_is_judged() {
     // The Pod has no address, so it can only disprove.
     let held = || pod("n/s.a", "");
     let to = |uid: &str| json!({"kind": "Pod", "name": "s.a", "uid": uid});
@@ -229,7 +224,8 @@ fn an_endpoint_of_a_replaced_or_finished_pod_is_dropped_whoever_wrote_it() {
         ("in another namespace", dead("/namespace", json!("x")), held(), STALE),
         ("not a Pod", dead("/kind", json!("Node")), held(), STALE),
     ] {
-        for manager in [OWN, CONTROLLER, "someone"] {
+        for manager in [OWN, CONTROLLER, "slicedns-backfill", "someone"] {
+            let expected = if manager == "someone" { STALE } else { expected };
             let slice = slice("n/s.1", manager, 1, "a=10.0.0.9");
             let slice = with(slice, "/endpoints/0/targetRef", target.clone());
             let core = core(&[publishing("n/s"), slice, pod.clone()], WITNESS);
@@ -241,9 +237,9 @@ fn an_endpoint_of_a_replaced_or_finished_pod_is_dropped_whoever_wrote_it() {
 #[test]
 fn a_pod_disproves_endpoints_of_other_services_and_a_reloaded_file_has_no_past() {
     let client = referring(slice("n/client.1", CONTROLLER, 1, "10.0.0.9 10.0.0.3"), "dead");
-    let mut core = core(&[headless("n/client"), client.clone(), live_pod()], WITNESS);
-    core.expect("client.n A => 10.0.0.3\n 10.0.0.9 => REFUSED");
-    core.reload(&[headless("n/client"), client]);
+    let mut core = core(&[selecting("n/client"), client.clone(), live_pod()], WITNESS);
+    core.expect("client.n A => 10.0.0.1, 10.0.0.3\n 10.0.0.9 => REFUSED");
+    core.reload(&[selecting("n/client"), client]);
     core.expect("client.n A => 10.0.0.3, 10.0.0.9\n 10.0.0.9 => 10-0-0-9.client.n");
 }
 
@@ -262,7 +258,7 @@ fn pods_are_ignored_without_the_flag_or_outside_the_selector() {
 }
 
 #[test]
-fn an_address_that_a_live_pod_holds_has_its_name_alone() {
+fn an_address_that_a_live_pod_holds_has_its_name_first() {
     let rivals = [
         headless("n/client"),
         slice("n/client.1", OWN, 8, "a=10.0.0.1"),
@@ -271,13 +267,21 @@ fn an_address_that_a_live_pod_holds_has_its_name_alone() {
     ];
     let unowned = "z.s.x, a.client.n";
     for (case, pod, expected) in [
-        ("live", live_pod(), "a.s.n"),
-        ("with no name, it keeps the address in its namespace", unready(live_pod()), "a.client.n"),
-        ("where nothing claims it", pod("y/s.a", LIVE), "REFUSED"),
+        ("live", live_pod(), "a.s.n, z.s.x, a.client.n"),
+        ("with no name", unready(live_pod()), unowned),
+        ("terminating", terminating(live_pod()), "REFUSED"),
+        ("named by a Service with a cluster IP", pod("n/web.a", LIVE), "REFUSED"),
         ("finished", in_phase(live_pod(), "Failed"), unowned),
-        ("on the host's network", with(live_pod(), "/spec/hostNetwork", json!(true)), unowned),
+        (
+            "on the host's network",
+            with(live_pod(), "/spec/hostNetwork", json!(true)),
+            "z.s.x, a.client.n, a.s.n",
+        ),
     ] {
-        let mut core = core(&[&rivals[..], &[selecting("n/s")]].concat(), WITNESS);
+        let mut core = core(
+            &[&rivals[..], &[selecting("n/s"), cluster_ip("n/web", &["172.16.0.1"])]].concat(),
+            WITNESS,
+        );
         core.feed(0, vec![apply(&pod)]);
         assert_eq!(core.ask(LIVE), expected, "{case}");
         core.feed(0, vec![delete(&pod)]);
@@ -295,7 +299,11 @@ fn the_lag_counts_members_that_the_controller_has_wrong_or_lacks() {
         ("neither lists it", vec![unready(live_pod())], 0),
         ("wrong", vec![live_pod(), stale_slice()], 1),
         ("wrong, by a member's own slice", vec![own(), stale_slice()], 1),
-        ("a finished Pod's, reused", vec![in_phase(pod("n/t.a", LIVE), "Failed"), stated(LIVE)], 0),
+        (
+            "only backfill has it",
+            vec![live_pod(), slice("n/s.b", "slicedns-backfill", 1, "a=10.0.0.1")],
+            1,
+        ),
         ("not yet ready", vec![live_pod(), stated("a=10.0.0.1!")], 1),
         ("disproved", vec![pod("n/s.a", ""), referring(stale_slice(), "dead")], 1),
         (
@@ -307,9 +315,7 @@ fn the_lag_counts_members_that_the_controller_has_wrong_or_lacks() {
         ("no selector", vec![headless("n/t"), slice("n/t.own", OWN, 1, "a=10.0.0.1")], 0),
     ] {
         let core = core(&[objects, vec![selecting("n/s")]].concat(), WITNESS);
-        let census = core.responder.zone.census();
-        assert_eq!(census.lagging, expected, "{case}");
-        assert_eq!(census.lagging_since.is_some(), expected > 0, "{case}");
+        assert_eq!(core.late_since().len(), expected, "{case}");
     }
 }
 
@@ -321,14 +327,14 @@ fn the_lag_is_as_old_as_the_oldest_member_that_is_still_behind() {
     for (second, event, members, since) in [
         (1, apply(&live_pod()), 1, Some(1)),
         (2, apply(&pod("n/s.b", "10.0.0.2")), 2, Some(1)),
-        (3, apply(&stale_slice()), 2, Some(1)),
+        (3, apply(&slice("n/s.1", CONTROLLER, 1, "a=10.0.0.9")), 2, Some(1)),
         (4, apply(&slice("n/s.1", CONTROLLER, 2, "a=10.0.0.1")), 1, Some(2)),
         (5, delete(&selecting("n/s")), 0, None),
         (6, apply(&selecting("n/s")), 1, Some(6)),
         (7, delete(&pod("n/s.b", "")), 0, None),
     ] {
         core.feed_at(at(second), vec![event]);
-        let census = core.responder.zone.census();
-        assert_eq!((census.lagging, census.lagging_since), (members, since.map(at)), "{second}");
+        let late = core.late_since();
+        assert_eq!((late.len(), late.into_iter().min()), (members, since.map(at)), "{second}");
     }
 }

@@ -15,35 +15,36 @@ use crate::model::object::{Key, Pod, Port, Slice};
 
 /// Gives each claim on one member its outcome. Their order makes no difference.
 pub fn settle(claims: &mut [Claim<'_>]) {
-    use Verdict::{Agrees, InDoubt, MayLead, Refuted, Unjudged};
+    use Verdict::{Agrees, InDoubt, MayLead, Unjudged, Unwatched};
     let is_in_doubt = claims.iter().any(|claim| claim.verdict == InDoubt);
     let own = best_of(claims, Source::SelfRegistered);
-    let best_pod = best_of(claims, Source::Pod).map(|(pod, _)| pod);
+    let verdicts_of_own =
+        || claims.iter().filter(|c| c.has_say() && c.is_from(own)).map(|c| c.verdict);
+    let own_beats_pod = verdicts_of_own().any(|verdict| verdict != MayLead);
+    // With no Pod to judge it, all that is left is the first rule: a member's own word wins.
+    let own_beats_all = verdicts_of_own().any(|verdict| matches!(verdict, Unjudged | Unwatched));
+    let best_pod = best_of(claims, Source::Pod);
     for claim in claims {
-        let object = claim.origin.key();
-        claim.outcome = match (claim.source, claim.verdict, own) {
-            (_, Refuted(_), _) | (Source::Pod, InDoubt, _) => Outcome::Void,
+        claim.outcome = match (claim.source, claim.verdict) {
+            _ if !claim.has_say() => Outcome::Void,
+            (Source::Pod, _) if own_beats_pod => Outcome::LostTo(Source::SelfRegistered),
             // A dashed name is only an address, which several Pods may offer on ports of their own.
-            (Source::Pod, _, None | Some((_, MayLead))) if claim.dashed => Outcome::Won,
-            (Source::Pod, _, None | Some((_, MayLead))) if best_pod == Some(object) => Outcome::Won,
-            (Source::Pod, _, None | Some((_, MayLead))) => Outcome::LostTo(Source::Pod),
-            (Source::Pod, _, Some(_)) => Outcome::LostTo(Source::SelfRegistered),
+            (Source::Pod, _) if claim.dashed || claim.is_from(best_pod) => Outcome::Won,
+            (Source::Pod, _) => Outcome::LostTo(Source::Pod),
             // Doubt never hides an endpoint, and only an own slice ever does.
-            _ if is_in_doubt => Outcome::Won,
-            (_, _, None) => Outcome::Won,
-            (_, _, Some((own, _))) if own == object => Outcome::Won,
-            (_, Agrees | MayLead, Some((_, verdict))) if verdict != Unjudged => Outcome::Won,
-            (_, _, Some(_)) => Outcome::LostTo(Source::SelfRegistered),
+            _ if is_in_doubt || own.is_none() || claim.is_from(own) => Outcome::Won,
+            (_, Agrees | MayLead) if !own_beats_all => Outcome::Won,
+            _ => Outcome::LostTo(Source::SelfRegistered),
         };
     }
 }
 
-/// The most recent object of one source that has a say, and its verdict.
-fn best_of<'a>(claims: &[Claim<'a>], source: Source) -> Option<(&'a Key, Verdict)> {
-    let candidates = claims.iter().filter(|c| c.source == source && !c.verdict.is_refuted());
+/// The most recent object of one source that has a say.
+fn best_of<'a>(claims: &[Claim<'a>], source: Source) -> Option<(Source, &'a Key)> {
+    let candidates = claims.iter().filter(|claim| claim.source == source && claim.has_say());
     let best =
         candidates.min_by_key(|claim| (claim.origin.recency(), claim.origin.key().name()))?;
-    Some((best.origin.key(), best.verdict))
+    Some((source, best.origin.key()))
 }
 
 /// One object's statement that a member has an address.
@@ -77,6 +78,15 @@ impl Claim<'_> {
     /// The hostname, and whether the family is IPv6.
     pub fn member(&self) -> (&str, bool) {
         (&self.host, self.address.is_ipv6())
+    }
+
+    /// A refuted claim has none, and nor has a Pod in doubt.
+    fn has_say(&self) -> bool {
+        !self.verdict.is_refuted() && (self.source, self.verdict) != (Source::Pod, Verdict::InDoubt)
+    }
+
+    fn is_from(&self, object: Option<(Source, &Key)>) -> bool {
+        object == Some((self.source, self.origin.key()))
     }
 
     /// A winner that isn't ready still hides the losers, but makes no record.

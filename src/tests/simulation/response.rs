@@ -13,7 +13,7 @@ use super::store::{Position, Store, Write};
 
 /// A server may give fewer items than the limit. This few make the model's lists take pages.
 const LONGEST_PAGE: usize = 4;
-const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
+pub const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Response {
     pub request: Request,
