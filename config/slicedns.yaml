@@ -33,8 +33,8 @@ self-registered-by:
   - etcd-self-register.hypershift.openshift.io
   - control-plane-operator
 
-# Let the Pods with these labels, such as app=etcd, vouch for members and disprove
-# dead ones. It needs list and watch on Pods. Unset: no Pod is read.
+# Let the Pods with these labels, such as app=etcd, give their own addresses and refute
+# stale endpoints. It needs list and watch on Pods. Unset: no Pod is read.
 pod-selector:
 
 # Seconds that a record, and a denial, may be cached.
