@@ -10,10 +10,12 @@
 // Each binary that includes the harness uses only a part of it.
 #![allow(dead_code)]
 
+pub mod chart;
 pub mod cluster;
 pub mod coredns;
 pub mod dns;
 pub mod dns_relay;
+pub mod etcd_plane;
 pub mod http_relay;
 pub mod objects;
 pub mod ports;
