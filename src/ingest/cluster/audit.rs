@@ -23,6 +23,8 @@ pub const AUDIT_EVERY: Duration = Duration::from_secs(20);
 const CACHE_TRUSTED_FOR: Duration = Duration::from_secs(50);
 /// How many objects a sample has.
 const SAMPLE: u32 = 100;
+/// A server whose cache serves consistent reads waits this long for it, before it turns to etcd.
+const WAIT_FOR_CACHE: Duration = Duration::from_secs(3);
 
 pub struct Audit {
     /// When the latest audit that the feed has passed was asked for.
@@ -31,6 +33,8 @@ pub struct Audit {
     open: Option<Target>,
     /// The version of the newest object in any sample. A sound cache has it.
     sampled: u64,
+    /// As of when the cache last said that it had sent everything.
+    cache_current_at: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -38,16 +42,18 @@ pub struct Target {
     version: u64,
     asked: Instant,
     is_sample: bool,
+    /// The read took so long that the server may have waited for its cache in vain.
+    was_slow: bool,
 }
 
 impl Audit {
     pub fn new() -> Self {
-        Self { passed: Instant::now(), open: None, sampled: 0 }
+        Self { passed: Instant::now(), open: None, sampled: 0, cache_current_at: Instant::now() }
     }
 
     /// For a consistent list, which is an audit in itself.
     pub fn pass(&mut self, asked: Instant) {
-        *self = Self { passed: asked, open: None, sampled: 0 };
+        *self = Self { passed: asked, open: None, sampled: 0, ..*self };
     }
 
     pub fn open(&mut self, mut target: Target) {
@@ -65,9 +71,13 @@ impl Audit {
         }
     }
 
-    /// The latest time as of which the cache's word proves anything.
-    pub fn horizon(&self) -> Instant {
-        self.passed + CACHE_TRUSTED_FOR
+    pub fn note_cache_current(&mut self, at: Instant) {
+        self.cache_current_at = self.cache_current_at.max(at);
+    }
+
+    /// The feed has every change made before this.
+    pub fn current_at(&self) -> Instant {
+        self.cache_current_at.min(self.passed + CACHE_TRUSTED_FOR)
     }
 }
 
@@ -75,13 +85,13 @@ impl Audit {
 ///
 /// That is etcd's own version. But before etcd 3.5.13 a cache learns of it only from a write to its
 /// resource, so a quiet feed never gets there. If the last target is unmet, the next is therefore
-/// the newest version in a sample of the objects.
+/// the newest version in a sample of the objects, unless the read showed a cache that is stuck.
 pub fn next_target<T: Item>(
     link: &Link<T>,
     reached: u64,
 ) -> BoxFuture<'static, Result<Target, Failure>> {
     let asked = Instant::now();
-    let is_sample = link.audit.open.is_some();
+    let is_sample = link.audit.open.is_some_and(|unmet| !unmet.was_slow);
     let versions = if is_sample {
         sample(link).boxed()
     } else {
@@ -93,7 +103,7 @@ pub fn next_target<T: Item>(
         if etcd < reached {
             connector.restores.announce(reached, etcd).await;
         }
-        Ok(Target { version, asked, is_sample })
+        Ok(Target { version, asked, is_sample, was_slow: asked.elapsed() >= WAIT_FOR_CACHE })
     })
 }
 

@@ -83,9 +83,16 @@ impl<T: Item> Link<T> {
     }
 
     /// The server's cache has sent all that it had at `at`.
-    pub fn note_proof(&self, at: Instant) {
-        self.feed.status.advance(at.min(self.audit.horizon()));
+    pub fn note_proof(&mut self, at: Instant) {
+        self.audit.note_cache_current(at);
+        self.feed.status.advance(self.audit.current_at());
         self.feed.status.mark_alive();
+    }
+
+    /// The feed has every change up to `version`.
+    pub fn note_reached(&mut self, version: u64) {
+        self.audit.note_reached(version);
+        self.feed.status.advance(self.audit.current_at());
     }
 
     pub fn report_delivering(&self) {

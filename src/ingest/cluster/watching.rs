@@ -295,7 +295,7 @@ impl<'a, T: Item> Watching<'a, T> {
         let mut unseen = Vec::new();
         let result = self.merge.read(&mut self.requests[index].cursor, events, &mut unseen);
         self.link.feed.send(unseen).await;
-        self.link.audit.note_reached(self.merge.version);
+        self.link.note_reached(self.merge.version);
         if result.is_ok() && events.iter().next().is_some() {
             self.link.feed.status.mark_alive();
         }
@@ -450,7 +450,7 @@ impl<'a, T: Item> Watching<'a, T> {
         match result {
             Ok(target) => {
                 self.link.audit.open(target);
-                self.link.audit.note_reached(self.merge.version);
+                self.link.note_reached(self.merge.version);
             }
             Err(failure) => {
                 self.link.report("list", &failure, "comparing the watch with etcd later");

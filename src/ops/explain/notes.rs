@@ -61,7 +61,7 @@ impl Explainer {
                 format!("Service {key} is an alias of {target}.")
             }
             _ if !has_members => format!(
-                "Service {key} can't be read, or has too many endpoints or slices. The log says which."
+                "Service {key} can't be read, or has too many endpoints, Pods or slices. The log says which."
             ),
             _ if has_records => return None,
             _ if slices.iter().any(|slice| slice.incomplete) => {

@@ -221,7 +221,7 @@ impl Exam<'_> {
         if self.peer.seen.needless_list == Some(resource) {
             return Some(format!("it dropped a watch on {resource:?} that worked"));
         }
-        let missed = self.writes_after(self.peer.seen.reach(resource).held, resource).next()?;
+        let missed = self.writes_after(self.peer.seen.reach(resource).offered, resource).next()?;
         (self.peer.link(Lane::of(resource)).must_be_current()).then(|| {
             format!("a write to {:?} hasn't arrived, though a watch could bring it", missed.key)
         })

@@ -175,7 +175,7 @@ fn warn_of_new_limits(before: &Account, after: &Account) {
             }
             Limit::ServiceSize => {
                 let limit = MAX_SERVICE_SIZE;
-                warn!(%service, limit, "refusing a Service with too many endpoints or slices");
+                warn!(%service, limit, "refusing a Service with too many endpoints, Pods or slices");
             }
             Limit::Ports => {
                 let limit = MAX_PORTS;
