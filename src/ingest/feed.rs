@@ -10,11 +10,9 @@ use tokio::time::Instant;
 use crate::model::event::{Batch, Event};
 use crate::model::object::{Arrival, Kind};
 
-/// A feed is *cut off* once it is down, and has shown no life for this long. A missing member may
-/// exist by then, so it is no longer denied.
-const DOWN_FOR: Duration = Duration::from_secs(60);
-/// The same for one that is merely silent, which must allow for the minute between bookmarks.
-const SILENT_FOR: Duration = Duration::from_secs(75);
+/// A sound watch gets a bookmark every minute. One that has brought nothing for this long is *cut
+/// off*: a missing member may exist by now, so it is no longer denied.
+pub const SILENCE: Duration = Duration::from_secs(65);
 /// A healthy watch is proved current at least every 11 s, so this leaves it some slack.
 pub const LATE_AFTER: Duration = Duration::from_secs(15);
 
@@ -64,7 +62,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn is_cut_off(&self) -> bool {
-        self.alive_at.elapsed() >= if self.failure.is_some() { DOWN_FOR } else { SILENT_FOR }
+        self.alive_at.elapsed() >= SILENCE
     }
 }
 

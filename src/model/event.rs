@@ -79,6 +79,6 @@ pub struct Finding {
     pub watched: Vec<Arrival>,
     pub version: u64,
     /// The named Pods that aren't among those: the ones that live, and the ones that don't.
-    pub unwatched: HashSet<Uid>,
-    pub gone: HashSet<Uid>,
+    pub unwatched: HashSet<(Key, Uid)>,
+    pub gone: HashSet<(Key, Uid)>,
 }

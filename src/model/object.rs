@@ -168,6 +168,11 @@ impl Selection {
         !self.selector.is_empty() && self.selector.iter().all(|label| pod.labels.contains(label))
     }
 
+    /// All that decides which addresses it lists, and whether as ready.
+    pub fn criteria(&self) -> (Labels, [bool; 3]) {
+        (self.selector.clone(), [self.publishes_not_ready, self.has_ipv4, self.has_ipv6])
+    }
+
     pub fn takes_as_ready(&self, pod: &Pod) -> bool {
         self.publishes_not_ready || pod.is_serving()
     }

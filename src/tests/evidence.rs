@@ -111,13 +111,17 @@ impl Scene {
                 finding.watched.push(arrival);
             }
             let living = truth.map(|pod| Uid::new(pod["metadata"]["uid"].as_str().unwrap()));
-            for (_, uid) in
+            for (pod, uid) in
                 lookup.named.iter().filter(|(pod, _)| watched.is_none() || pod.name() != "s.a")
             {
-                if living == Some(*uid) { &mut finding.unwatched } else { &mut finding.gone }
-                    .insert(*uid);
+                if pod.name() == "s.a" && living == Some(*uid) {
+                    &mut finding.unwatched
+                } else {
+                    &mut finding.gone
+                }
+                .insert((pod.clone(), *uid));
             }
-            self.core.writer.conclude(lookup, Some(finding), Instant::now());
+            self.core.writer.conclude(lookup, Ok(finding), Instant::now());
             self.core.feed(PODS, Vec::new());
         }
         panic!("the reads don't end");
@@ -387,4 +391,38 @@ fn memory_stays_flat_through_replacements_beside_a_stale_slice() {
     let growth = allocation_counter::measure(|| replace(500..5500)).bytes_current;
     // To remember every UID would take 16 bytes for each.
     assert!(growth < 40_000, "{growth} bytes");
+}
+
+#[test]
+fn a_new_port_revives_no_endpoint() {
+    let mut scene = Scene::listing(&[controllers("A", 1)], Some(member("A", 1)));
+    scene.pod(unready(member("A", 1)));
+    scene.slice(with(selecting("n/s"), "/spec/ports/0/port", json!(1)));
+    assert_eq!((&*scene.answer(), scene.answer_reads()), ("NXDOMAIN", 0));
+}
+
+#[test]
+fn an_own_slice_for_an_address_that_we_saw_an_unready_pod_leave_is_refuted() {
+    let mut scene = Scene::listing(&[], Some(unready(member("A", 1))));
+    scene.pod(unready(member("A", 2)));
+    scene.slice(own("A", 1));
+    assert_eq!(scene.answer(), "NXDOMAIN");
+}
+
+#[test]
+fn a_uid_under_another_name_says_nothing_of_its_pod() {
+    let misnamed = naming("n/s.2", CONTROLLER, "A", "b=10.0.0.2");
+    let misnamed = with(misnamed, "/endpoints/0/targetRef/name", json!("nobody"));
+    let mut scene = Scene::listing(&[controllers("A", 1), misnamed], None);
+    scene.truth = Some(with(member("A", 1), "/metadata/labels/app", json!("other")));
+    scene.answer_reads();
+    scene.core.expect("s.n A => 10.0.0.1");
+}
+
+#[test]
+fn to_drop_the_old_address_of_a_pod_that_moved_is_a_withdrawal() {
+    let mut scene = Scene::listing(&[controllers("A", 1)], Some(member("A", 2)));
+    scene.truth = None;
+    scene.slice(slice("n/s.1", CONTROLLER, 0, ""));
+    assert_eq!((&*scene.answer(), scene.answer_reads()), ("NXDOMAIN", 1));
 }

@@ -271,6 +271,11 @@ fn an_address_that_a_live_pod_holds_has_its_name_first() {
         ("with no name", unready(live_pod()), unowned),
         ("terminating", terminating(live_pod()), "REFUSED"),
         ("named by a Service with a cluster IP", pod("n/web.a", LIVE), "REFUSED"),
+        (
+            "the same, on the host's network",
+            with(pod("n/web.a", LIVE), "/spec/hostNetwork", json!(true)),
+            "REFUSED",
+        ),
         ("finished", in_phase(live_pod(), "Failed"), unowned),
         (
             "on the host's network",

@@ -47,7 +47,7 @@ pub struct Case<'a> {
     pub copied_for: Option<&'a Selection>,
     /// The watched Pod with the name that it gives, whatever its UID.
     pub pod: Option<&'a Pod>,
-    /// How its UID ended, if we saw that.
+    /// How its UID ended, or its Pod's stay at its address, if we saw that.
     pub ending: Option<Flaw>,
     /// Whether a consistent read of the Pods began after it arrived.
     pub was_read: bool,
@@ -69,8 +69,10 @@ pub fn judge(case: &Case<'_>) -> Verdict {
     };
     match difference(case, pod) {
         None => Agrees,
-        // It has changed since it agreed, or can never change again.
-        Some(flaw) if matches!(case.before, Agrees | Refuted(_)) || pod.finished => Refuted(flaw),
+        // The Pod has changed since it agreed, or since it had the address, or can never change.
+        Some(flaw) if matches!(case.before, Agrees | Refuted(_)) => Refuted(flaw),
+        Some(flaw @ Flaw::Moved) if case.ending.is_some() => Refuted(flaw),
+        Some(flaw @ Flaw::Finished) => Refuted(flaw),
         Some(_) if case.copied_for.is_none() && !pod.ready => MayLead,
         Some(flaw) if case.was_read => Refuted(flaw),
         Some(_) => InDoubt,

@@ -79,9 +79,8 @@ pub struct Claimants {
 }
 
 impl Claimants {
-    fn settle(mut names: Vec<Pointer>, mut holders: Vec<Holder>) -> Self {
-        names.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.cmp_name(b)));
-        holders.sort_unstable();
+    /// Both lists are sorted.
+    fn settle(names: Vec<Pointer>, holders: Vec<Holder>) -> Self {
         let of_holders = names.iter().take_while(|name| matches!(name.rank, Rank::Holder(_)));
         let is_terminating = |holder: &Holder| holder.tenure.recency.terminating;
         let served = match (names.first(), holders.first()) {
@@ -104,10 +103,16 @@ impl Claimants {
     /// These claims, with `share` in the place of those that `namespace` had.
     pub fn with(&self, namespace: &str, share: Share) -> Self {
         let is_others = |key: &Key| key.namespace_bytes() != namespace.as_bytes();
-        let Share { hostnames, dashed, mut holders } = share;
-        let mut names = names_of_namespace(hostnames, dashed);
-        names.extend(self.names.iter().filter(|name| is_others(&name.service)).cloned());
-        holders.extend(self.holders.iter().filter(|holder| is_others(&holder.pod)).cloned());
+        let mut names: Vec<_> =
+            self.names.iter().filter(|name| is_others(&name.service)).cloned().collect();
+        // Thousands of namespaces may claim one address, so the others' names aren't sorted again.
+        for name in names_of_namespace(share.hostnames, share.dashed) {
+            names.insert(names.partition_point(|other| other.cmp_place(&name).is_lt()), name);
+        }
+        let mut holders: Vec<_> =
+            self.holders.iter().filter(|holder| is_others(&holder.pod)).cloned().collect();
+        holders.extend(share.holders);
+        holders.sort();
         Self::settle(names, holders)
     }
 
@@ -146,7 +151,7 @@ fn names_of_namespace(hostnames: Vec<Pointer>, dashed: Vec<Pointer>) -> Vec<Poin
             *version = newest;
         }
     }
-    names.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.cmp_name(b)));
+    names.sort_unstable_by(Pointer::cmp_place);
     names.truncate(most);
     names
 }
@@ -187,7 +192,9 @@ impl Offer {
     }
 
     pub fn add_holder(&mut self, pod: &Pod, is_named_elsewhere: bool) {
-        for address in pod.owned_addresses() {
+        // A Pod on the host's network doesn't own its address, but has a real name there too.
+        let shares_a_name = is_named_elsewhere && !pod.finished;
+        for address in if shares_a_name { &pod.addresses } else { pod.owned_addresses() } {
             let holder =
                 Holder { tenure: Tenure::of(pod), pod: pod.key.clone(), is_named_elsewhere };
             self.0.entry(*address).or_default().holders.push(holder);
@@ -204,13 +211,13 @@ fn rank_by_source(claim: &Claim<'_>) -> Rank {
 }
 
 impl Pointer {
-    /// The order of the names as text.
-    fn cmp_name(&self, other: &Self) -> Ordering {
+    /// The order in an answer: by rank, and then as text.
+    fn cmp_place(&self, other: &Self) -> Ordering {
         fn text(name: &Pointer) -> impl Iterator<Item = &u8> {
             let host = name.host.as_deref().unwrap_or_default().as_bytes();
             let labels = [host, name.service.name_bytes(), name.service.namespace_bytes()];
             labels.into_iter().flat_map(|label| label.iter().chain(b"."))
         }
-        text(self).cmp(text(other))
+        self.rank.cmp(&other.rank).then_with(|| text(self).cmp(text(other)))
     }
 }

@@ -43,12 +43,10 @@ impl LookupClient {
         let living = self.uids_of(lookup, missing.iter().map(|(pod, _)| pod).collect()).await?;
         for (pod, uid) in missing {
             // A Pod that can't be read may be the one that was named.
-            match living.get(pod) {
-                Some(found) if found.is_none_or(|found| found == *uid) => {
-                    finding.unwatched.insert(*uid)
-                }
-                _ => finding.gone.insert(*uid),
-            };
+            let lives =
+                living.get(pod).is_some_and(|found| found.is_none_or(|found| found == *uid));
+            if lives { &mut finding.unwatched } else { &mut finding.gone }
+                .insert((pod.clone(), *uid));
         }
         Ok(finding)
     }

@@ -26,7 +26,7 @@ use super::link::Link;
 use super::merge::Merge;
 use super::watch_request::{GRACE, Role, Step, WatchRequest};
 use crate::ingest::decode::Item;
-use crate::ingest::feed::Fault;
+use crate::ingest::feed::{Fault, SILENCE};
 use crate::model::event::Event;
 
 /// Far past its renewal, so that it outlasts a server that admits no new request.
@@ -40,8 +40,6 @@ const RENEW_AFTER: Duration = Duration::from_secs(300);
 const ESTABLISHED_AFTER: Duration = Duration::from_secs(1);
 /// A watch that has been open this long ends a run of failures.
 const LASTED_AFTER: Duration = Duration::from_secs(10);
-/// A sound watch gets a bookmark every minute.
-const BOOKMARK_OVERDUE: Duration = Duration::from_secs(65);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Chore {
@@ -163,12 +161,15 @@ impl<'a, T: Item> Watching<'a, T> {
         self.requests.iter().rfind(|request| request.is_open(Role::Long))
     }
 
-    /// Whether a long watch other than this request is open, and nothing speaks against it.
+    /// Whether this request has a long watch beside it that nothing speaks
+    /// against.
     fn has_working_long_beside(&self, index: usize) -> bool {
-        let works = |long: &WatchRequest| long.heard.elapsed() < BOOKMARK_OVERDUE;
-        !self.is_replacing
-            && !self.requests[index].is_open(Role::Long)
-            && self.long().is_some_and(works)
+        let works =
+            |long: &WatchRequest| long.is_open(Role::Long) && long.heard.elapsed() < SILENCE;
+        // While it is being replaced, only its successor's failure decides.
+        let is_suspect = self.is_replacing && self.requests[index].role == Role::Long;
+        !is_suspect
+            && self.requests.iter().enumerate().any(|(at, other)| at != index && works(other))
     }
 
     fn is_waiting_for(&self, role: Role) -> bool {
@@ -253,12 +254,12 @@ impl<'a, T: Item> Watching<'a, T> {
             self.audit_due = now;
         }
         self.is_resuming = true;
-        self.is_replacing = false;
         self.owed = None;
     }
 
     fn establish_long(&mut self) {
         self.establish_due = None;
+        self.is_replacing = false;
         let Some(newest) = self.long().map(|long| long.asked) else { return };
         self.has_lasted = self.has_lasted();
         self.requests.retain(|request| request.role == Role::Probe || request.asked >= newest);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -27,11 +28,12 @@ pub struct Lookups {
     /// The rate limit. Each lookup moves this on by [`INTERVAL`], and it may run at most [`BURST`]
     /// intervals ahead of the clock.
     paid_until: Instant,
-    /// After a failure, no lookup begins before this.
+    /// When the server itself seems to fail, no lookup begins before this.
     paused_until: Instant,
     backoff: Backoff,
-    /// The namespace of the last lookup, if that failed.
-    last_failed: Option<Namespace>,
+    last_failed: bool,
+    /// The namespaces whose last lookup failed. Each backs off alone, and holds up no other.
+    failing: HashMap<Namespace, Backoff>,
 }
 
 impl Lookups {
@@ -42,12 +44,16 @@ impl Lookups {
             paid_until: Instant::now(),
             paused_until: Instant::now(),
             backoff: Backoff::default(),
-            last_failed: None,
+            last_failed: false,
+            failing: HashMap::default(),
         }
     }
 
     /// Begins as many of the writer's lookups as the limits allow.
     pub fn begin(&mut self, writer: &mut Writer, now: Instant) {
+        if !writer.has_doubt() {
+            self.failing.clear();
+        }
         while self.in_flight.len() < MAX_IN_FLIGHT
             && now >= self.paused_until
             && self.paid_until < now + INTERVAL * BURST
@@ -62,41 +68,34 @@ impl Lookups {
         }
     }
 
-    /// Waits for a lookup to end, for ever if none is under way. Its finding is `None` if it failed.
-    pub async fn next_finding(&mut self) -> (Lookup, Option<Finding>) {
+    /// Waits for a lookup to end, for ever if none is under way. If it failed, gives the time after
+    /// which to make it again.
+    pub async fn next_finding(&mut self) -> (Lookup, Result<Finding, Duration>) {
         let Some((lookup, result)) = self.in_flight.next().await else {
             return std::future::pending().await;
         };
-        match &result {
-            Ok(finding) => {
-                debug!(
-                    namespace = %lookup.namespace,
-                    watched = finding.watched.len(),
-                    unwatched = finding.unwatched.len(),
-                    gone = finding.gone.len(),
-                    "read a namespace's Pods"
-                );
-                self.last_failed = None;
-                self.backoff = Backoff::default();
-            }
-            Err(failure) => self.pause(&lookup, failure),
+        let namespace = &lookup.namespace;
+        let result = result.map_err(|failure| self.note_failure(namespace, &failure));
+        if let Ok(Finding { watched, unwatched, gone, .. }) = &result {
+            let (watched, unwatched, gone) = (watched.len(), unwatched.len(), gone.len());
+            debug!(%namespace, watched, unwatched, gone, "read a namespace's Pods");
+            self.failing.remove(namespace);
+            self.backoff = Backoff::default();
         }
-        (lookup, result.ok())
+        self.last_failed = result.is_err();
+        (lookup, result)
     }
 
-    fn pause(&mut self, lookup: &Lookup, failure: &Failure) {
+    fn note_failure(&mut self, namespace: &Namespace, failure: &Failure) -> Duration {
         let now = Instant::now();
-        let namespace = &lookup.namespace;
-        // One namespace whose reads keep failing must not hold up the others.
-        let previous = self.last_failed.replace(namespace.clone());
-        let is_repeat = previous.as_ref() == Some(namespace);
         // Lookups that were under way together fail together, and count as one failure.
-        if now >= self.paused_until && !is_repeat {
+        if !self.failing.contains_key(namespace) && now >= self.paused_until {
             warn!(%namespace, cause = %failure, "can't read the Pods; the slices' word stands meanwhile");
-            if previous.is_some() {
-                self.paused_until = now + self.backoff.next_wait();
+            if self.last_failed {
+                self.paused_until = now + self.backoff.next_wait().max(failure.retry_after);
             }
         }
-        self.paused_until = self.paused_until.max(now + failure.retry_after);
+        let backoff = self.failing.entry(namespace.clone()).or_default();
+        backoff.next_wait().max(failure.least_wait())
     }
 }

@@ -87,7 +87,7 @@ impl Explainer {
         }
         if self.zone().read().is_cut_off() {
             notes.push(
-                "A watch has been down or silent for over 60 s, so a member that may be new gets SERVFAIL.".into(),
+                "A watch has been down or silent for over a minute, so a member that may be new gets SERVFAIL.".into(),
             );
         }
         omitted += sources.len().saturating_sub(MAX_ROWS);

@@ -1,8 +1,8 @@
 //! One namespace's objects, and what events, lists and reads do to them.
 
+mod endings;
 mod verdicts;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -12,7 +12,9 @@ use super::account::Account;
 use super::judge::Flaw;
 use super::published::Footprint;
 use crate::model::event::Moment;
-use crate::model::object::{Arrival, Key, Kind, Object, ObjectId, Pod, Service, Slice, Uid};
+use crate::model::object::{
+    Arrival, Key, Kind, Object, ObjectId, Pod, Selection, Service, Slice, Uid,
+};
 
 pub use verdicts::HeldSlice;
 
@@ -28,8 +30,7 @@ pub struct Plane {
     /// How many of those are new since the writer last took this count.
     pub(super) new_problems: u64,
 
-    /// The Pods that we saw end, the oldest first.
-    endings: VecDeque<(Uid, Flaw)>,
+    endings: endings::Endings,
     /// The endpoints that the controller has taken out, by their Service and their Pod's name.
     withdrawals: HashMap<(Key, Key), (Uid, Moment)>,
     /// When the latest consistent read of the Pods began. They are newer than all that came before.
@@ -125,20 +126,24 @@ impl Plane {
     pub(super) fn note_departure(&mut self, last_state: &Pod) {
         if last_state.past_grace || last_state.finished {
             let flaw = if last_state.past_grace { Flaw::Deleted } else { Flaw::Finished };
-            self.endings.extend(last_state.uid.map(|uid| (uid, flaw)));
+            self.endings.note(last_state, None, flaw);
         }
     }
 
     fn put_pod(&mut self, pod: Arc<Pod>) {
-        let uid = pod.uid;
-        let old = self.pods.insert(pod.key.clone(), pod);
-        let replaced = old.and_then(|old| old.uid).filter(|old| Some(*old) != uid);
-        self.endings.extend(replaced.map(|old| (old, Flaw::Replaced)));
+        let Some(old) = self.pods.insert(pod.key.clone(), pod.clone()) else { return };
+        if old.uid != pod.uid {
+            return self.endings.note(&old, None, Flaw::Replaced);
+        }
+        for left in old.addresses.iter().filter(|address| !pod.addresses.contains(address)) {
+            self.endings.note(&old, Some(*left), Flaw::Moved);
+        }
     }
 
     fn put_service(&mut self, service: Arc<Service>, now: Moment) {
         let old = self.services.insert(service.key.clone(), service.clone());
-        if old.is_some_and(|old| old.selection() != service.selection()) {
+        let criteria = |service: &Service| service.selection().map(Selection::criteria);
+        if old.is_some_and(|old| criteria(&old) != criteria(&service)) {
             let slices = self.slices.values_mut().filter(|held| held.slice.service == service.key);
             slices.for_each(|held| held.reopen(now));
         }

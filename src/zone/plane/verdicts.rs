@@ -5,13 +5,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::Plane;
+use super::endings::EndingIndex;
 use crate::model::event::{Finding, Moment};
 use crate::model::object::{Endpoint, Key, Pod, Selection, Slice, Uid};
 use crate::zone::Rules;
 use crate::zone::judge::{Case, Flaw, Verdict, judge, why_not_ready};
-
-/// An endpoint of a Pod that ended longer ago than this many others takes a read to refute.
-const ENDINGS_KEPT: usize = 64;
 
 pub struct HeldSlice {
     pub slice: Arc<Slice>,
@@ -54,15 +52,16 @@ impl HeldSlice {
         }
     }
 
-    /// The Pods that `new` no longer lists. To drop what we had refuted is no news.
+    /// The Pods that `new` no longer lists. To drop one that we know to be gone is no news.
     pub(super) fn withdrawn_by<'a>(
         &'a self,
         new: Option<&'a Self>,
     ) -> impl Iterator<Item = &'a (Key, Uid)> {
         let new = new.filter(|new| new.slice.service == self.slice.service);
         let kept: HashSet<_> = new.into_iter().flat_map(|new| new.slice.pods()).collect();
-        let standing = self.endpoints().filter(|(_, verdict)| !verdict.is_refuted());
-        let pods = standing.filter_map(|(endpoint, _)| endpoint.pod.as_ref());
+        let is_gone = |verdict| matches!(verdict, Verdict::Refuted(Flaw::Replaced | Flaw::Deleted));
+        let living = self.endpoints().filter(move |(_, verdict)| !is_gone(*verdict));
+        let pods = living.filter_map(|(endpoint, _)| endpoint.pod.as_ref());
         pods.filter(move |pod| !kept.contains(pod))
     }
 }
@@ -93,7 +92,7 @@ fn author_of<'a>(slice: &Slice, selection: &'a Selection, rules: &Rules) -> Opti
 impl Plane {
     /// Gives every endpoint its verdict, and forgets what no longer matters.
     pub(in crate::zone) fn judge(&mut self, rules: &Rules) {
-        let endings: HashMap<Uid, Flaw> = self.endings.iter().copied().collect();
+        let endings = self.endings.recall();
         for HeldSlice { slice, marks } in self.slices.values_mut() {
             let selection = self.services.get(&slice.service).and_then(|s| s.selection());
             let author = selection.and_then(|selection| author_of(slice, selection, rules));
@@ -112,7 +111,7 @@ impl Plane {
                                 Author::Copier(selection) => Some(selection),
                             },
                             pod,
-                            ending: endings.get(uid).copied(),
+                            ending: endings.of(name, *uid, Some(endpoint.address)),
                             was_read: mark.arrived < self.read_began,
                             before: mark.verdict,
                         })
@@ -121,12 +120,10 @@ impl Plane {
             }
         }
         self.review_withdrawals(&endings);
-        self.endings.drain(..self.endings.len().saturating_sub(ENDINGS_KEPT));
-        self.endings.shrink_to(ENDINGS_KEPT);
     }
 
     /// Keeps the withdrawals that may be the first news of a change to a Pod that we hold.
-    fn review_withdrawals(&mut self, endings: &HashMap<Uid, Flaw>) {
+    fn review_withdrawals(&mut self, endings: &EndingIndex) {
         if self.withdrawals.is_empty() {
             return;
         }
@@ -135,7 +132,7 @@ impl Plane {
             slices.flat_map(|slice| slice.pods().map(|(pod, _)| (&slice.service, pod))).collect();
         self.withdrawals.retain(|(service, pod), (uid, at)| {
             let selection = self.services.get(service).and_then(|service| service.selection());
-            let is_explained = *at < self.read_began || endings.contains_key(uid);
+            let is_explained = *at < self.read_began || endings.of(pod, *uid, None).is_some();
             !is_explained
                 && !listed.contains(&(service, pod))
                 && selection.zip(self.pods.get(pod)).is_some_and(|(s, pod)| is_listable(pod, s))
@@ -160,21 +157,21 @@ impl Plane {
         self.put_pods(finding.watched, began, finding.version, now);
         for HeldSlice { slice, marks } in self.slices.values_mut() {
             for (endpoint, mark) in slice.endpoints.iter().zip(marks) {
-                let Some((_, uid)) = &endpoint.pod else { continue };
-                if finding.gone.contains(uid) {
+                let Some(named) = &endpoint.pod else { continue };
+                if finding.gone.contains(named) {
                     mark.verdict = Verdict::Refuted(Flaw::Deleted);
-                } else if finding.unwatched.contains(uid) {
+                } else if finding.unwatched.contains(named) {
                     mark.verdict = Verdict::Unwatched;
                 }
             }
         }
-        self.endings.extend(finding.gone.into_iter().map(|uid| (uid, Flaw::Deleted)));
+        finding.gone.iter().for_each(|(pod, uid)| self.endings.note_absent(pod, *uid));
     }
 
     /// Files have no past and can't be asked. They are one consistent read, and an endpoint whose
     /// Pod they lack stands.
     pub(in crate::zone) fn take_as_snapshot(&mut self, now: Moment) {
-        self.endings.clear();
+        self.endings = Default::default();
         self.withdrawals.clear();
         self.read_began = now;
         for held in self.slices.values_mut() {

@@ -26,7 +26,6 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 const FREE_REPLACED_EVERY: Duration = Duration::from_secs(1);
 /// Between two reads of one namespace, so that it gets at most a quarter of them.
 const REST_AFTER_READ: Duration = Duration::from_millis(200);
-const REST_AFTER_FAILED_READ: Duration = Duration::from_secs(2);
 
 pub struct Writer {
     zone: Arc<Zone>,
@@ -127,19 +126,19 @@ impl Writer {
         }
     }
 
-    /// `finding` is `None` if the lookup failed. It is then made again.
-    pub fn conclude(&mut self, lookup: Lookup, finding: Option<Finding>, now: Instant) {
+    /// If the lookup failed, `finding` says after how long to make it again.
+    pub fn conclude(&mut self, lookup: Lookup, finding: Result<Finding, Duration>, now: Instant) {
         let Lookup { namespace, began, .. } = lookup;
-        let rest = if finding.is_some() { REST_AFTER_READ } else { REST_AFTER_FAILED_READ };
+        let rest = *finding.as_ref().err().unwrap_or(&REST_AFTER_READ);
         self.being_read.remove(&namespace);
         self.reads.rest(namespace.clone(), now, now + rest);
         match finding {
-            Some(finding) => {
+            Ok(finding) => {
                 self.edit(&namespace, now, |plane, moment| {
                     plane.put_finding(finding, began, moment)
                 });
             }
-            None => self.reads.ask(&namespace, now),
+            Err(_) => self.reads.ask(&namespace, now),
         }
     }
 
