@@ -1,172 +1,175 @@
-//! Changes to the cluster, each told to the model. Every namespace has one member, `etcd-0`.
+//! What kubelets and etcd Pods write, and the answers that are right after it.
+//!
+//! No Pod returns to an earlier state, and only a Ready one moves. The promise leaves out the
+//! other cases, in which the right answer can't be known. Nor does a plane get an address that its
+//! slices may still have, or stock would be right by accident, from a dead Pod's endpoint.
 
-use std::net::Ipv4Addr;
-use std::sync::Mutex;
+use std::collections::{BTreeSet, VecDeque};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::model::{Model, Source};
 use crate::support::cluster::Cluster;
-use crate::support::objects::{Pod, Service, Slice, namespace};
+use crate::support::etcd_plane::{self, CLIENT, DISCOVERY, own_slice};
+use crate::support::objects::Pod;
 
-pub const SERVICE: &str = "etcd";
+pub const PLANES: usize = 40;
+const MEMBERS: usize = 3;
+/// So few more than the Pods that an address passes to another plane while slices still have it.
+const ADDRESSES: usize = PLANES * MEMBERS + 30;
+const NODE: &str = "node";
 
-pub fn name(index: usize) -> String {
-    format!("etcd-0.{SERVICE}.plane-{index}.svc.cluster.local")
+/// A question, and the data of the records that its right answer has.
+pub struct Truth {
+    pub question: String,
+    pub records: BTreeSet<String>,
 }
 
-/// One namespace. Those with an odd index have Pods, and the others only slices.
-pub struct Plane<'a> {
-    model: &'a Mutex<Model>,
-    index: usize,
+#[derive(Default)]
+struct Member {
     namespace: String,
-    addresses_used: u32,
-    /// The address in the controller's slice, and in the member's own.
-    controller: Option<String>,
-    own: Option<String>,
+    hostname: String,
     pod: Option<Value>,
+    /// `None` once the Pod has finished, though its status still shows the address.
+    address: Option<String>,
+    is_ready: bool,
+    /// The address in its own slice.
+    registered: Option<String>,
+    /// The addresses that a slice may have for it.
+    listed: Vec<String>,
 }
 
-impl<'a> Plane<'a> {
-    pub fn create(cluster: &Cluster, model: &'a Mutex<Model>, index: usize, rng: &mut Rng) -> Self {
-        let name = format!("plane-{index}");
-        cluster.create(namespace(&name));
-        cluster.create(
-            Service::headless(&name, SERVICE)
-                .spec("selector", json!({ "app": "etcd" }))
-                .spec("publishNotReadyAddresses", json!(true)),
-        );
-        let mut plane = Self {
-            model,
-            index,
-            namespace: name,
-            addresses_used: 0,
-            controller: None,
-            own: None,
-            pod: None,
+pub struct World {
+    members: Vec<Member>,
+    free: VecDeque<String>,
+    rng: Rng,
+    pub changes: u32,
+}
+
+impl World {
+    pub fn create(cluster: &Cluster) -> Self {
+        // The controller leaves out a Pod whose Node it doesn't know.
+        cluster.create(json!({ "apiVersion": "v1", "kind": "Node", "metadata": { "name": NODE } }));
+        let mut world = Self {
+            members: Vec::new(),
+            free: (1..=ADDRESSES).map(|host| format!("10.1.0.{host}")).collect(),
+            rng: Rng::with_seed(1),
+            changes: 0,
         };
-        plane.change(cluster, rng);
-        plane
-    }
-
-    pub fn change(&mut self, cluster: &Cluster, rng: &mut Rng) {
-        if self.index % 2 == 1 {
-            self.change_pod(cluster, rng);
-        } else {
-            self.change_slices(cluster, rng);
-        }
-    }
-
-    fn change_slices(&mut self, cluster: &Cluster, rng: &mut Rng) {
-        let address = self.new_address();
-        let choice = rng.u8(..4);
-        if choice == 0 || self.controller.is_none() {
-            self.allow(Some(self.own.as_ref().unwrap_or(&address)));
-            self.write_controller_slice(cluster, &address);
-        } else if choice == 1 && self.own.is_some() {
-            self.allow(self.controller.as_deref());
-            cluster.delete(&self.own_slice(&address).into());
-            self.own = None;
-        } else {
-            self.allow(Some(&address));
-            self.write_own_slice(cluster, &address);
-        }
-        self.acknowledge(Source::Slice);
-    }
-
-    /// Moves, finishes, deletes or replaces the Pod. Slices are left stale unless it gets an address.
-    fn change_pod(&mut self, cluster: &Cluster, rng: &mut Rng) {
-        let Some(pod) = self.pod.clone() else {
-            return self.start_pod(cluster, rng);
-        };
-        let is_live = pod["status"]["phase"] == "Running";
-        match rng.u8(..6) {
-            0 | 1 if is_live => self.give_address(cluster, &pod, rng),
-            2 if is_live => {
-                self.allow(None);
-                self.pod = Some(cluster.patch_status(&pod, json!({ "phase": "Failed" })));
-                self.acknowledge(Source::Pod);
-            }
-            3 => self.delete_pod(cluster, &pod),
-            _ => {
-                self.delete_pod(cluster, &pod);
-                self.start_pod(cluster, rng);
+        for namespace in (0..PLANES).map(|plane| format!("plane-{plane}")) {
+            etcd_plane::create(cluster, &namespace);
+            for hostname in (0..MEMBERS).map(|number| format!("etcd-{number}")) {
+                let namespace = namespace.clone();
+                world.members.push(Member { namespace, hostname, ..Member::default() });
+                world.replace_pod(cluster, world.members.len() - 1);
             }
         }
+        world
     }
 
-    fn delete_pod(&mut self, cluster: &Cluster, pod: &Value) {
-        self.allow(None);
-        cluster.delete(pod);
-        self.pod = None;
-        self.acknowledge(Source::Pod);
-    }
-
-    fn start_pod(&mut self, cluster: &Cluster, rng: &mut Rng) {
-        let pod = Pod::member(&self.namespace, SERVICE, "etcd-0").label("app", "etcd");
-        self.give_address(cluster, &cluster.create(pod), rng);
-    }
-
-    /// Each of the two slices follows the Pod or stays stale, by chance.
-    fn give_address(&mut self, cluster: &Cluster, pod: &Value, rng: &mut Rng) {
-        let address = self.new_address();
-        self.allow(Some(&address));
-        self.pod = Some(cluster.patch_status(pod, Pod::status("Running", &[&address])));
-        self.acknowledge(Source::Pod);
-        if rng.bool() {
-            self.write_own_slice(cluster, &address);
-            self.acknowledge(Source::Slice);
+    /// Readies, moves, finishes, deletes or replaces one Pod. Returns its plane.
+    pub fn change(&mut self, cluster: &Cluster) -> usize {
+        let index = self.rng.usize(..self.members.len());
+        let member = &mut self.members[index];
+        match (self.rng.u8(..8), member.pod.as_ref().zip(member.address.as_deref())) {
+            (0..5, Some((pod, address))) if !member.is_ready => {
+                cluster.patch_status(pod, Pod::status("Running", &[address]));
+                member.is_ready = true;
+            }
+            (0..3, Some(_)) => self.give_address(cluster, index),
+            // The controller overlooks the end of a Pod unless its readiness changes too.
+            (5, Some((pod, address))) if member.is_ready => {
+                cluster.patch_status(pod, Pod::status("Failed", &[address]));
+                self.free.extend(member.address.take());
+            }
+            (6, Some(_)) => self.delete_pod(cluster, index),
+            _ => self.replace_pod(cluster, index),
         }
-        if rng.bool() {
-            self.write_controller_slice(cluster, &address);
-            self.acknowledge(Source::Slice);
-        }
+        self.changes += 1;
+        index / MEMBERS
     }
 
-    fn own_slice(&self, address: &str) -> Slice {
-        Slice::self_registered(&self.namespace, SERVICE, "etcd-0", address)
+    /// Its own slice stays, as it does until the garbage collector gets to it.
+    fn delete_pod(&mut self, cluster: &Cluster, index: usize) {
+        let member = &mut self.members[index];
+        member.pod.take().inspect(|pod| cluster.delete(pod));
+        self.free.extend(member.address.take());
     }
 
-    fn write_own_slice(&mut self, cluster: &Cluster, address: &str) {
-        self.write(cluster, self.own_slice(address), self.own.is_some());
-        self.own = Some(address.into());
+    fn replace_pod(&mut self, cluster: &Cluster, index: usize) {
+        self.delete_pod(cluster, index);
+        let member = &mut self.members[index];
+        let mut pod: Value = etcd_plane::pod(&member.namespace, DISCOVERY, &member.hostname).into();
+        pod["spec"]["nodeName"] = json!(NODE);
+        // No kubelet runs that would end a longer one.
+        pod["spec"]["terminationGracePeriodSeconds"] = json!(0);
+        member.pod = Some(cluster.create(pod));
+        member.is_ready = self.rng.bool();
+        self.give_address(cluster, index);
     }
 
-    fn write_controller_slice(&mut self, cluster: &Cluster, address: &str) {
-        let slice = Slice::controller(&self.namespace, SERVICE, "a").member("etcd-0", address);
-        self.write(cluster, slice, self.controller.is_some());
-        self.controller = Some(address.into());
-    }
-
-    fn write(&self, cluster: &Cluster, slice: Slice, exists: bool) {
-        let slice = match &self.pod {
-            Some(pod) => slice.of_pod(pod),
-            None => slice,
+    /// The Pod's own slice comes before its status, or after it, or stays stale.
+    fn give_address(&mut self, cluster: &Cluster, index: usize) {
+        let plane = &self.members[index - index % MEMBERS..];
+        let is_unlisted = |address| plane.iter().take(MEMBERS).all(|m| !m.listed.contains(address));
+        let unused = self.free.iter().position(is_unlisted);
+        let member = &mut self.members[index];
+        let address = self.free.remove(unused.expect("a free address")).unwrap();
+        let pod = member.pod.as_ref().expect("a Pod");
+        let mut register = || {
+            if member.registered.replace(address.clone()).is_some() {
+                cluster.replace(own_slice(pod, &address));
+            } else {
+                cluster.create(own_slice(pod, &address));
+            }
         };
-        if exists {
-            cluster.replace(slice);
-        } else {
-            cluster.create(slice);
+        let phase = if member.is_ready { "Running" } else { "Pending" };
+        // A Pod that is Ready at its old address would refute a slice that came first.
+        let order = self.rng.u8(u8::from(member.address.is_some())..3);
+        if order == 0 {
+            register();
+        }
+        cluster.patch_status(pod, Pod::status(phase, &[&address]));
+        if order == 1 {
+            register();
+        }
+        member.listed.push(address.clone());
+        self.free.extend(member.address.replace(address));
+    }
+
+    /// The controller has caught up, so only an own slice can still have an old address.
+    pub fn forget_old_addresses(&mut self) {
+        for member in &mut self.members {
+            member.listed = member.address.iter().chain(&member.registered).cloned().collect();
         }
     }
 
-    /// From `10.INDEX.0.0/16`, so that an answer tells which write it came from.
-    fn new_address(&mut self) -> String {
-        self.addresses_used += 1;
-        let network = 0x0a00_0000 + ((self.index as u32) << 16);
-        Ipv4Addr::from_bits(network + self.addresses_used).to_string()
-    }
-
-    fn allow(&self, address: Option<&str>) {
-        let text = match address {
-            Some(address) => format!("{}. 5 IN A {address}", name(self.index)),
-            None => "NXDOMAIN".into(),
+    /// The plane's Services and members, and the reverse names of its members' addresses.
+    pub fn truths_of(&self, plane: usize) -> Vec<Truth> {
+        let members = &self.members[plane * MEMBERS..][..MEMBERS];
+        let service = |name, takes: fn(&&Member) -> bool| Truth {
+            question: format!("{} A", etcd_plane::name(name, &members[0].namespace)),
+            records: members.iter().filter(takes).filter_map(|m| m.address.clone()).collect(),
         };
-        self.model.lock().unwrap().allow(self.index, text);
+        let mut truths = vec![service(DISCOVERY, |_| true), service(CLIENT, |m| m.is_ready)];
+        for member in members {
+            let name = format!("{}.{DISCOVERY}", member.hostname);
+            let name = etcd_plane::name(&name, &member.namespace);
+            let records = member.address.iter().cloned().collect();
+            truths.push(Truth { question: format!("{name} A"), records });
+            truths.extend(member.address.iter().map(|address| pointer(address, Some(&name))));
+        }
+        truths
     }
 
-    fn acknowledge(&self, source: Source) {
-        self.model.lock().unwrap().acknowledge(self.index, source);
+    /// Those of every plane, and of the addresses that no Pod has.
+    pub fn truths(&self) -> Vec<Truth> {
+        let free = self.free.iter().map(|address| pointer(address, None));
+        (0..PLANES).flat_map(|plane| self.truths_of(plane)).chain(free).collect()
     }
+}
+
+fn pointer(address: &str, name: Option<&str>) -> Truth {
+    let records = name.map(str::to_owned).into_iter().collect();
+    Truth { question: format!("{address} PTR"), records }
 }
