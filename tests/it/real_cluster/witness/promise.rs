@@ -165,8 +165,11 @@ fn a_plane_that_starts_under_429s_has_all_its_answers() {
 
     refuse_new_requests(&relay);
     let plane = Plane::new("during-429s");
-    let pods = plane.start_members(&["10.20.2.1", "10.20.2.2", "10.20.2.3"]);
-    plane.cluster.create(plane.controller_slice(CLIENT, &pods));
+    // The controller is refused too, so it has written nothing yet.
+    let pods = plane.start_pods(&["10.20.2.1", "10.20.2.2", "10.20.2.3"]);
+    for pod in &pods {
+        plane.cluster.create(own_slice(pod, address_of(pod)));
+    }
     for (number, address) in pods.iter().map(address_of).enumerate() {
         let member = plane.member(number);
         await_address(&replica, &member, address);
@@ -253,8 +256,7 @@ fn a_controller_that_replays_unseen_pods_in_60_planes_hides_no_live_address() {
 #[ignore = "needs a control plane: run scripts/test"]
 fn a_late_own_slice_does_not_undo_a_move_that_a_read_has_shown() {
     let plane = Plane::new("moved");
-    let pods = plane.start_pods(&["10.20.5.1"]);
-    plane.cluster.create(plane.controller_slice(DISCOVERY, &pods));
+    let pod = plane.create_pod("etcd-0");
     let relay = HttpRelay::start(&plane.cluster);
     let pod_watch = Gate::default();
     let gate = Fault::Gate(pod_watch.clone());
@@ -262,11 +264,12 @@ fn a_late_own_slice_does_not_undo_a_move_that_a_read_has_shown() {
     let replica = plane.replica_behind(&relay);
 
     pod_watch.hold();
-    let moved = plane.make_ready(&pods[0], "10.20.5.2");
-    plane.cluster.replace(plane.controller_slice(DISCOVERY, &[moved]));
+    plane.make_ready(&pod, "10.20.5.1");
+    let moved = plane.make_ready(&pod, "10.20.5.2");
+    plane.cluster.create(plane.controller_slice(DISCOVERY, &[moved]));
     // This Service has no slice, so only a read can give it the new address.
     await_address(&replica, &plane.name(CLIENT), "10.20.5.2");
-    plane.cluster.create(own_slice(&pods[0], "10.20.5.1"));
+    plane.cluster.create(own_slice(&pod, "10.20.5.1"));
     plane.await_slices(&replica);
 
     let member = plane.member(0);
