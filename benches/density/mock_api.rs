@@ -98,17 +98,18 @@ fn respond(mut client: TcpStream, log: &Log) -> io::Result<()> {
     let params: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
     let number = |name: &str| params.get(name).and_then(|text| text.parse::<usize>().ok());
 
-    // No slice here is the controller's, and a list in one namespace only asks for the version.
-    let wants_others = params.get("labelSelector").is_some_and(|labels| labels.contains("!="));
+    // A list in one namespace only asks for the version.
     let is_wanted = |object: &Prepared| match object.is_service {
         _ if path.contains("/namespaces/") => false,
         true => path.ends_with("/services"),
-        false => wants_others,
+        false => path.ends_with("/endpointslices"),
     };
     client.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n")?;
     client.write_all(b"Connection: close\r\n\r\n")?;
     if !params.contains_key("watch") {
-        return client.write_all(list(log, is_wanted).as_bytes());
+        // Only a sample has a limit here, and it never asks for the next page.
+        let limit = number("limit").unwrap_or(usize::MAX);
+        return client.write_all(list(log, is_wanted, limit).as_bytes());
     }
     let end = Instant::now() + Duration::from_secs(number("timeoutSeconds").unwrap_or(0) as u64);
     let mut sent = number("resourceVersion").unwrap_or(0);
@@ -128,7 +129,7 @@ fn respond(mut client: TcpStream, log: &Log) -> io::Result<()> {
     Ok(())
 }
 
-fn list(log: &Log, is_wanted: impl Fn(&Prepared) -> bool) -> String {
+fn list(log: &Log, is_wanted: impl Fn(&Prepared) -> bool, limit: usize) -> String {
     let writes = log.writes.lock().unwrap();
     let mut current = HashMap::new();
     for (index, (event, object)) in writes.iter().enumerate().filter(|(_, w)| is_wanted(&w.1)) {
@@ -137,6 +138,6 @@ fn list(log: &Log, is_wanted: impl Fn(&Prepared) -> bool) -> String {
             _ => current.insert(&object.name, object.at(index + 1)),
         };
     }
-    let items = current.into_values().collect::<Vec<_>>().join(",");
+    let items = current.into_values().take(limit).collect::<Vec<_>>().join(",");
     format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":[{items}]}}"#, writes.len())
 }

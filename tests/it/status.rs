@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::explain::{json_of, verdicts};
 use crate::fixtures::{list, save};
-use crate::support::objects::{Service, Slice};
+use crate::support::objects::{Pod, Service, Slice};
 use crate::support::process::run;
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::{ports, shipped};
@@ -89,6 +89,26 @@ fn a_plane_whose_names_are_refused_is_not_called_healthy() {
         assert!(table.iter().any(|other| other == line), "{line} in {table:#?}");
     }
     assert_eq!(json_of(&mut status(&server))["healthy_planes"], 0);
+}
+
+#[test]
+fn an_own_slice_with_no_uid_is_flagged_only_if_it_contradicts_a_live_pod() {
+    let with_pod_at = |namespace, address| {
+        let mut pod = Value::from(Pod::member(namespace, "db", "db-0").label("app", "db"));
+        pod["metadata"]["uid"] = json!(namespace);
+        pod["status"] = Pod::status("Running", &[address]);
+        [plane(namespace, Some(address)), vec![pod]].concat()
+    };
+    let dir = TempDir::new().unwrap();
+    let dump = list([with_pod_at("agrees", NEW), with_pod_at("differs", OLD)].concat());
+    let server = Slicedns::reading(save(dir.path(), "dump.json", &dump), &["--pod-selector=app"]);
+
+    let report = json_of(&mut status(&server));
+    assert_eq!(report["healthy_planes"], 1, "{report}");
+    assert_eq!(report["planes"][0]["unchecked_slices"], json!(["db-self-db-0"]), "{report}");
+    let table = lines_of(&mut status(&server));
+    let head = "NAMESPACE OWN SLICE WITH NO UID THAT CONTRADICTS ITS LIVE POD";
+    assert_eq!(table[table.len() - 2..], [head, "differs db-self-db-0"]);
 }
 
 #[test]

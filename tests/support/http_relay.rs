@@ -108,7 +108,8 @@ impl Gate {
 pub enum Verb {
     /// Across all namespaces. Each page is one.
     List,
-    /// In one namespace. From `serve`, that is a list made only to learn the server's version.
+    /// In one namespace, or a sample of all. From `serve`, that is a read of a namespace's Pods, or
+    /// a list made only to learn a version.
     Check,
     Watch,
 }
@@ -143,7 +144,8 @@ impl Request {
 
     fn new(method: Method, uri: &str) -> Self {
         let path = uri.split('?').next().unwrap_or_default();
-        let verb = match (uri.contains("watch=true"), path.contains("/namespaces/")) {
+        let is_sample = uri.split(['?', '&']).any(|pair| pair == "limit=100");
+        let verb = match (uri.contains("watch=true"), is_sample || path.contains("/namespaces/")) {
             (true, _) => Verb::Watch,
             (false, true) => Verb::Check,
             (false, false) => Verb::List,

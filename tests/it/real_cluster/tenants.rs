@@ -105,19 +105,21 @@ fn a_plain_claim_leads_anothers_ptr_unless_the_pod_is_watched() {
     let tenants = Tenants::new("plain", "10.77.3.1");
     tenants.cluster.create(tenants.claim(tenants.address));
     expect_pointers(&tenants.serve(&[]), tenants.address, &[&tenants.other, &tenants.owner]);
-    expect_pointers(&tenants.serve(&[WATCH_PODS]), tenants.address, &[&tenants.owner]);
+    let watching = tenants.serve(&[WATCH_PODS]);
+    expect_pointers(&watching, tenants.address, &[&tenants.owner, &tenants.other]);
 }
 
 /// It looks just like a new Pod that was given the address, and registered before its status.
+/// So its name is given, but never first.
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn a_claim_for_a_pod_with_no_address_leads_even_a_watched_pods_ptr() {
+fn a_claim_for_a_pod_with_no_address_comes_after_the_holder() {
     let tenants = Tenants::new("pending", "10.77.4.1");
     let pending = tenants.cluster.create(member(&tenants.other));
     tenants.cluster.create(tenants.claim(tenants.address).of_pod(&pending));
     let server = tenants.serve(&[WATCH_PODS]);
     server.await_metric("slicedns_pod_reads_waiting", &[], ..1.0);
-    expect_pointers(&server, tenants.address, &[&tenants.other, &tenants.owner]);
+    expect_pointers(&server, tenants.address, &[&tenants.owner, &tenants.other]);
     tenants.expect_owners_address(&server, tenants.address);
 }
 

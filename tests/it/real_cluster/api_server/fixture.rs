@@ -122,6 +122,16 @@ pub fn wait_until_current(slicedns: &Slicedns) {
     });
 }
 
+/// After a long time with no audit, only a new one proves the watch current. On a quiet cluster that
+/// may be the second, and they are 20 s apart.
+#[track_caller]
+pub fn wait_until_audited(slicedns: &Slicedns) {
+    wait::within(wait::CHANGE * 3, "the watch to pass an audit", || {
+        let seconds = staleness(slicedns);
+        if seconds < 15.0 { Ok(()) } else { Err(seconds) }
+    });
+}
+
 /// How many watches on slices were asked for, probes aside.
 pub fn long_watches(relay: &HttpRelay) -> usize {
     relay.requests(|request| request.is(Verb::Watch, SLICES) && !request.is_probe()).len()

@@ -55,7 +55,7 @@ fn after_a_minute_without_the_server_only_what_may_be_new_is_no_longer_denied() 
     for slicedns in servers {
         slicedns.udp().eventually(&service.question(2), "NXDOMAIN");
     }
-    assert!(staleness(&narrow) < 15.0);
+    wait_until_audited(&narrow);
     // Other tests' writes may have pushed our version out of the server's cache.
     assert_eq!(relists(&narrow), errors(&narrow, "expired"));
     narrow.process.wait_for_log("the watch on endpointslices is current again");

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::fixture::*;
 use crate::support::cluster::Cluster;
+use crate::support::dns::while_asking;
 use crate::support::http_relay::{Fault, HttpRelay, Verb};
 use crate::support::slicedns::Slicedns;
 use crate::support::wait;
@@ -51,7 +52,7 @@ fn a_watch_opens_after_25_seconds_in_the_queue() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn changes_arrive_through_a_minute_of_429_though_the_watch_counts_as_stale() {
+fn changes_arrive_and_denials_hold_through_80_seconds_of_429_though_the_watch_is_stale() {
     let cluster = Cluster::shared();
     let service = Headless::create(&cluster, "refused", &[1]);
     let relay = HttpRelay::start(&cluster);
@@ -59,15 +60,21 @@ fn changes_arrive_through_a_minute_of_429_though_the_watch_counts_as_stale() {
     relay.inject(|_| Some(Fault::RetryAfter(429, 1)));
     let started = Instant::now();
 
-    wait_for_metric(61.0, || staleness(&slicedns));
-    slicedns.udp().eventually(&service.question(2), "SERVFAIL");
+    // Longer than a watch may be down or silent before its denials end.
+    while_asking(&[slicedns.udp()], &service.question(2), "NXDOMAIN", || {
+        for seconds in [40.0, 80.0] {
+            wait_for_metric(seconds, || staleness(&slicedns));
+        }
+    });
     cluster.create(service.slice(2));
     service.wait_for(&slicedns, &[1, 2], AT_ONCE);
     let refused = relay.requests(|request| request.resource == SLICES && request.fault.is_some());
-    assert!(refused.len() as u64 <= started.elapsed().as_secs() / 10 + 1, "{refused:#?}");
+    // A probe every 11 s, and an audit every 20 s.
+    let seconds = started.elapsed().as_secs();
+    assert!(refused.len() as u64 <= seconds / 11 + seconds / 20 + 2, "{refused:#?}");
 
     relay.heal();
-    slicedns.udp().eventually(&service.question(3), "NXDOMAIN");
+    wait_until_audited(&slicedns);
     assert_eq!(long_watches(&relay), 1);
     assert_eq!(relists(&slicedns), 0.0);
 }

@@ -6,8 +6,8 @@ use super::fixture::*;
 use crate::support::cluster::Cluster;
 use crate::support::dns::while_asking;
 use crate::support::http_relay::{Fault, HttpRelay, Request, Verb};
-use crate::support::objects::{Service, Slice, namespace};
-use crate::support::slicedns::{self, Slicedns};
+use crate::support::objects::{Service, namespace};
+use crate::support::slicedns::Slicedns;
 use crate::support::tcp_relay::{Network, TcpRelay};
 use crate::support::wait;
 
@@ -141,33 +141,6 @@ fn a_server_whose_etcd_went_back_in_version_is_listed_again() {
     slicedns.process.wait_for_log("the server went back from version");
     cluster.create(service.slice(4));
     service.wait_for(&slicedns, &[1, 3, 4], wait::CHANGE);
-}
-
-#[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn one_slice_watch_that_returns_first_does_not_bring_back_the_others_dead_address() {
-    let cluster = Cluster::shared();
-    let service = Headless::create(&cluster, "halves", &[]);
-    let stale = || Slice::controller("default", "halves", "a");
-    cluster.create(stale().member("m2", "10.0.0.1"));
-    let own = cluster.create(Slice::self_registered("default", "halves", "m2", "10.0.0.2"));
-    let relay = HttpRelay::start(&cluster);
-    let slicedns = Slicedns::start(slicedns::serve().arg("--kubeconfig").arg(&relay.kubeconfig));
-    service.wait_for(&slicedns, &[2], wait::CHANGE);
-
-    while_asking(&[slicedns.udp()], &service.question(2), &service.answer(2), || {
-        cut_off(&relay);
-        cluster.replace(stale().member("m2", "10.0.0.2").member("m3", "10.0.0.3"));
-        cluster.delete(&own);
-        relay.wait_for(2, |request| request.is(Verb::Watch, SLICES) && request.fault.is_some());
-        // Only the watch on custom slices names the manager. The other fails once more.
-        let mut failures = 0..1;
-        relay.inject(move |request| {
-            let is_late = request.is(Verb::Watch, SLICES) && !request.uri.contains("managed-by");
-            (is_late && failures.next().is_some()).then_some(Fault::Status(503, "down"))
-        });
-        service.wait_for(&slicedns, &[2, 3], wait::CHANGE);
-    });
 }
 
 #[test]

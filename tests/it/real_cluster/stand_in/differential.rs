@@ -101,7 +101,7 @@ fn record_all(server: SocketAddr, planes: &[Plane]) -> Vec<Answers> {
     planes.iter().map(|plane| answers::record(server, plane)).collect()
 }
 
-/// A replica that didn't see a Pod go reads it by name before it drops the Pod's endpoints, and
+/// A replica that didn't see a Pod go reads its namespace before it drops the Pod's endpoints, and
 /// may be ready before it has. So each plane is asked until both replicas agree. Past the
 /// deadline their answers stand as they are, and the comparison shows which one is wrong.
 fn record_once_settled(replicas: [&Slicedns; 2], planes: &[Plane]) -> Vec<[Answers; 2]> {

@@ -9,16 +9,18 @@ use super::stage::DOOMED_NODE;
 pub enum Kept {
     NodeIsGone,
     SharedHostname,
-    OnePointer,
+    DashedPointer,
+    TerminatingHolder,
     LeftSelector,
     UnknownAddress,
 }
 
 impl Kept {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::NodeIsGone,
         Self::SharedHostname,
-        Self::OnePointer,
+        Self::DashedPointer,
+        Self::TerminatingHolder,
         Self::LeftSelector,
         Self::UnknownAddress,
     ];
@@ -47,7 +49,8 @@ impl Comparison<'_> {
             reasons.push(self.excuse_missing(question, record)?);
         }
         let is_pointer = question.record_type == "PTR";
-        if is_pointer && ours.records.len() > 1 {
+        let has_dashed_name = ours.records.iter().any(|name| is_dashed(question, name));
+        if is_pointer && has_dashed_name && ours.records.len() > 1 {
             return None;
         }
         match (ours.status.as_str(), theirs.status.as_str()) {
@@ -89,10 +92,16 @@ impl Comparison<'_> {
                 return Some(Kept::LeftSelector);
             }
         }
-        let chosen =
-            self.ours[question].records.first().filter(|_| question.record_type == "PTR")?;
-        let is_dashed = |name: &str| name.starts_with(&format!("{}.", dashed(&question.name)));
-        (is_dashed(record) || !is_dashed(chosen)).then_some(Kept::OnePointer)
+        if question.record_type != "PTR" {
+            return None;
+        }
+        let ours = &self.ours[question];
+        if ours.status == "REFUSED" {
+            let mut holders = self.pods_behind(question, record, service).peekable();
+            let have_left = holders.peek().is_some() && holders.all(|pod| pod.is_terminating);
+            return have_left.then_some(Kept::TerminatingHolder);
+        }
+        (is_dashed(question, record) && !ours.records.is_empty()).then_some(Kept::DashedPointer)
     }
 
     /// Whether slicedns gives the Pod's name the address of another Pod with that name.
@@ -140,4 +149,9 @@ impl Comparison<'_> {
         let pods = self.plane.pods.iter();
         pods.filter(move |pod| pod.addresses.iter().any(|address| gives(pod, address)))
     }
+}
+
+/// Whether a name in the answer to a PTR question is only its address with dashes.
+fn is_dashed(question: &Question, name: &str) -> bool {
+    name.starts_with(&format!("{}.", dashed(&question.name)))
 }

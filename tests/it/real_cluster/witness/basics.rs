@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::scene::{LAG_MEMBERS, PODS, STALENESS, Scene, reads_one_pod, role};
-use crate::support::http_relay::{Fault, HttpRelay, Verb};
+use super::scene::{LAG_MEMBERS, PODS, STALENESS, Scene, reads_pods, role};
+use crate::support::http_relay::{Fault, HttpRelay, Request, Verb};
 use crate::support::objects::{Service, Slice};
 use crate::support::slicedns::Slicedns;
 use crate::support::wait;
@@ -34,7 +34,7 @@ fn a_pending_pod_beats_a_stale_slice_and_the_lag_shows_until_the_controller_catc
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn a_reused_address_points_to_its_pod_alone() {
+fn a_reused_address_points_to_its_pod_first() {
     let scene = Scene::new("witness-ptr");
     scene.cluster.create(Service::headless("default", &scene.name));
     scene.cluster.create(Slice::self_registered("default", &scene.name, "old", "10.4.2.1"));
@@ -45,7 +45,10 @@ fn a_reused_address_points_to_its_pod_alone() {
     );
 
     scene.start_pod("10.4.2.1");
-    scene.await_pointer(&replica, "10.4.2.1");
+    scene.await_pods(&replica);
+    let answers = replica.udp().ask("10.4.2.1 PTR").message.answers;
+    let names: Vec<_> = answers.iter().map(|record| record.data.to_string()).collect();
+    assert_eq!(names, [&scene.host("etcd-0"), "old.witness-ptr.default.svc.cluster.local."]);
 }
 
 #[test]
@@ -57,7 +60,8 @@ fn the_api_server_is_given_the_selector_and_a_pod_that_leaves_it_is_dropped() {
     let replica = scene.replica_behind(&relay);
     scene.settles_at(&replica, "10.4.3.1");
     relay.wait_for(1, |request| request.is(Verb::Watch, "pods"));
-    for request in relay.requests(|request| request.resource == "pods" && !reads_one_pod(request)) {
+    let is_of_all_pods = |r: &Request| r.is(Verb::List, "pods") || r.is(Verb::Watch, "pods");
+    for request in relay.requests(is_of_all_pods) {
         assert_eq!(request.param("labelSelector"), Some("app%3Dwitness-selector"), "{request:?}");
     }
 
@@ -146,11 +150,31 @@ fn a_live_pod_keeps_its_name_when_its_only_slice_is_deleted() {
     let slice = scene.cluster.create(scene.own_slice(&pod));
     let relay = HttpRelay::start(&scene.cluster);
     // The Pod watch is current, so the answer must not wait for a read.
-    relay.inject(|request| reads_one_pod(request).then_some(Fault::Hang));
+    relay.inject(|request| reads_pods(request).then_some(Fault::Hang));
     let replica = scene.replica_behind(&relay);
 
     scene.keeps(&replica, "10.4.14.1", || {
         scene.cluster.delete(&slice);
         scene.await_slices(&replica);
     });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_service_recreated_as_headless_is_answered_from_a_slice_that_lacks_the_headless_label() {
+    let scene = Scene::new("witness-recreated");
+    let name = &scene.name;
+    scene.cluster.delete(&scene.service);
+    let service = scene
+        .cluster
+        .create(Service::cluster_ip(name, name, &["172.16.220.1"]).port("peer", "TCP", 2380));
+    let slice = Slice::controller_for_cluster_ip(name, name, "abc");
+    scene.cluster.create(slice.member("etcd-0", "10.4.15.1"));
+    let mut whole_zone = scene.arguments();
+    whole_zone.retain(|flag| !flag.starts_with("--service"));
+    let replica = Slicedns::start(&mut scene.command(None, &whole_zone));
+
+    scene.cluster.delete(&service);
+    scene.cluster.create(Service::headless(name, name));
+    scene.settles_at(&replica, "10.4.15.1");
 }

@@ -42,6 +42,11 @@ fn a_pod_that_keeps_its_uid_and_moves_is_found_at_its_new_address() {
     scene.settles_at(&replica, "10.4.7.1");
 
     let moved = scene.set_address(&pod, "10.4.7.2");
+    scene.settles_at(&replica, "10.4.7.2");
+    // A replica that didn't see the move can't tell whether the own slice or the status is ahead.
+    scene.settles_at(&scene.replica(), "10.4.7.1 10.4.7.2");
+
+    scene.cluster.patch_status(&pod, Pod::status("Running", &["10.4.7.2"]));
     all_settle_at(&scene, &replica, "10.4.7.2");
     scene.cluster.replace(scene.controller_slice(&moved));
     scene.await_slices(&replica);
@@ -114,20 +119,22 @@ fn a_new_pods_own_slice_stands_before_its_status_has_an_address() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn a_rebooted_pods_own_slice_stands_until_its_status_has_another_address() {
+fn a_rebooted_pods_own_slice_stands_beside_its_status_until_the_pod_is_ready() {
     let scene = Scene::new("witness-rebooted");
     let pod = scene.start_member("10.4.11.1");
     let replica = scene.replica();
 
     scene.cluster.replace(scene.own_slice_at(&pod, "10.4.11.2"));
-    scene.settles_at(&replica, "10.4.11.2");
-    scene.keeps(&replica, "10.4.11.2", || {
+    scene.settles_at(&replica, "10.4.11.1 10.4.11.2");
+    scene.keeps(&replica, "10.4.11.1 10.4.11.2", || {
         scene.touch(&pod, "still at the old address");
         scene.await_pods(&replica);
     });
     scene.await_pointer(&replica, "10.4.11.2");
 
     scene.set_address(&pod, "10.4.11.3");
+    scene.settles_at(&replica, "10.4.11.2 10.4.11.3");
+    scene.cluster.patch_status(&pod, Pod::status("Running", &["10.4.11.3"]));
     scene.settles_at(&replica, "10.4.11.3");
 }
 

@@ -1,15 +1,17 @@
-//! The newest slice is right, so the answer is right however late the Pod watch is.
+//! The newest slice is right, so its address is in the answer however late the Pod watch is.
 //!
-//! Each case runs twice: with reads of single Pods answered, and with those held back too.
+//! Each case runs twice: with reads of the namespace's Pods answered, and with those held back too.
 
 use serde_json::{Value, json};
 
-use super::scene::{LAG_MEMBERS, PODS, STALENESS, Scene, reads_one_pod};
+use super::scene::{LAG_MEMBERS, PODS, STALENESS, Scene, reads_pods};
+use crate::support::dns::while_asking;
 use crate::support::http_relay::{Fault, Gate, HttpRelay, Request, Verb};
 use crate::support::slicedns::Slicedns;
 
 const OLD: &str = "10.4.20.1";
 const NEW: &str = "10.4.20.2";
+const BOTH: &str = "10.4.20.1 10.4.20.2";
 const SLOW: Fault = Fault::Trickle(2048);
 const DOWN: Fault = Fault::Status(503, "down");
 
@@ -94,19 +96,43 @@ impl Late {
     /// Requires `answer` while the Pods are late, and all the while that they catch up.
     #[track_caller]
     fn settles_for_good_at(&self, answer: &str) {
-        let Self { scene, replica, relay, .. } = self;
+        let Self { scene, replica, .. } = self;
         scene.settles_at(replica, answer);
         scene.keeps(replica, answer, || {
             if answer == NEW {
                 scene.await_pointer(replica, NEW);
                 replica.udp().eventually(&format!("{OLD} PTR"), "REFUSED");
             }
-            relay.heal();
-            self.gate.release();
-            relay.disconnect();
-            scene.await_pods(replica);
-            scene.await_slices(replica);
+            self.catch_up();
         });
+    }
+
+    /// The answer while one slice has [`OLD`] and the other [`NEW`]. Only a read tells which is right.
+    fn answer_while_slices_differ(&self) -> &'static str {
+        match self.reads {
+            Reads::Answered => NEW,
+            Reads::Blocked => BOTH,
+        }
+    }
+
+    /// Requires that [`NEW`] keeps its name while the Pods catch up, and is then the only address.
+    #[track_caller]
+    fn ends_at_the_newer_slice(&self) {
+        let Self { scene, replica, .. } = self;
+        if self.reads == Reads::Blocked {
+            scene.settles_at(replica, BOTH);
+            let (question, expected) = scene.pointer(NEW);
+            while_asking(&[replica.udp()], &question, &expected, || self.catch_up());
+        }
+        self.settles_for_good_at(NEW);
+    }
+
+    fn catch_up(&self) {
+        self.relay.heal();
+        self.gate.release();
+        self.relay.disconnect();
+        self.scene.await_pods(&self.replica);
+        self.scene.await_slices(&self.replica);
     }
 }
 
@@ -118,7 +144,7 @@ fn late_pods(
 ) -> impl FnMut(&Request) -> Option<Fault> + Send + 'static {
     let gate = gate.clone();
     move |request| {
-        if reads == Reads::Answered && reads_one_pod(request) {
+        if reads == Reads::Answered && reads_pods(request) {
             return None;
         }
         rule(request).or_else(|| (request.resource == "pods").then(|| Fault::Gate(gate.clone())))
@@ -169,7 +195,7 @@ fn a_silent_watch_does_not_win_when_the_slice_watch_reconnects(reads: Reads) {
     late.inject(|_| None);
     scene.touch(&own, "cut-here");
     scene.await_slices(replica);
-    late.settles_for_good_at(NEW);
+    late.ends_at_the_newer_slice();
 }
 
 fn a_watch_that_resumes_with_old_news_and_stalls_changes_nothing(reads: Reads) {
@@ -183,19 +209,20 @@ fn a_watch_that_resumes_with_old_news_and_stalls_changes_nothing(reads: Reads) {
     scene.set_address(&scene.create_pod("herald"), "10.4.20.3");
     let second = scene.replace_pod(&late.first, NEW);
     scene.cluster.replace(scene.own_slice(&second));
-    scene.settles_at(replica, NEW);
+    let answer = late.answer_while_slices_differ();
+    scene.settles_at(replica, answer);
 
-    scene.keeps(replica, NEW, || {
+    scene.keeps(replica, answer, || {
         late.inject(|request| match request.verb {
             _ if request.resource != "pods" => None,
             Verb::Watch => Some(Fault::HangAt("DELETED")),
-            Verb::Check if !reads_one_pod(request) => None,
+            Verb::Check if !reads_pods(request) => None,
             _ => Some(DOWN),
         });
         scene.await_host(replica, "herald", "10.4.20.3");
         scene.await_slices(replica);
     });
-    late.settles_for_good_at(NEW);
+    late.ends_at_the_newer_slice();
 }
 
 fn a_stale_slice_rewritten_in_an_outage_stays_disproved(reads: Reads) {
@@ -234,5 +261,5 @@ fn the_controller_corrects_a_stale_own_slice(reads: Reads) {
     late.gate.hold();
     let second = late.scene.replace_pod(&late.first, NEW);
     late.scene.cluster.replace(late.scene.controller_slice(&second));
-    late.settles_for_good_at(NEW);
+    late.ends_at_the_newer_slice();
 }

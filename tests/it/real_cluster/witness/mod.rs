@@ -3,8 +3,8 @@
 
 mod basics;
 mod comparison;
-mod headless_label;
 mod late_controller;
 mod late_pods;
+mod promise;
 mod scene;
 mod status;

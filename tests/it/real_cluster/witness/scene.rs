@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
 use crate::support::dns::while_asking;
-use crate::support::http_relay::{HttpRelay, Request};
+use crate::support::http_relay::{HttpRelay, Request, Verb};
 use crate::support::objects::{self, Pod, Service, Slice};
 use crate::support::shipped;
 use crate::support::slicedns::{self, Slicedns};
@@ -145,12 +145,13 @@ impl Scene {
         format!("{hostname}.{0}.{0}.svc.cluster.local.", self.name)
     }
 
-    /// The question for a member, and the zone text of `answer`: an address or `NXDOMAIN`.
+    /// The question for a member, and the zone text of `answer`: `NXDOMAIN`, or addresses with
+    /// spaces between them.
     pub fn lookup(&self, hostname: &str, answer: &str) -> (String, String) {
         let host = self.host(hostname);
         let expected = match answer {
             "NXDOMAIN" => answer.to_owned(),
-            address => format!("{host} 5 IN A {address}"),
+            _ => answer.split(' ').map(|address| format!("{host} 5 IN A {address}\n")).collect(),
         };
         (format!("{host} A"), expected)
     }
@@ -176,11 +177,17 @@ impl Scene {
         replica.udp().expect(&question, &expected);
     }
 
-    #[track_caller]
-    pub fn await_pointer(&self, replica: &Slicedns, address: &str) {
+    /// The question for an address, and the zone text in which it points to `etcd-0`.
+    pub fn pointer(&self, address: &str) -> (String, String) {
         let octets: Vec<_> = address.rsplit('.').collect();
         let record = format!("{}.in-addr.arpa. 5 IN PTR {}", octets.join("."), self.host("etcd-0"));
-        replica.udp().eventually(&format!("{address} PTR"), &record);
+        (format!("{address} PTR"), record)
+    }
+
+    #[track_caller]
+    pub fn await_pointer(&self, replica: &Slicedns, address: &str) {
+        let (question, expected) = self.pointer(address);
+        replica.udp().eventually(&question, &expected);
     }
 
     /// Waits until the replica has every slice written so far, by writing one more.
@@ -201,17 +208,17 @@ impl Scene {
     }
 
     /// A hostname and an address that this scene hasn't used.
-    pub fn next_marker(&self) -> (String, String) {
+    fn next_marker(&self) -> (String, String) {
         let number = self.markers.get() + 1;
         self.markers.set(number);
         (format!("marker-{number}"), format!("10.4.255.{number}"))
     }
 }
 
-/// Whether this is the list of one Pod by name, with which slicedns settles a doubt.
-pub fn reads_one_pod(request: &Request) -> bool {
-    let fields = request.param("fieldSelector").unwrap_or_default();
-    request.resource == "pods" && fields.contains("etcd-")
+/// Whether this is part of the read of a namespace's Pods, with which slicedns settles a doubt.
+pub fn reads_pods(request: &Request) -> bool {
+    let asks_for_version = request.param("limit").or(request.param("resourceVersion")).is_some();
+    request.is(Verb::Check, "pods") && !asks_for_version
 }
 
 pub fn role(name: &str, pod_verbs: &[&str]) -> Value {

@@ -33,7 +33,7 @@ fn a_late_controller_is_shown_and_logged_until_it_catches_up() {
     assert_eq!(report["planes"], json!([]));
     assert_eq!(report["healthy_planes"], 1);
 
-    // An endpoint on a Pod that the replica never saw makes it look that Pod up.
+    // An endpoint on a Pod that the replica never saw makes it read the namespace's Pods.
     let unknown = json!({"metadata": {"namespace": scene.name, "name": "etcd-1", "uid": "1"}});
     scene
         .cluster
@@ -43,8 +43,8 @@ fn a_late_controller_is_shown_and_logged_until_it_catches_up() {
         "the list of pods is complete",
         "a watch on endpointslices ended",
         "received Pod status-late/etcd-0",
-        "looked up Pod status-late/etcd-1: it doesn't exist",
-        "publishing Service status-late/status-late",
+        "read a namespace's Pods namespace=status-late watched=1 unwatched=0 gone=1",
+        "publishing service=status-late/status-late",
     ] {
         replica.process.wait_for_log(line);
     }
