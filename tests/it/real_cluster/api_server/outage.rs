@@ -25,7 +25,7 @@ fn after_a_minute_without_the_server_only_what_may_be_new_is_no_longer_denied() 
     relay.set(Network::Refusing);
     cluster.create(service.slice(3));
     cluster.delete(&service.slice(2).into());
-    let deadline = Instant::now() + Duration::from_secs(65);
+    let deadline = Instant::now() + Duration::from_secs(70);
     for slicedns in servers {
         wait::within(deadline - Instant::now(), "the denial to end", || {
             service.expect(slicedns, 1);
@@ -34,7 +34,7 @@ fn after_a_minute_without_the_server_only_what_may_be_new_is_no_longer_denied() 
                 _ => Ok(()),
             }
         });
-        assert!(started.elapsed().as_secs() >= 60, "it ended after {:?}", started.elapsed());
+        assert!(started.elapsed().as_secs() >= 65, "it ended after {:?}", started.elapsed());
         slicedns.udp().expect(&new_member, "SERVFAIL");
         service.expect(slicedns, 2);
         assert_eq!([slicedns.get("/readyz").status, slicedns.get("/healthz").status], [200; 2]);
