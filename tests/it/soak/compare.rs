@@ -124,7 +124,7 @@ impl Comparison {
         let question = format!("{} A", etcd_plane::name(&format!("{hostname}.{CLIENT}"), MARKERS));
         wait::within(wait::STARTUP, &question, || {
             let reply = self.replicas[index].server.udp().ask(&question);
-            if reply.message.answers.is_empty() { Err(reply) } else { Ok(()) }
+            if reply.message.answers.is_empty() { Err(reply.to_string()) } else { Ok(()) }
         });
     }
 
