@@ -7,8 +7,9 @@ tools_dir="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools"
 # Prints the conda-forge package that holds a program.
 package_for() {
     case $1 in
-        kube-apiserver | kube-controller-manager) echo kubernetes-server=1.34 ;;
+        kube-* | kubelet) echo kubernetes-server=1.34 ;;
         kubectl) echo kubernetes-client=1.34 ;;
+        etcdctl) echo etcd ;;
         helm) echo kubernetes-helm ;;
         *) echo "$1" ;;
     esac
@@ -57,4 +58,21 @@ provide_tools() {
     done
     ((${#packages[@]})) || return 0
     install_packages "${packages[@]}" && [[ -z $(missing_tools "$@") ]]
+}
+
+# What a node needs beside Kubernetes. Debian's packages are only unpacked, so that no service
+# starts. It sets CNI_PLUGINS and BUSYBOX.
+provide_node_tools() {
+    local debian=$tools_dir/debian package
+    export CNI_PLUGINS=$tools_dir/lib/cni PATH="$debian/usr/bin:$PATH"
+    [[ -x $CNI_PLUGINS/ptp && -x $tools_dir/bin/runc ]] || install_packages cni-plugins runc || return
+    if [[ ! -x $debian/usr/bin/containerd ]]; then
+        mkdir -p "$debian"
+        (cd "$debian" && apt-get -qq -o APT::Sandbox::User=root download busybox-static containerd) || return
+        for package in "$debian"/*.deb; do
+            dpkg --extract "$package" "$debian" && rm "$package"
+        done
+    fi
+    BUSYBOX=$(find "$debian" -type f -path '*/bin/busybox')
+    export BUSYBOX
 }
