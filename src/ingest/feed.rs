@@ -196,7 +196,7 @@ pub fn slices_trusted_at(feeds: &[Arc<FeedStatus>]) -> Instant {
 pub fn first_sync_note(feeds: &[Arc<FeedStatus>]) -> String {
     let mut awaited = awaited(feeds);
     if awaited.is_empty() {
-        awaited = "the reads of Pods that follow the lists".into();
+        awaited = "publishing the lists, and any reads of Pods that follow them".into();
     }
     format!("waiting for the first sync: {awaited}")
 }
