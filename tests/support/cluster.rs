@@ -157,14 +157,6 @@ impl Cluster {
         reply["status"]["token"].as_str().expect("a token").into()
     }
 
-    /// For a relay, which passes on its client's token and every failure.
-    pub async fn client_without_a_token(&self) -> kube::Client {
-        let mut config = load(&self.kubeconfig()).await;
-        config.auth_info = AuthInfo::default();
-        config.default_retry = false;
-        config.try_into().expect("build a client")
-    }
-
     /// Runs the named controllers, such as `endpointslice-controller`, until the result is dropped.
     #[must_use]
     pub fn start_controllers(&self, controllers: &[&str]) -> Process {
@@ -369,6 +361,14 @@ pub async fn load(kubeconfig: &Path) -> kube::Config {
             .expect("load the kubeconfig");
     config.proxy_url = None;
     config
+}
+
+/// For a relay, which passes on its client's token and every failure.
+pub async fn client_without_a_token(kubeconfig: &Path) -> kube::Client {
+    let mut config = load(kubeconfig).await;
+    config.auth_info = AuthInfo::default();
+    config.default_retry = false;
+    config.try_into().expect("build a client")
 }
 
 pub fn collection_path(object: &Value) -> String {

@@ -3,7 +3,7 @@
 
 use std::error::Error;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::cluster::{Cluster, READER_TOKEN};
+use super::cluster::{Cluster, READER_TOKEN, client_without_a_token};
 use super::{ports, wait};
 
 #[derive(Clone, Debug)]
@@ -178,11 +178,19 @@ struct State {
 
 impl HttpRelay {
     pub fn start(cluster: &Cluster) -> Self {
+        let mut relay = Self::in_front_of(&cluster.kubeconfig());
+        let name = format!("relay-{}", relay.addr.port());
+        relay.kubeconfig = cluster.write_kubeconfig_for(&name, &relay.url(READER_TOKEN), json!({}));
+        relay
+    }
+
+    /// For any API server. It has no reader, so the caller makes a kubeconfig from [`Self::url`].
+    pub fn in_front_of(kubeconfig: &Path) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.expect("start a runtime");
         let addr = ports::free();
         let listener = runtime.block_on(TcpListener::bind(addr)).expect("bind the relay's port");
-        let upstream = runtime.block_on(cluster.client_without_a_token());
+        let upstream = runtime.block_on(client_without_a_token(kubeconfig));
         let state = Arc::new(Mutex::new(State::default()));
         let shared = state.clone();
         runtime.spawn(async move {
@@ -191,9 +199,7 @@ impl HttpRelay {
                 shared.lock().unwrap().connections.spawn(serving);
             }
         });
-        let name = format!("relay-{}", addr.port());
-        let kubeconfig = cluster.write_kubeconfig_for(&name, &url(addr, READER_TOKEN), json!({}));
-        Self { addr, kubeconfig, runtime, state }
+        Self { addr, kubeconfig: PathBuf::new(), runtime, state }
     }
 
     /// The `server` of a kubeconfig whose requests are passed on with this token.

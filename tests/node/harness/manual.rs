@@ -1,0 +1,95 @@
+//! The commands of docs/deploy.md, taken from the page and given the node's addresses and image.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use super::cluster_dns;
+use super::plane::NAMESPACE;
+use super::shell::{node_dir, sh, sh_until, try_sh};
+use crate::support::coredns::CoreDns;
+use crate::support::shipped;
+
+/// The cluster IP of slicedns's Service.
+pub const ADDRESS: &str = "10.96.0.53";
+const POD_NETWORK: &str = "10.244.0.0/24";
+
+/// Installs the chart and wires CoreDNS, where an earlier test has not.
+pub fn deploy() {
+    if !is_installed() {
+        install();
+    }
+    wire();
+}
+
+pub fn is_installed() -> bool {
+    try_sh("helm status slicedns --namespace slicedns").status.success()
+}
+
+pub fn install() {
+    sh(&command("CoreDNS", "helm install"));
+}
+
+/// Returns once CoreDNS has reloaded and `verify` passes.
+pub fn wire() {
+    cluster_dns::reloading(|| {
+        sh(&command("CoreDNS", "--server"));
+        sh(&command("CoreDNS", "test -s Corefile"));
+    });
+    sh_until(&command("CoreDNS", "slicedns verify"));
+}
+
+pub fn unwire() {
+    cluster_dns::reloading(|| drop(sh(&command("CoreDNS", "--remove"))));
+}
+
+/// Upgrades to this repository's chart, with more flags for helm, such as `--set replicas=2`.
+pub fn upgrade(flags: &str) {
+    sh(&format!("{} {flags}", command("Upgrade", "helm upgrade")));
+}
+
+pub fn uninstall() {
+    sh(&command("Roll back", "helm uninstall"));
+}
+
+/// Whether CoreDNS is new enough for the default wiring.
+pub fn has_the_view_form() -> bool {
+    let version: Vec<u32> = CoreDns::version().split('.').map(|it| it.parse().unwrap()).collect();
+    version >= vec![1, 11, 4]
+}
+
+/// The first shell block under a heading that contains `text`, as a script for [`sh`].
+#[track_caller]
+pub fn command(heading: &str, text: &str) -> String {
+    // The page's commands run at the repository's root, but write files where they run.
+    let deploy = node_dir().join("deploy");
+    if !deploy.exists() {
+        symlink(shipped("deploy"), deploy).unwrap();
+    }
+    let scope = if has_the_view_form() {
+        block("Prepare", "SCOPE=--pod-cidr")
+    } else {
+        // etcd's peers check each other by PTR, so the one plane needs reverse lookups too.
+        format!("{}\nSCOPE+=' --pod-cidr={POD_NETWORK}'", block("Prepare", "SCOPE=--namespace"))
+    };
+    let script = format!("IMAGE=example.invalid/slicedns\n{scope}\n{}", block(heading, text))
+        .replace(r#""$SCOPE""#, "$SCOPE")
+        // The page takes it from the image's tag, which on the node is no version.
+        .replace(r#""$COREDNS""#, &CoreDns::version())
+        .replace(concat!("image.tag=", env!("CARGO_PKG_VERSION")), "image.tag=test")
+        .replace("image.tag=NEW", "image.tag=test")
+        .replace("clusters-demo", NAMESPACE)
+        .replace("172.30.0.53", ADDRESS)
+        .replace("172.30.0.10", &cluster_dns::ADDRESS.to_string())
+        .replace("10.128.0.0/14", POD_NETWORK);
+    assert!(!script.contains("172.30."), "an address is not the node's: {script}");
+    script
+}
+
+#[track_caller]
+fn block(heading: &str, text: &str) -> String {
+    let page = fs::read_to_string(shipped("docs/deploy.md")).unwrap();
+    let section = page.split("\n## ").find(|section| section.lines().next() == Some(heading));
+    let starts = section.expect(heading).split("```sh\n").skip(1);
+    let found = starts.filter_map(|rest| rest.split("```").next()).find(|it| it.contains(text));
+    found.unwrap_or_else(|| panic!("no command under {heading} has {text:?}")).trim_end().into()
+}
