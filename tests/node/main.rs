@@ -6,4 +6,5 @@
 mod support;
 
 mod harness;
+mod operations;
 mod planes;
