@@ -17,6 +17,7 @@ fn a_new_plane_stores_a_key_with_no_controller() {
     plane.expect_names();
     cluster_dns::await_addresses(&plane.name("etcd-client"), &plane.addresses());
     assert_eq!(plane.get("endpointslices")["items"], json!([]));
+    manual::verify();
 }
 
 #[test]

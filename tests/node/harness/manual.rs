@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use super::cluster_dns;
 use super::plane::NAMESPACE;
-use super::shell::{node_dir, sh, sh_until, try_sh};
+use super::shell::{node_dir, sh, try_sh};
 use crate::support::coredns::CoreDns;
 use crate::support::shipped;
 
@@ -29,13 +29,17 @@ pub fn install() {
     sh(&command("CoreDNS", "helm install"));
 }
 
-/// Returns once CoreDNS has reloaded and `verify` passes.
+/// Returns once CoreDNS has reloaded.
 pub fn wire() {
     cluster_dns::reloading(|| {
         sh(&command("CoreDNS", "--server"));
         sh(&command("CoreDNS", "test -s Corefile"));
     });
-    sh_until(&command("CoreDNS", "slicedns verify"));
+}
+
+/// It needs a plane, whose names it asks for.
+pub fn verify() {
+    sh(&command("CoreDNS", "slicedns verify"));
 }
 
 pub fn unwire() {
