@@ -29,12 +29,12 @@ fn wiring(flags: &[&str], current: &str) -> Finished {
 }
 
 #[test]
-fn one_entry_has_slicedns_then_the_standby_and_the_owners_entries_stay() {
+fn one_entry_has_slicedns_twice_then_the_standby_and_the_owners_entries_stay() {
     let corp = json!({
         "name": "corp", "zones": ["corp.example"], "forwardPlugin": {"upstreams": ["192.0.2.1:5353"]},
     });
-    let forward =
-        json!({"policy": "Sequential", "upstreams": ["172.30.0.53:53", "172.30.0.54:53"]});
+    let upstreams = ["172.30.0.53:53", "172.30.0.53:53", "172.30.0.54:53"];
+    let forward = json!({"policy": "Sequential", "upstreams": upstreams});
     let as_windows_saves_it = format!("\u{feff}---\n{CURRENT}---\n").replace('\n', "\r\n");
     for (flags, zones) in [
         (&[][..], json!(["svc.cluster.local", "in-addr.arpa", "ip6.arpa"])),

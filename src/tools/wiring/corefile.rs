@@ -52,6 +52,7 @@ fn loop_guard(wiring: &Wiring) -> &'static str {
 fn view(wiring: &Wiring, zones: &[String], condition: &str, fall_back_on: &str) -> String {
     let keys = keys(zones, &port(wiring));
     let servers = servers(wiring);
+    let max_fails = max_fails(wiring);
     let copied = copied(wiring);
     let stock = stock_address(wiring);
     let ending = if wiring.has_next() {
@@ -67,7 +68,7 @@ fn view(wiring: &Wiring, zones: &[String], condition: &str, fall_back_on: &str) 
     }}
     forward . {servers} {stock} {{
         policy sequential
-        max_fails 1
+        max_fails {max_fails}
 {ending}
 }}
 "
@@ -79,6 +80,7 @@ fn stub_zone(wiring: &Wiring) -> String {
     let Wiring { zone, fallback_port, .. } = wiring;
     let keys = keys(&wiring.suffixes(), &port(wiring));
     let servers = servers(wiring);
+    let max_fails = max_fails(wiring);
     let copied = copied(wiring);
     let usual =
         format!("    kubernetes {zone} in-addr.arpa ip6.arpa {{\n        pods insecure\n    }}\n");
@@ -88,7 +90,7 @@ fn stub_zone(wiring: &Wiring) -> String {
 {keys} {{
 {copied}    forward . {servers} 127.0.0.1:{fallback_port} {{
         policy sequential
-        max_fails 1
+        max_fails {max_fails}
     }}
 }}
 .:{fallback_port} {{
@@ -144,5 +146,11 @@ fn keys(zones: &[String], port: &str) -> String {
 }
 
 fn servers(wiring: &Wiring) -> String {
-    wiring.servers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    wiring.tries().iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+}
+
+/// CoreDNS skips an upstream once more than this many health checks in a row have failed. Behind a
+/// cluster IP each check meets a replica at random, so two in a row often meet the same faulty one.
+fn max_fails(wiring: &Wiring) -> u8 {
+    if wiring.servers.len() == 1 { 2 } else { 1 }
 }

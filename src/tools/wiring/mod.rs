@@ -103,6 +103,20 @@ impl Wiring {
         self.warnings().iter().map(|text| comment(&format!("WARNING: {text}"))).collect()
     }
 
+    /// The upstreams that CoreDNS tries, in order, before it falls back.
+    ///
+    /// A lone address is usually a cluster IP, which gives each socket to one replica. CoreDNS
+    /// tries an upstream once, so one faulty replica would send the query to the fallback. Naming
+    /// the address again gives a second try, on another socket and with a health check of its own.
+    /// A third would lose queries when all replicas hang: each try waits 2 s, and CoreDNS starts
+    /// none after 5 s, which is also how long a client waits.
+    fn tries(&self) -> Vec<SocketAddr> {
+        match self.servers[..] {
+            [lone] => vec![lone; 2],
+            _ => self.servers.clone(),
+        }
+    }
+
     /// Whether CoreDNS can pass a refused query on to the next upstream. We assume so unless told
     /// its version.
     fn has_next(&self) -> bool {

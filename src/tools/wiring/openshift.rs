@@ -83,7 +83,12 @@ pub fn patch(wiring: &Wiring) -> String {
         let _ = writeln!(patch, "        - {zone}");
     }
     patch += "      forwardPlugin:\n        policy: Sequential\n        upstreams:\n";
-    for upstream in wiring.servers.iter().chain(&wiring.standby) {
+    let upstreams = match wiring.standby {
+        Some(standby) => [wiring.tries(), vec![standby]].concat(),
+        // With nothing to fall back on, CoreDNS goes round the list again by itself.
+        None => wiring.servers.clone(),
+    };
+    for upstream in upstreams {
         let _ = writeln!(patch, "          - \"{upstream}\"");
     }
     patch

@@ -113,7 +113,8 @@ fn json_keeps_its_fields_and_their_values() {
     }
 }
 
-/// CHANGELOG.md has the two differences: more Services by default, and a view's quick test.
+/// CHANGELOG.md has the differences: more Services by default, a view's quick test, and a second
+/// try at a lone server.
 #[test]
 fn wiring_command_lines_run_and_print_the_same_for_the_same_services() {
     let recorded = fixture("wiring.txt");
@@ -130,6 +131,8 @@ fn wiring_command_lines_run_and_print_the_same_for_the_same_services() {
         };
         let printed = printed_by(&format!("{arguments}{former_default}"));
         let printed = printed.replace("name() contains 'etcd-discovery' && ", "");
+        let printed = printed.replace("172.30.0.53:53 172.30.0.53:53", "172.30.0.53:53");
+        let printed = printed.replace("max_fails 2", "max_fails 1");
         let lines: Vec<&str> = printed.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(lines.join("\n"), released.trim_end(), "{arguments}");
     }

@@ -1,7 +1,9 @@
 //! A real CoreDNS runs the printed wiring beside its stock block, in front of two replicas.
 
-use std::net::SocketAddr;
+use std::collections::HashMap;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
+use std::thread;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP, SIGTERM};
 
@@ -24,6 +26,16 @@ struct Wired {
 
 impl Wired {
     fn start(space: &'static str, network: u8, form: &[&str]) -> Self {
+        Self::start_through(space, network, form, Vec::from)
+    }
+
+    /// `servers` turns the replicas' addresses into those that the wiring is given.
+    fn start_through(
+        space: &'static str,
+        network: u8,
+        form: &[&str],
+        servers: impl FnOnce([SocketAddr; 2]) -> Vec<SocketAddr>,
+    ) -> Self {
         let cluster = Cluster::shared();
         let at = |host: u8| format!("10.{network}.0.{host}");
         cluster.create(namespace(space));
@@ -36,7 +48,7 @@ impl Wired {
         let addr = ports::free();
         let printed = run(slicedns::command()
             .args(["wiring", "coredns", "--server"])
-            .args(replicas.iter().map(|replica| replica.addr.to_string()))
+            .args(servers([replicas[0].addr, replicas[1].addr]).iter().map(ToString::to_string))
             .args([
                 format!("--port={}", addr.port()),
                 format!("--fallback-port={}", ports::free().port()),
@@ -123,6 +135,19 @@ impl Wired {
         });
     }
 
+    /// Behind `cluster_ip`, where a replica that is gone is as silent as a hung one.
+    fn falls_back_only_when_both_replicas_are_silent(mut self) {
+        let [udp, _] = self.clients();
+        let (etcd, fresh) = self.member("etcd-discovery", &[2]);
+        let (_, stock) = self.member("etcd-discovery", &[1, 2]);
+        udp.expect(&etcd, &fresh);
+        self.replicas.remove(0);
+        udp.expect(&etcd, &fresh);
+        self.replicas.clear();
+        // The client waits 5 s and asks once, so this also bounds the time to fall back.
+        udp.expect(&etcd, &stock);
+    }
+
     fn sees_a_new_member_at_once(&self) {
         let question = format!("new.etcd-discovery.{}.svc.cluster.local A", self.space);
         self.expect((question.clone(), "NXDOMAIN".into()));
@@ -139,6 +164,34 @@ impl Wired {
             });
         self.expect((question, answer));
     }
+}
+
+/// One UDP address that keeps each client's socket with one replica, as a cluster IP does. The
+/// first socket gets the first replica, and all others the second.
+fn cluster_ip(replicas: [SocketAddr; 2]) -> Vec<SocketAddr> {
+    let addr = ports::free();
+    let front = Arc::new(UdpSocket::bind(addr).unwrap());
+    thread::spawn(move || {
+        let mut flows = HashMap::new();
+        let mut query = [0; 512];
+        while let Ok((length, client)) = front.recv_from(&mut query) {
+            let replica = replicas[flows.len().min(1)];
+            let flow = flows.entry(client).or_insert_with(|| {
+                let back = Arc::new(UdpSocket::bind("127.0.0.1:0").unwrap());
+                back.connect(replica).unwrap();
+                let (front, replies) = (front.clone(), back.clone());
+                thread::spawn(move || {
+                    let mut reply = [0; 512];
+                    while let Ok(length) = replies.recv(&mut reply) {
+                        let _ = front.send_to(&reply[..length], client);
+                    }
+                });
+                back
+            });
+            let _ = flow.send(&query[..length]);
+        }
+    });
+    vec![addr]
 }
 
 /// A test's CoreDNS is in no Pod, and keeps to loopback.
@@ -208,4 +261,18 @@ fn the_view_form_hands_over_only_what_slicedns_knows_and_fails_open() {
     }
     wired.sees_a_new_member_at_once();
     wired.survives_restarts_hangs_and_the_loss_of_every_replica();
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn the_suffix_form_tries_a_second_replica_behind_one_address() {
+    Wired::start_through("suffix-ip", 208, &["--suffix", "--namespace=suffix-ip"], cluster_ip)
+        .falls_back_only_when_both_replicas_are_silent();
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS 1.11.4 or later: run scripts/test"]
+fn the_view_form_tries_a_second_replica_behind_one_address() {
+    Wired::start_through("view-ip", 209, &[], cluster_ip)
+        .falls_back_only_when_both_replicas_are_silent();
 }
