@@ -39,8 +39,8 @@ fn wiring_twice_changes_nothing_and_removal_gives_back_every_byte() {
 
 #[test]
 fn the_wiring_that_0_2_0_stored_is_replaced_or_removed() {
-    let stored = include_str!("compatibility/0.2.0/wired.Corefile");
-    let original = include_str!("compatibility/0.2.0/stock.Corefile");
+    let stored = include_str!("compatibility/corefile-0.2.0/wired.Corefile");
+    let original = include_str!("compatibility/corefile-0.2.0/stock.Corefile");
     assert_eq!(wiring("coredns --remove", stored).stdout, original);
     let replaced = wiring(CURRENT, stored).stdout;
     assert!(replaced.contains("forward . 10.0.0.53:53 10.0.0.53:53 127.0.0.1:53 {"), "{replaced}");
