@@ -276,23 +276,6 @@ spec:
             matchLabels:
               app.kubernetes.io/name: "slicedns"
               app.kubernetes.io/instance: "slicedns"
-      # An image from before backfill can't give the Service endpoints. With one, this stops the
-      # rollout, and the old replicas keep theirs.
-      initContainers:
-        - name: image-has-backfill
-          image: "example.invalid/slicedns:0.2.0"
-          imagePullPolicy: IfNotPresent
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          args: [backfill, --help]
-          resources:
-            requests:
-              cpu: 100m
-              memory: 64Mi
       containers:
         - name: slicedns
           image: "example.invalid/slicedns:0.2.0"

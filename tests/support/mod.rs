@@ -14,7 +14,6 @@ pub mod chart;
 pub mod cluster;
 pub mod coredns;
 pub mod dns;
-pub mod dns_relay;
 pub mod etcd_plane;
 pub mod http_relay;
 pub mod objects;

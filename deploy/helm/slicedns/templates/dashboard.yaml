@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- if .Values.dashboard.enabled -}}
 apiVersion: v1
 kind: ConfigMap

@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- $host := .Values.hostNetwork }}
 {{- $ports := include "slicedns.ports" . | fromJson }}
@@ -82,18 +83,6 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "slicedns.labels" . | nindent 14 }}
-      {{- if include "slicedns.selectorless.enabled" . }}
-      # An image from before backfill can't give the Service endpoints. With one, this stops the
-      # rollout, and the old replicas keep theirs.
-      initContainers:
-        - name: image-has-backfill
-          {{- include "slicedns.containerSettings" . | nindent 10 }}
-          args: [backfill, --help]
-          {{- with .Values.resources }}
-          resources:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
-      {{- end }}
       containers:
         - name: slicedns
           {{- include "slicedns.containerSettings" . | nindent 10 }}

@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
 {{- $enabled := dig "enabled" true (.Values.flowSchema | default dict) }}
 {{- /* `helm template` claims every API that Helm knows, so the cluster's version picks one. */}}

@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- if .Values.networkPolicy.enabled }}
 {{- $ports := include "slicedns.ports" . | fromJson -}}
 apiVersion: networking.k8s.io/v1

@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

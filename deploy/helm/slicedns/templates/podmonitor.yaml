@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- if .Values.podMonitor.enabled -}}
 apiVersion: {{ include "slicedns.podMonitorApi" $ }}
 kind: PodMonitor

@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- if .Values.alerts.enabled -}}
 {{- $ours := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (include "slicedns.fullname" .)) -}}
 {{- $manual := .Values.alerts.runbookUrl -}}

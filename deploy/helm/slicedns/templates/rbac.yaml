@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- if eq (toString .Values.enabled) "false" }}
 {{- fail "enabled=false works only through a parent chart: give its dependency `condition: slicedns.enabled`" }}
 {{- end }}

@@ -5,7 +5,6 @@ mod compatibility;
 mod flow_schema;
 mod gitops;
 mod installed;
-mod manual;
 mod monitoring;
 mod openshift;
 mod release;
@@ -13,6 +12,7 @@ mod rendered;
 mod roles;
 mod selectorless;
 mod standby;
+mod strings;
 
 use std::process::Command;
 

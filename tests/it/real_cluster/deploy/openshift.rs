@@ -161,7 +161,7 @@ fn patched(spec: &Value, replica: &Slicedns, standby: &CoreDns) -> Value {
 
 /// Runs what the DNS operator makes of a `spec`: a forwarding block for each entry of `servers`,
 /// and the stock block, all with one cache setting. Probes, metrics and logs are left out.
-pub fn start_openshift_dns(
+fn start_openshift_dns(
     addr: SocketAddr,
     cluster: &Cluster,
     spec: &Value,

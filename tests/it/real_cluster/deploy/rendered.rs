@@ -92,7 +92,7 @@ fn a_bad_value_is_refused_by_name() {
         (r#"fullnameOverride="a.b""#, "fullnameOverride"),
         (r#"nameOverride="DNS""#, "nameOverride"),
         (r#"podLabels={"app.kubernetes.io/name":"dns"}"#, "podLabels"),
-        (r#"podAnnotations={"scrape":true}"#, "podAnnotations"),
+        (r#"podAnnotations={"scrape":["a"]}"#, "podAnnotations"),
         (r#"service.ipFamilyPolicy="Dual""#, "ipFamilyPolicy"),
         (r#"podMonitor.apiGroup="azure""#, "apiGroup"),
         ("enabled=false", "condition"),

@@ -10,7 +10,7 @@ use super::release::{REPLICAS, Release, await_endpoints, items, ready_addresses,
 use super::{chart, object, output};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{CONTROLLER, Pod, namespace};
-use crate::support::{shipped, slicedns, wait};
+use crate::support::{shipped, wait};
 
 const WRITER: &str = "slicedns-selectorless";
 
@@ -76,8 +76,6 @@ fn the_plain_service_has_no_writer_and_other_pods() {
 
     let template = object(&chart("dns", &[]), "Deployment")["spec"]["template"].take();
     assert_ne!(template["metadata"], object(&plain, "Deployment")["spec"]["template"]["metadata"]);
-    let check = items(&template["spec"]["initContainers"][0]["args"]);
-    output(slicedns::command().args(check.map(|arg| arg.as_str().unwrap())));
 }
 
 #[test]

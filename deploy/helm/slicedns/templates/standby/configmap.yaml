@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if $standby.enabled -}}
 apiVersion: v1

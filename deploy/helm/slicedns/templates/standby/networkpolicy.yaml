@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if and $standby.enabled .Values.networkPolicy.enabled -}}
 {{- if and .Values.hostNetwork.enabled (not $standby.relayFrom) }}

@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- $standby := include "slicedns.standby.values" . | fromJson }}
 {{- if $standby.enabled -}}
 {{- $address := required "set standby.clusterIP to a free address in the Service network: slicedns and the cluster's DNS can't look the standby up by name" $standby.clusterIP }}

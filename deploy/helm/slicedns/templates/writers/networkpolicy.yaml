@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- if .Values.networkPolicy.enabled }}
 {{- range include "slicedns.writers" . | fromJsonArray }}
 ---

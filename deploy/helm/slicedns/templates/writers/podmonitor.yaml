@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- if .Values.podMonitor.enabled }}
 {{- range include "slicedns.writers" . | fromJsonArray }}
 ---

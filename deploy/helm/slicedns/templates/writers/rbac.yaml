@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- range include "slicedns.writers" . | fromJsonArray }}
 ---
 apiVersion: v1

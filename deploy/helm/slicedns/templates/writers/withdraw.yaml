@@ -1,3 +1,4 @@
+{{- include "slicedns.restoreStrings" . -}}
 {{- /*
 Runs after the uninstall, when the replicas can no longer write their slices again. The release's
 accounts are gone by then, so the hook brings its own.
