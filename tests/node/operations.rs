@@ -14,8 +14,8 @@ use crate::support::shipped;
 
 const KUBECTL: &str = "kubectl -n slicedns";
 const REPLICAS: &str = "-n slicedns pods -l app.kubernetes.io/name=slicedns";
-const LIVE: &str = "10.244.9.2";
-const DEAD: &str = "10.244.9.1";
+const LIVE: &str = "10.244.0.252";
+const DEAD: &str = "10.244.0.251";
 /// The commit of the last release.
 const RELEASED: &str = "3b7d5ef";
 
@@ -152,6 +152,7 @@ impl Member {
         manual::deploy();
         await_endpoints(3);
         member.await_addresses(&[LIVE]);
+        manual::verify();
         member
     }
 
