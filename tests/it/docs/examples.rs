@@ -33,13 +33,8 @@ enum Plan {
 
 /// Pages whose commands all have the same plan.
 const PLANS_BY_PAGE: &[(&str, Plan)] = &[
-    (
-        "docs/deploy.md",
-        RunBy(
-            "tests/it/real_cluster/deploy/manual/mod.rs",
-            "each_platforms_path_hands_the_names_over_and_takes_them_back",
-        ),
-    ),
+    // The page's last section says which of its commands the node runs.
+    ("docs/deploy.md", RunBy("tests/node/harness/manual.rs", "docs/deploy.md")),
     ("docs/releasing.md", NotRun("they build and publish a release")),
 ];
 
@@ -73,8 +68,7 @@ const PLANS: &[(&str, Plan)] = &[
     ("cargo fuzz run ", NotRun("it needs a fuzzer's finding")),
     ("cargo install cargo-fuzz ", NotRun("it downloads and installs a program")),
     ("scripts/valgrind", NotRun("it needs valgrind")),
-    ("scripts/quorum", NotRun("it needs root")),
-    ("scripts/check-image", NotRun("it needs root")),
+    ("scripts/incident", NotRun("it needs root, and takes minutes")),
     ("sudo ", NotRun("it needs root")),
     ("podman ", NotRun("it needs base images and a registry")),
     (
