@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::model::event::{Batch, Event};
@@ -71,8 +71,6 @@ pub struct FeedStatus {
     /// `None` for the files, which hold every kind.
     pub kind: Option<Kind>,
     progress: Mutex<Progress>,
-    /// Asks the watch to prove that it is current sooner than it would by itself.
-    pub proof_wanted: Notify,
 }
 
 impl FeedStatus {
@@ -86,12 +84,7 @@ impl FeedStatus {
             lists: 0,
             faults: [0; _],
         };
-        Arc::new(Self {
-            name: name.into(),
-            kind,
-            progress: Mutex::new(progress),
-            proof_wanted: Notify::new(),
-        })
+        Arc::new(Self { name: name.into(), kind, progress: Mutex::new(progress) })
     }
 
     pub fn progress(&self) -> Progress {

@@ -14,6 +14,10 @@ pub const MAX_LABEL_LEN: usize = 63;
 pub struct DomainName(Box<[u8]>);
 
 impl DomainName {
+    pub fn root() -> Self {
+        Self(Box::new([0]))
+    }
+
     pub fn wire(&self) -> &[u8] {
         &self.0
     }

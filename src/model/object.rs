@@ -13,6 +13,9 @@ use crate::model::name::DomainName;
 use crate::model::selector::Labels;
 use crate::util::intern::Interner;
 
+/// A shared list that falls out of use is freed only at a later sweep, so only short ones are worth it.
+const LONGEST_SHARED: usize = 8;
+
 /// An object's name and namespace. They are held as two wire labels, so the
 /// bytes of a question find a Service without being copied.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -122,12 +125,18 @@ pub struct Service {
 }
 
 impl Service {
-    /// `None` unless it has members, as a headless Service does.
+    /// `None` for an alias, and for a Service that can't be read.
     pub fn selection(&self) -> Option<&Selection> {
         match &self.kind {
-            ServiceKind::Headless(selection) => Some(selection),
+            ServiceKind::Headless(selection) | ServiceKind::ClusterIp { selection, .. } => {
+                Some(selection)
+            }
             _ => None,
         }
+    }
+
+    pub fn is_headless(&self) -> bool {
+        matches!(self.kind, ServiceKind::Headless(_))
     }
 }
 
@@ -137,15 +146,16 @@ pub enum ServiceKind {
     ClusterIp {
         addresses: Box<[IpAddr]>,
         ports: Arc<[Port]>,
+        selection: Arc<Selection>,
     },
-    Headless(Box<Selection>),
+    Headless(Arc<Selection>),
     ExternalName(DomainName),
     /// It exists, but we can't tell its records, so we must not deny them.
     Unusable,
 }
 
-/// Which Pods a headless Service takes as members, and on which ports.
-#[derive(Debug, PartialEq)]
+/// Which Pods a Service takes, and on which ports.
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Selection {
     /// Empty selects no Pod.
     pub selector: Labels,
@@ -156,7 +166,7 @@ pub struct Selection {
 }
 
 /// A Service's port as its Pods offer it.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct TargetPort {
     pub port: Port,
     /// The container port that gives the number, instead of `port`.
@@ -164,6 +174,13 @@ pub struct TargetPort {
 }
 
 impl Selection {
+    /// Every hosted control plane has the same Services, so a few selections serve them all.
+    pub fn shared(self) -> Arc<Self> {
+        static SELECTIONS: Interner<Selection> = Interner::new();
+        let is_short = self.ports.len().max(self.selector.len()) <= LONGEST_SHARED;
+        if is_short { SELECTIONS.share(self.into()) } else { self.into() }
+    }
+
     pub fn selects(&self, pod: &Pod) -> bool {
         !self.selector.is_empty() && self.selector.iter().all(|label| pod.labels.contains(label))
     }
@@ -226,8 +243,6 @@ pub struct Port {
 /// Services, so a few lists serve them all.
 pub fn port_list(ports: impl IntoIterator<Item = Port>) -> Arc<[Port]> {
     static LISTS: Interner<[Port]> = Interner::new();
-    /// An unused list is freed only at a later sweep, so only short ones are worth it.
-    const LONGEST_SHARED: usize = 8;
     let list: Arc<[Port]> = sorted_set(ports);
     if list.len() <= LONGEST_SHARED { LISTS.share(list) } else { list }
 }
@@ -244,6 +259,10 @@ pub struct Slice {
     pub endpoints: Box<[Endpoint]>,
     /// It has endpoints that we don't hold: FQDNs, or ones we couldn't read.
     pub incomplete: bool,
+    /// It has the label that makes service proxies skip it.
+    pub is_headless: bool,
+    /// A finalizer holds it, so deleting it again would change nothing.
+    pub is_being_deleted: bool,
 }
 
 impl Slice {

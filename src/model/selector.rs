@@ -12,7 +12,7 @@ pub type Labels = Box<[Label]>;
 
 /// A hash of a label's key, and one of its value. Labels are only ever compared, and their text
 /// would be half of what we keep of a Pod.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label {
     key: u64,
     value: u64,

@@ -3,7 +3,7 @@
 mod allocation;
 mod evidence;
 mod files;
-mod fixture;
+pub mod fixture;
 mod limits;
 mod model;
 mod names;

@@ -94,6 +94,11 @@ impl Account {
         }
     }
 
+    /// Whether a Service is so large that its members are left alone.
+    pub fn is_refused(&self, service: &Key) -> bool {
+        self.past_a_limit.iter().any(|(key, limit)| key == service && *limit != Limit::Ports)
+    }
+
     pub(super) fn sort(&mut self) {
         self.late.sort_unstable_by(|a, b| a.id().cmp(&b.id()));
         self.unchecked_slices.sort_unstable();

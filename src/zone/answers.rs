@@ -35,7 +35,7 @@ impl Answers {
         let mut answers = Self { work: plane.services.len(), ..Self::default() };
         let is_too_large = size_of(plane) > MAX_NAMESPACE_SIZE;
         for service in plane.services.values() {
-            match service.selection() {
+            match plane.purpose.members_of(service) {
                 Some(_) if is_too_large => answers.refuse(&service.key, Limit::NamespaceSize),
                 Some(_) => {}
                 None => {
@@ -97,7 +97,7 @@ impl Answers {
 
 /// An upper bound on the claims that a rebuild has to go through.
 fn size_of(plane: &Plane) -> usize {
-    let has_members = |service: &Arc<Service>| service.selection().is_some();
+    let has_members = |service: &Arc<Service>| plane.purpose.members_of(service).is_some();
     let slices = plane.slices.values().map(|held| &held.slice);
     let used = slices.filter(|slice| plane.services.get(&slice.service).is_some_and(has_members));
     let endpoints: usize = used.map(|slice| slice.endpoints.len()).sum();

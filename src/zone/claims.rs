@@ -50,7 +50,7 @@ impl Plane {
         slices: impl FnOnce() -> Vec<&'a HeldSlice>,
     ) -> Option<Sources<'a>> {
         let (service, object) = self.services.get_key_value(service)?;
-        let selection = object.selection()?;
+        let selection = self.purpose.members_of(object)?;
         let bears_on_it = |pod: &&Pod| selection.selects(pod) || pod.hostname_in(service).is_some();
         let pods = self.pods.values().map(Arc::as_ref).filter(bears_on_it).collect();
         Some(Sources { plane: self, service, selection, slices: slices(), pods })

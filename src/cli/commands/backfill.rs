@@ -1,4 +1,4 @@
-//! `slicedns backfill`: write the endpoints that the controller is late with, or withdraw them.
+//! `slicedns backfill`: correct the slices that the controller is late with, or withdraw our own.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use super::serve::end_process_on_panic;
 use super::signals::Signals;
 use crate::cli::config::values;
 use crate::dns::server;
-use crate::ingest::cluster::{Caller, Connector, watches_for};
+use crate::ingest::cluster::{Caller, Connector};
 use crate::model::scope::ServicePattern;
 use crate::model::selector::Selector;
 use crate::ops::admin::port;
@@ -36,7 +36,7 @@ pub struct BackfillArgs {
     #[arg(long, value_name = "NAME", value_parser = values::namespace)]
     namespace: Option<String>,
 
-    /// How long the controller may lack a ready Pod
+    /// How long the controller may have an endpoint wrong
     #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "5s")]
     grace: Duration,
 
@@ -52,7 +52,7 @@ pub struct BackfillArgs {
     #[arg(long)]
     dry_run: bool,
 
-    /// Delete the slices that backfill wrote, and exit
+    /// Delete the slices of backfill's own, and exit
     #[arg(long)]
     withdraw: bool,
 
@@ -85,6 +85,7 @@ impl BackfillArgs {
     fn settings(&self) -> Settings {
         Settings {
             services: self.service.clone(),
+            pods: self.pod_selector.clone(),
             namespace: self.namespace.clone(),
             grace: self.grace,
             rate: self.rate,
@@ -99,7 +100,7 @@ pub async fn run(args: BackfillArgs) -> Result<()> {
     end_process_on_panic();
     let mut signals = Signals::new()?;
     let connector = Connector::new(args.kubeconfig.as_deref()).await?;
-    let sender = Sender { caller: Caller::new(connector.clone()), dry_run: args.dry_run };
+    let sender = Sender::new(Caller::new(connector.clone()), &args.settings());
     if !args.withdraw {
         return LocalSet::new().run_until(keep_filling(&args, &connector, &sender, signals)).await;
     }
@@ -110,8 +111,7 @@ pub async fn run(args: BackfillArgs) -> Result<()> {
     }
 }
 
-/// Runs until a signal comes. Our slices stay when we stop: another replica takes them over, and
-/// the garbage collector deletes each with its Pod.
+/// Runs until a signal comes. What we corrected is the controller's, so there is nothing to clean up.
 async fn keep_filling(
     args: &BackfillArgs,
     connector: &Arc<Connector>,
@@ -132,11 +132,11 @@ async fn keep_filling(
     let given_namespace = args.lease_namespace.clone().or_else(|| args.namespace.clone());
     let lease_namespace = given_namespace.unwrap_or_else(|| connector.own_namespace());
 
-    let watches = watches_for(&settings.services, Some(pods), args.namespace.as_deref());
-    let reconciler = Reconciler::start(connector, watches, settings);
+    let reconciler = Reconciler::start(connector, settings, sender);
     let status = reconciler.status();
     tokio::spawn(port::serve(Arc::new(BackfillRoutes(status.clone())), admin_port));
-    let lease = Lease::new(Caller::new(connector.clone()), lease_namespace, lease_name, status);
+    let mut lease =
+        Lease::new(Caller::new(connector.clone()), &lease_namespace, lease_name, status);
     tokio::select! {
         never = reconciler.run(sender) => match never {},
         never = lease.keep_competing(), if !args.dry_run => match never {},

@@ -17,7 +17,7 @@ use crate::model::object::Slice;
 use crate::model::scope::{self, Scope, ServicePattern};
 use crate::model::selector::Selector;
 use crate::util::logging::{LogFormat, LogLevel};
-use crate::zone::Rules;
+use crate::zone::{Purpose, Rules};
 
 pub use file::with_file_defaults;
 
@@ -136,7 +136,11 @@ impl NameArgs {
     }
 
     pub fn rules(&self) -> Rules {
-        Rules { self_registered_by: self.self_registered_by.clone(), scope: self.scope() }
+        Rules {
+            purpose: Purpose::Names,
+            self_registered_by: self.self_registered_by.clone(),
+            scope: self.scope(),
+        }
     }
 }
 

@@ -36,4 +36,3 @@ pub use list_items::ListItems;
 pub use lookup::LookupClient;
 pub use watcher::follow;
 pub use watches::{Watch, watches_for};
-pub use watching::SHORT_PROBE;

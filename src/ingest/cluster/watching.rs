@@ -32,7 +32,7 @@ use crate::model::event::Event;
 /// Far past its renewal, so that it outlasts a server that admits no new request.
 const LONG_WATCH: Duration = Duration::from_secs(3600);
 /// The server sends a bookmark 2 s before the end, so a shorter watch would get none.
-pub const SHORT_PROBE: Duration = Duration::from_secs(3);
+const SHORT_PROBE: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_secs(11);
 /// Renewal spreads the watches over the API servers, and has the credentials checked again.
 const RENEW_AFTER: Duration = Duration::from_secs(300);
@@ -70,8 +70,6 @@ pub struct Watching<'a, T> {
     long_due: Instant,
     probe_due: Instant,
     probe_length: Duration,
-    /// The earliest time for a probe that is wanted ahead of its turn.
-    hastened_probe_due: Instant,
     /// Set while the newest long watch has been open for less than [`ESTABLISHED_AFTER`].
     establish_due: Option<Instant>,
     audit_due: Instant,
@@ -101,7 +99,6 @@ impl<'a, T: Item> Watching<'a, T> {
             long_due: now,
             probe_due: now + PROBE_EVERY - SHORT_PROBE,
             probe_length: SHORT_PROBE,
-            hastened_probe_due: now,
             establish_due: None,
             audit_due: now + AUDIT_EVERY,
             owed: None,
@@ -143,7 +140,6 @@ impl<'a, T: Item> Watching<'a, T> {
                 }
                 result = end_of(&mut self.audit) => self.finish_audit(result),
                 () = sleep_until(due) => self.do_chore(chore),
-                () = self.link.feed.status.proof_wanted.notified() => self.hasten_probe(),
             }
         }
     }
@@ -341,17 +337,6 @@ impl<'a, T: Item> Watching<'a, T> {
         self.probe_length = if is_quiet { PROBE_EVERY } else { SHORT_PROBE };
         if !self.requests.iter().any(|request| request.role == Role::Probe) {
             self.probe_due = now + PROBE_EVERY - self.probe_length;
-        }
-    }
-
-    /// Sends a short probe now, for a caller that wants proof soon. It does so at most once in a
-    /// probe's length, and not while the server is still queueing the last one.
-    fn hasten_probe(&mut self) {
-        let now = Instant::now();
-        if now >= self.hastened_probe_due && !self.is_waiting_for(Role::Probe) {
-            self.hastened_probe_due = now + SHORT_PROBE;
-            self.probe_length = SHORT_PROBE;
-            self.probe_due = now;
         }
     }
 

@@ -21,7 +21,7 @@ use crate::model::event::{Batch, Coverage};
 use crate::model::object::Kind;
 use crate::util::health::{BEAT, Pulse};
 use crate::util::histogram::Histogram;
-use crate::zone::{Writer, Zone};
+use crate::zone::{Purpose, Writer, Zone};
 use correction_log::CorrectionLog;
 use lookups::Lookups;
 
@@ -141,7 +141,8 @@ impl Control {
             let is_cut_off = self.feeds.iter().any(|feed| feed.progress().is_cut_off());
             self.zone.set_cut_off(is_cut_off);
             // While our own slices may be old, what looks like the controller's lag may be ours.
-            if self.writer.is_serving() && !is_cut_off {
+            let corrects = self.writer.rules().purpose == Purpose::Names;
+            if corrects && self.writer.is_serving() && !is_cut_off {
                 corrections.review(&self.zone, feed::slices_trusted_at(&self.feeds), now);
             }
             let is_reading = lookups.is_some() && self.writer.has_doubt();

@@ -18,7 +18,6 @@ use crate::util::text::printable;
 use fields::{LabelSet, Metadata};
 use protobuf::{Message, Value};
 
-pub use service::selection_of;
 pub use slice::{HEADLESS_LABEL, MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

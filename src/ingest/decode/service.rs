@@ -70,7 +70,7 @@ impl ServiceSpec {
         let mut addresses: Vec<IpAddr> = Vec::new();
         for ip in text(&self.cluster_ip).into_iter().chain(listed) {
             if ip == "None" {
-                return Ok(ServiceKind::Headless(Box::new(self.selection(problem))));
+                return Ok(ServiceKind::Headless(self.selection(problem).shared()));
             }
             addresses.push(ip.parse().map_err(|_| format!("clusterIP '{ip}' is not an address"))?);
         }
@@ -78,14 +78,10 @@ impl ServiceSpec {
             return Err("it has no clusterIP: give an address, or None".into());
         }
         let ports = self.ports.iter().flatten().filter_map(|port| port.slim(problem));
-        Ok(ServiceKind::ClusterIp { addresses: sorted_set(addresses), ports: port_list(ports) })
+        let ports = port_list(ports);
+        let selection = self.selection(problem).shared();
+        Ok(ServiceKind::ClusterIp { addresses: sorted_set(addresses), ports, selection })
     }
-}
-
-/// Which Pods a Service takes, whether or not it is headless.
-pub fn selection_of(json: &[u8]) -> Option<Selection> {
-    let service: RawService = serde_json::from_slice(json).ok()?;
-    Some(service.spec.selection(&mut None))
 }
 
 impl Raw for RawService {

@@ -30,6 +30,8 @@ pub(super) struct SliceLabels {
     service: Option<Text>,
     #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
     manager: Option<Text>,
+    #[serde(rename = "service.kubernetes.io/headless")]
+    headless: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -113,6 +115,8 @@ fn empty_slice(metadata: &Metadata<SliceLabels>, key: Key) -> Option<Slice> {
         ports: Arc::default(),
         endpoints: Box::default(),
         incomplete: true,
+        is_headless: labels.headless.is_some(),
+        is_being_deleted: text(&metadata.deletion_timestamp).is_some(),
     })
 }
 
@@ -157,6 +161,8 @@ impl LabelSet for SliceLabels {
             self.service = Some(value.into());
         } else if key == MANAGED_BY_LABEL.as_bytes() {
             self.manager = Some(value.into());
+        } else if key == HEADLESS_LABEL.as_bytes() {
+            self.headless = Some(value.into());
         }
     }
 }

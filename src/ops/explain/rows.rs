@@ -12,13 +12,12 @@ use crate::zone::{Claim, Flaw, MAX_PORTS, Origin, Outcome, Source, Verdict};
 impl Explainer {
     /// The claims of a headless Service that `keep` picks, each member's winners first.
     pub(super) fn rows_of(&self, key: &Key, keep: impl Fn(&Claim<'_>) -> bool) -> Vec<Row> {
-        // A Service that is past a limit has no members, and to settle its claims would take long.
-        if self.zone().read().service(key.wire()).is_none_or(|view| view.members.is_none()) {
-            return Vec::new();
-        }
         let row = |claim: &Claim<'_>| row(self.full_name(Some(&claim.host), key), claim);
         let mut rows: Vec<Row> = self.zone().with_plane(key.namespace(), |plane| {
-            let claims = plane.sources_of(key).map(|sources| sources.settled(&self.rules));
+            let claims = plane
+                .sources_of(key)
+                .filter(|_| !plane.account.is_refused(key))
+                .map(|sources| sources.settled(&self.rules));
             claims.iter().flatten().filter(|claim| keep(claim)).map(row).collect()
         });
         rows.sort_by_cached_key(|r| {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::ingest::feed::{self, FeedStatus};
-use crate::model::object::sorted_set;
+use crate::model::object::{Slice, sorted_set};
 use crate::ops::explain::WatchHealth;
 use crate::zone::{self, LateMember, View, Zone};
 
@@ -33,7 +33,8 @@ pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
         let unjudged = plane.account.late.len() - blamed.len();
         status.unjudged_members += unjudged;
         let row = summary(zone, namespace, plane, &blamed);
-        if !blamed.is_empty() || !row.is_served() || !row.unchecked_slices.is_empty() {
+        let has_odd_slices = !row.unchecked_slices.is_empty() || !row.backfill_slices.is_empty();
+        if !blamed.is_empty() || !row.is_served() || has_odd_slices {
             status.planes.push(row);
         } else if unjudged > 0 {
             status.unjudged_planes += 1;
@@ -70,6 +71,7 @@ fn summary(zone: &Zone, namespace: &str, plane: &zone::Plane, blamed: &[&LateMem
         let views = plane.services.keys().filter_map(|key| reader.service(key.wire()));
         sorted_set(views.filter(|view| is_so(view)).map(|view| view.service.key.name().to_owned()))
     };
+    let backfills = plane.slices.values().filter(|held| held.slice.manager == Slice::BACKFILL);
     let wrong = blamed.iter().filter(|member| member.stated.is_some()).count();
     Plane {
         namespace: namespace.into(),
@@ -84,6 +86,7 @@ fn summary(zone: &Zone, namespace: &str, plane: &zone::Plane, blamed: &[&LateMem
             .iter()
             .map(|key| key.name().into())
             .collect(),
+        backfill_slices: sorted_set(backfills.map(|held| held.slice.key.name().to_owned())),
         members: Vec::new(),
     }
 }

@@ -36,6 +36,9 @@ pub struct Plane {
     /// Own slices that name no UID, and so win unchecked, though the live Pod has another address.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked_slices: Vec<String>,
+    /// Slices that backfill keeps beside the controller's, which outlive a Pod's readiness if it stops.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backfill_slices: Vec<String>,
     /// The oldest few of the wrong and the missing, and only for the worst planes.
     pub members: Vec<LateMemberRow>,
 }

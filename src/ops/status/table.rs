@@ -45,6 +45,11 @@ pub fn render(status: &Status, report: &mut Report) {
     section(report, &head, &unchecked, |plane| {
         vec![(Tone::Bad, vec![plane.namespace.clone(), joined(&plane.unchecked_slices)])]
     });
+    let backfilled: Vec<&Plane> =
+        status.planes.iter().filter(|plane| !plane.backfill_slices.is_empty()).collect();
+    section(report, &["NAMESPACE", "SLICES OF BACKFILL'S OWN"], &backfilled, |plane| {
+        vec![(Tone::Warning, vec![plane.namespace.clone(), joined(&plane.backfill_slices)])]
+    });
 }
 
 type Rows = Vec<(Tone, Vec<String>)>;

@@ -1,156 +1,144 @@
 //! Chooses the one replica that writes.
 //!
-//! kube-lease-manager takes, renews and releases the Lease. It has two gaps: a replica that waits
-//! doesn't notice a release until the Lease would have run out, and the holder never learns that a
-//! renewal is stuck. So we also read the Lease ourselves.
-//!
-//! Two writers would do no harm, since both derive the same slices; one just costs less.
+//! A Lease has run out when *we* have seen no change to it for its duration. Its holder's timestamps
+//! count for nothing, since that clock may be wrong. Two writers would do no harm, as each write has
+//! a precondition; one just costs less.
 
-use std::cell::Cell;
 use std::convert::Infallible;
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::coordination::v1::Lease as LeaseObject;
-use kube::api::GetParams;
+use jiff::Timestamp;
+use kube::api::{GetParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
-use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-use super::queue::LEAST_PAUSE;
 use super::status::ReplicaStatus;
-use crate::ingest::cluster::{Backoff, Caller, Failure};
-use crate::ingest::feed::Fault;
+use crate::ingest::cluster::{Caller, Failure};
 
-const DURATION: Duration = Duration::from_secs(15);
+pub const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
-const READ_EVERY: Duration = Duration::from_secs(2);
-/// The crate's requests have no deadline, so its manager is replaced this often, in case one hangs.
-const MANAGER_LIFETIME: Duration = Duration::from_secs(60);
-const RELEASE_LIMIT: Duration = Duration::from_secs(3);
+const READ_EVERY: Duration = Duration::from_secs(1);
+/// Short enough to try again before the Lease runs out.
+const REQUEST_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Lease {
     caller: Caller,
-    namespace: String,
+    leases: Request,
     name: String,
     identity: String,
-    /// Whether another replica held the Lease when we last read it. It starts as true, so that a
-    /// release before our first read is noticed too.
-    is_anothers: Cell<bool>,
     status: Arc<ReplicaStatus>,
+    /// The Lease as we last saw it, or null, and since when it has been so.
+    seen: Value,
+    seen_since: Instant,
 }
 
 impl Lease {
-    pub fn new(
-        caller: Caller,
-        namespace: String,
-        name: String,
-        status: Arc<ReplicaStatus>,
-    ) -> Self {
+    pub fn new(caller: Caller, namespace: &str, name: String, status: Arc<ReplicaStatus>) -> Self {
         // The hostname alone would not do: replicas on the host network, or on one machine, share
         // it.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "slicedns".into());
         let identity = format!("{host:.63}_{:08x}", fastrand::u32(..));
-        Self { caller, namespace, name, identity, is_anothers: Cell::new(true), status }
+        let leases =
+            Request::new(format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"));
+        Self {
+            caller,
+            leases,
+            name,
+            identity,
+            status,
+            seen: Value::Null,
+            seen_since: Instant::now(),
+        }
     }
 
-    /// Competes only while our view is current, so that a stale replica makes way for another.
-    pub async fn keep_competing(&self) -> Infallible {
-        let mut is_current = self.status.is_current.subscribe();
+    pub async fn keep_competing(&mut self) -> Infallible {
         loop {
-            let _ = is_current.wait_for(|is_current| *is_current).await;
-            tokio::select! {
-                never = self.compete() => match never {},
-                _ = is_current.wait_for(|is_current| !is_current) => {}
+            let mut wait = READ_EVERY;
+            if let Err(failure) = within_limit(self.compete()).await {
+                warn!(lease = self.name, cause = %failure, "can't use the Lease, which needs get, create and patch");
+                wait = (READ_EVERY * 2).max(failure.least_wait());
             }
-            self.release().await;
+            sleep(wait).await;
         }
     }
 
     /// Lets a standby take over now, and not when the Lease runs out.
-    pub async fn release(&self) {
-        if !self.status.holds_the_lease() {
-            return;
-        }
-        self.status.hold_lease_until(None);
-        let release = async { self.manager().await?.release().await.map_err(manager_failure) };
-        let result = timeout(RELEASE_LIMIT, release).await;
-        if let Err(failure) = result.unwrap_or_else(|_| Err(Failure::silent(RELEASE_LIMIT))) {
-            warn!("can't release the Lease, so a standby must wait for it to run out: {failure}");
-        }
-    }
-
-    async fn compete(&self) -> Infallible {
-        let mut backoff = Backoff::default();
-        loop {
-            let result = tokio::select! {
-                result = self.take_and_renew() => result,
-                result = self.read_until_released() => result,
-                () = sleep(MANAGER_LIFETIME) => Ok(()),
-            };
-            let Err(failure) = result else {
-                backoff = Backoff::default();
-                continue;
-            };
-            let Self { namespace, name, .. } = self;
-            warn!(
-                "can't use Lease {namespace}/{name}, which needs get, create and patch: {failure}"
-            );
-            let wait = backoff.next_wait().min(READ_EVERY).max(LEAST_PAUSE);
-            sleep(wait.max(failure.least_wait())).await;
-        }
-    }
-
-    async fn manager(&self) -> Result<LeaseManager, Failure> {
-        let builder = LeaseManagerBuilder::new(self.caller.client().await?, &self.name)
-            .with_namespace(&self.namespace)
-            .with_identity(&self.identity)
-            .with_duration(DURATION.as_secs())
-            .with_grace((DURATION - RENEW_EVERY).as_secs());
-        builder.build().await.map_err(manager_failure)
-    }
-
-    async fn take_and_renew(&self) -> Result<(), Failure> {
-        let manager = self.manager().await?;
-        loop {
-            let is_holder = manager.changed().await.map_err(manager_failure)?;
-            self.note_holding(is_holder);
-        }
-    }
-
-    /// Returns when another replica has let go, so that a new manager tries to take over.
-    async fn read_until_released(&self) -> Result<(), Failure> {
-        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.namespace);
-        loop {
-            sleep(READ_EVERY).await;
-            let request = Request::new(&path).get(&self.name, &GetParams::default());
-            let lease: LeaseObject = match self.caller.call(request).await {
-                // The crate is about to create it, or will fail and say why it can't.
-                Err(failure) if failure.code == Some(404) => LeaseObject::default(),
-                result => result?,
-            };
-            let holder = lease.spec.and_then(|spec| spec.holder_identity);
-            let is_ours = holder.as_ref() == Some(&self.identity);
-            self.note_holding(is_ours);
-            let was_anothers = self.is_anothers.replace(holder.is_some() && !is_ours);
-            if holder.is_none() && was_anothers {
-                return Ok(());
+    pub async fn release(&mut self) {
+        if self.holder() == Some(&self.identity) {
+            self.status.hold_lease_until(None);
+            if let Err(failure) = within_limit(self.write(json!({ "holderIdentity": null }))).await
+            {
+                warn!(cause = %failure, "can't release the Lease, so a standby must wait for it to run out");
             }
         }
     }
 
-    fn note_holding(&self, is_holder: bool) {
-        self.status.hold_lease_until(is_holder.then(|| Instant::now() + DURATION));
+    async fn compete(&mut self) -> Result<(), Failure> {
+        let is_ours = |lease: &Self| lease.holder() == Some(&lease.identity);
+        if is_ours(self) && self.status.is_current() && self.seen_since.elapsed() < RENEW_EVERY {
+            return Ok(());
+        }
+        match self.caller.call(self.leases.get(&self.name, &GetParams::default())).await {
+            Err(failure) if failure.code == Some(404) => self.see(Value::Null),
+            result => self.see(result?),
+        }
+        if !self.status.is_current() {
+            // A replica whose watch is down makes way for another.
+            self.release().await;
+        } else if !self.status.lease_is_anothers() {
+            let asked = Instant::now();
+            let now = json!(format!("{:.6}", Timestamp::now()));
+            let acquired = if is_ours(self) { &self.seen["spec"]["acquireTime"] } else { &now };
+            let spec = json!({
+                "holderIdentity": self.identity,
+                "leaseDurationSeconds": DURATION.as_secs(),
+                "acquireTime": acquired,
+                "renewTime": now,
+            });
+            match self.write(spec).await {
+                // Another replica was quicker.
+                Err(failure) if failure.code == Some(409) => {}
+                result => result.map(|()| self.status.hold_lease_until(Some(asked + DURATION)))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds only if the Lease is still as we saw it.
+    async fn write(&mut self, spec: Value) -> Result<(), Failure> {
+        let version = &self.seen["metadata"]["resourceVersion"];
+        let lease =
+            json!({ "metadata": { "name": self.name, "resourceVersion": version }, "spec": spec });
+        let request = if self.seen.is_null() {
+            self.leases.create(&PostParams::default(), lease.to_string().into())
+        } else {
+            self.leases.patch(&self.name, &PatchParams::default(), &Patch::Merge(lease))
+        };
+        let written = self.caller.call(request).await?;
+        self.see(written);
+        Ok(())
+    }
+
+    fn see(&mut self, lease: Value) {
+        if lease["spec"] != self.seen["spec"] {
+            self.seen_since = Instant::now();
+        }
+        self.seen = lease;
+        let is_anothers = self.holder().is_some_and(|holder| holder != self.identity);
+        self.status.yield_lease_until(is_anothers.then(|| self.seen_since + DURATION));
+        if is_anothers {
+            self.status.hold_lease_until(None);
+        }
+    }
+
+    fn holder(&self) -> Option<&str> {
+        self.seen["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty())
     }
 }
 
-/// The API server's error behind one of kube-lease-manager's, if there is one.
-fn manager_failure(error: LeaseManagerError) -> Failure {
-    let mut causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    match causes.find_map(|cause| cause.downcast_ref::<kube::Error>()) {
-        Some(error) => Failure::from_kube(error),
-        None => Failure::new(Fault::Server, error.to_string()),
-    }
+async fn within_limit(requests: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    timeout(REQUEST_LIMIT, requests).await.unwrap_or_else(|_| Err(Failure::silent(REQUEST_LIMIT)))
 }

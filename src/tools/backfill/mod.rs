@@ -1,18 +1,18 @@
-//! What `slicedns backfill` does: write the endpoints that the controller is late with.
+//! What `slicedns backfill` does: write what the controller would write, where it would write it.
+//! The controller then has nothing to undo, and owns what we leave behind.
 //!
 //! ```text
-//! watches ─▶ inventory ─▶ plan ─▶ queue ─▶ write
+//! watches ─▶ zone ─▶ plan ─▶ queue ─▶ job ─▶ correction ─▶ write
 //! ```
 //!
-//! `plan` says what a Service's slices lack, `queue` says when each change may go out, and `lease`
-//! says whether this replica is the one to send it.
-//!
-//! What we hold may be out of date, so many changes wait for a *proof*: word from every watch that
-//! it has brought all that happened up to some time. `proven_at` is the latest such time.
+//! `plan` says from the zone's verdicts what a Service needs, and `queue` when that has waited long
+//! enough. Our watches may be late, so a `job` first reads the objects afresh, and writes only what
+//! they confirm. `lease` says whether this replica is the one to do it.
 
-mod inventory;
+mod correction;
+mod fresh;
+mod job;
 mod lease;
-mod objects;
 mod plan;
 mod queue;
 mod reconciler;
@@ -31,16 +31,19 @@ pub use status::BackfillRoutes;
 pub use withdraw::withdraw;
 pub use write::Sender;
 
-use crate::model::object::Slice;
+use crate::model::object::{Selection, Slice};
 use crate::model::scope::ServicePattern;
+use crate::model::selector::Selector;
 
 #[derive(Clone)]
 pub struct Settings {
     /// An empty list means every Service, which only `--withdraw` allows.
     pub services: Vec<ServicePattern>,
+    /// `None` only with `--withdraw`.
+    pub pods: Option<Selector>,
     /// `None` is every namespace.
     pub namespace: Option<String>,
-    /// How long the controller may lack a ready Pod before we add it.
+    /// How long the controller may have an endpoint wrong before we correct it.
     pub grace: Duration,
     /// Writes a second.
     pub rate: u32,
@@ -50,7 +53,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The `managed-by` label of our slices. It differs with `--selectorless`, so that withdrawing
+    /// The `managed-by` label of our own slices. It differs with `--selectorless`, so that withdrawing
     /// a fleet's slices doesn't empty a Service that has no others.
     pub fn manager(&self) -> &'static str {
         if self.selectorless { Slice::SELECTORLESS } else { Slice::BACKFILL }
@@ -59,6 +62,11 @@ impl Settings {
     fn covers(&self, service: &str) -> bool {
         let matches = |pattern: &ServicePattern| pattern.matches(service.as_bytes());
         self.services.is_empty() || self.services.iter().any(matches)
+    }
+
+    /// Whether no controller writes the Service's slices, and it gets every watched Pod.
+    fn is_ours_alone(&self, selection: &Selection) -> bool {
+        self.selectorless && selection.selector.is_empty()
     }
 
     fn time_per_write(&self) -> Duration {

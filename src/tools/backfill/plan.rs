@@ -1,158 +1,182 @@
-//! Which writes one Service needs. This is a pure function of the objects that we hold.
+//! What one Service needs. This is a pure function of a plane and its verdicts.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::sync::Arc;
 
-use foldhash::HashMap;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::ResourceExt;
+use foldhash::HashSet;
 
-use super::inventory::Namespace;
-use super::objects::{BackfillPod, BackfillService, BackfillSlice};
-use super::{Settings, slice};
-use crate::model::object::{Key, Port, Uid};
+use super::Settings;
+use crate::model::object::{Endpoint, Key, Pod, Port, Selection, Slice, Uid, sorted_set};
+use crate::zone::{Flaw, HeldSlice, Plane, Sources, Verdict, why_not_ready};
 
 /// It copies the Endpoints object of a Service with no selector into slices.
 const MIRRORING_CONTROLLER: &str = "endpointslicemirroring-controller.k8s.io";
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Create(Box<EndpointSlice>),
-    Update(Box<EndpointSlice>),
-    /// Deletes our slice, if it still has this resource version.
-    Delete(u64),
-    /// Deletes a slice that a controller left behind when the Service lost its selector, if it
-    /// still has this resource version. The Service's Endpoints object goes with it.
-    ClearLeftover(u64),
+/// How a controller that is on time lists one address of a Pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Listing {
+    pub ready: bool,
+    pub ports: Arc<[Port]>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub service: Key,
-    pub slice: String,
-    pub action: Action,
-    /// For how long the change must have been needed, as the watches prove, before it is sent. With
-    /// `None` it is sent at once, with no proof.
-    pub wait: Option<Duration>,
-}
-
-pub fn changes(key: &Key, namespace: &Namespace, settings: &Settings) -> Vec<Change> {
-    let service = namespace.services.get(key);
-    let is_ours_alone = settings.selectorless
-        && service.is_some_and(|service| service.selection.selector.is_empty());
-    let mut wanted = match service {
-        Some(service) => wanted_slices(key, service, namespace, settings, is_ours_alone),
-        None => BTreeMap::new(),
-    };
-
-    let mut changes = Vec::new();
-    let mut add = |slice: &str, action: Action, wait: Option<Duration>| {
-        changes.push(Change { service: key.clone(), slice: slice.into(), action, wait });
-    };
-    for held in slices_of(key, namespace) {
-        let name = held.slim.key.name();
-        let version = held.slim.version;
-        let desired = wanted.remove(name);
-        if held.is_being_deleted {
-            continue;
-        }
-        if held.slim.manager == settings.manager() {
-            match desired.zip(held.whole.as_deref()) {
-                None => add(name, Action::Delete(version), None),
-                Some((desired, current)) => {
-                    if let Some(corrected) = slice::corrected(current, desired) {
-                        add(name, Action::Update(Box::new(corrected)), None);
-                    }
-                }
+impl Listing {
+    /// `None` if it doesn't list it.
+    pub fn of(
+        pod: &Pod,
+        address: IpAddr,
+        selection: &Selection,
+        settings: &Settings,
+    ) -> Option<Self> {
+        let is_listed = match why_not_ready(pod, address, selection) {
+            None | Some(Flaw::NotReady) => true,
+            Some(Flaw::NotSelected) => {
+                settings.is_ours_alone(selection) && selection.has_family_of(address)
             }
-        } else if is_ours_alone && is_a_leftover(held) {
-            // The proof keeps us from deleting the slices of a Service that has just got its
-            // selector back.
-            add(name, Action::ClearLeftover(version), Some(Duration::ZERO));
-        }
-    }
-    if service.is_some_and(|service| service.is_being_deleted) {
-        return changes;
-    }
-    let grace = (!is_ours_alone).then_some(settings.grace);
-    for (name, desired) in wanted {
-        add(&name, Action::Create(Box::new(desired)), grace);
-    }
-    changes
-}
-
-fn slices_of<'a>(key: &Key, namespace: &'a Namespace) -> impl Iterator<Item = &'a BackfillSlice> {
-    namespace.slices.get(key).into_iter().flat_map(BTreeMap::values)
-}
-
-/// Our slices as they should be, by name: one for each ready address that the controller lacks.
-/// A Service that `is_ours_alone` gets every watched Pod, whatever a controller left in it.
-fn wanted_slices(
-    key: &Key,
-    service: &BackfillService,
-    namespace: &Namespace,
-    settings: &Settings,
-    is_ours_alone: bool,
-) -> BTreeMap<String, EndpointSlice> {
-    let counted = slices_of(key, namespace).filter(|_| !is_ours_alone);
-    let published = Published::by_the_controller(counted, service);
-    let is_selected = |pod: &&BackfillPod| is_ours_alone || service.selection.selects(&pod.slim);
-    let mut wanted = BTreeMap::new();
-    for pod in namespace.pods.values().filter(is_selected) {
-        for address in ready_addresses(service, pod) {
-            if !published.has(service, pod, address) {
-                let desired = slice::desired(key, service, pod, address, settings.manager());
-                wanted.insert(desired.name_any(), desired);
-            }
-        }
-    }
-    wanted
-}
-
-/// The Pod's addresses that the controller would publish as ready.
-fn ready_addresses(service: &BackfillService, pod: &BackfillPod) -> impl Iterator<Item = IpAddr> {
-    let is_ready = !pod.slim.finished && service.selection.takes_as_ready(&pod.slim);
-    let addresses = pod.slim.addresses.iter().copied();
-    addresses.filter(move |address| is_ready && service.selection.has_family_of(*address))
-}
-
-/// Whether a controller wrote the slice from the Service's former selector. A mirrored slice with
-/// an address that is no Pod's is not one: it comes from Endpoints that a person wrote.
-fn is_a_leftover(slice: &BackfillSlice) -> bool {
-    let has_only_pods = slice.slim.endpoints.iter().all(|endpoint| endpoint.pod.is_some());
-    slice.slim.is_controllers() || (slice.slim.manager == MIRRORING_CONTROLLER && has_only_pods)
-}
-
-/// The ports on which the controller's slices have each Pod's address as ready.
-struct Published<'a>(HashMap<(Uid, IpAddr), Vec<&'a [Port]>>);
-
-impl<'a> Published<'a> {
-    fn by_the_controller(
-        slices: impl Iterator<Item = &'a BackfillSlice>,
-        service: &BackfillService,
-    ) -> Self {
-        let mut ports: HashMap<_, Vec<_>> = HashMap::default();
-        // A slice counts only if its headless label matches the Service. One that is left from when
-        // the Service was headless is skipped by service proxies, so it publishes nothing.
-        let counts = |slice: &&BackfillSlice| {
-            slice.slim.is_controllers() && slice.is_headless == service.is_headless
+            Some(_) => false,
         };
-        for slice in slices.filter(counts) {
-            for endpoint in slice.slim.endpoints.iter().filter(|endpoint| endpoint.ready) {
-                if let Some((_, uid)) = endpoint.pod {
-                    ports.entry((uid, endpoint.address)).or_default().push(&*slice.slim.ports);
-                }
-            }
+        (is_listed && pod.addresses.contains(&address))
+            .then(|| Self { ready: selection.takes_as_ready(pod), ports: selection.ports_of(pod) })
+    }
+}
+
+/// One endpoint that the controller's slices have wrong or lack.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Edit {
+    pub pod: (Key, Uid),
+    pub address: IpAddr,
+    /// `None` takes it out.
+    pub listing: Option<Listing>,
+}
+
+impl Edit {
+    pub fn makes_ready(&self) -> bool {
+        self.listing.as_ref().is_some_and(|listing| listing.ready)
+    }
+}
+
+/// A slice's name, and its resource version.
+pub type Revision = (Key, u64);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Need {
+    Edit(Edit),
+    /// A slice of our own, whose Pod shouldn't be routed.
+    Withdraw(Revision),
+    /// A slice of our own, whose Pod the controller's slices have too.
+    HandOver(Revision),
+    /// A slice that a controller may have left behind when the Service lost its selector.
+    ClearLeftover(Revision),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub needs: HashSet<Need>,
+    /// The edits whose Pod a slice of our own routes already.
+    pub backed: HashSet<Edit>,
+    /// The controller's slices that the plan rests on, sorted.
+    pub revisions: Vec<Revision>,
+    pub is_ours_alone: bool,
+}
+
+pub fn revision(slice: &Slice) -> Revision {
+    (slice.key.clone(), slice.version)
+}
+
+pub fn plan(plane: &Plane, service: &Key, settings: &Settings) -> Plan {
+    let is_own = |held: &&HeldSlice| held.slice.manager == settings.manager();
+    let own = plane.slices_of(service).filter(is_own).filter(|held| !held.slice.is_being_deleted);
+    let is_refused = plane.account.is_refused(service);
+    let Some(sources) = plane.sources_of(service).filter(|_| !is_refused) else {
+        let needs = own.map(|held| Need::Withdraw(revision(&held.slice))).collect();
+        return Plan { needs, ..Plan::default() };
+    };
+    let planner =
+        Planner { plane, settings, is_headless: plane.services[service].is_headless(), sources };
+    let mut plan = Plan {
+        is_ours_alone: settings.is_ours_alone(planner.sources.selection),
+        ..Plan::default()
+    };
+    let controllers: Vec<&HeldSlice> =
+        plane.slices_of(service).filter(|held| held.slice.is_controllers()).collect();
+    plan.revisions = sorted_set(controllers.iter().map(|held| revision(&held.slice)));
+
+    let counted = if plan.is_ours_alone { &[] } else { &controllers[..] };
+    let routed: HashSet<Edit> = counted.iter().flat_map(|held| planner.routed_by(held)).collect();
+    let lacking = planner.ready_pods().filter(|edit| !routed.contains(edit));
+    plan.needs.extend(
+        lacking.chain(counted.iter().flat_map(|held| planner.refuted_in(held))).map(Need::Edit),
+    );
+
+    for held in own {
+        if !held.endpoints().all(|(endpoint, verdict)| planner.may_route(endpoint, verdict)) {
+            plan.needs.insert(Need::Withdraw(revision(&held.slice)));
+        } else if planner.due_in(held).all(|edit| edit.is_some_and(|edit| routed.contains(&edit))) {
+            plan.needs.insert(Need::HandOver(revision(&held.slice)));
+        } else {
+            plan.backed.extend(planner.routed_by(held));
         }
-        Self(ports)
+    }
+    // Leftovers stay until our own slices are there, so that the Service is never empty.
+    if plan.is_ours_alone && !plan.backed.is_empty() {
+        let slices = planner.sources.slices.iter().map(|held| &held.slice);
+        let leftovers = slices.filter(|s| s.is_controllers() || s.manager == MIRRORING_CONTROLLER);
+        plan.needs.extend(leftovers.map(|slice| Need::ClearLeftover(revision(slice))));
+    }
+    plan
+}
+
+struct Planner<'a> {
+    plane: &'a Plane,
+    settings: &'a Settings,
+    sources: Sources<'a>,
+    is_headless: bool,
+}
+
+impl Planner<'_> {
+    /// What an endpoint should be, going by the Pods that we hold.
+    fn due(&self, (name, uid): &(Key, Uid), address: IpAddr) -> Edit {
+        let pod = self.plane.pods.get(name).filter(|pod| pod.uid == Some(*uid));
+        let listing =
+            pod.and_then(|pod| Listing::of(pod, address, self.sources.selection, self.settings));
+        Edit { pod: (name.clone(), *uid), address, listing }
     }
 
-    fn has(&self, service: &BackfillService, pod: &BackfillPod, address: IpAddr) -> bool {
-        let Some(lists) = pod.slim.uid.and_then(|uid| self.0.get(&(uid, address))) else {
-            return false;
-        };
-        let needed = service.selection.ports_of(&pod.slim);
-        lists.iter().any(|list| needed.iter().all(|port| list.binary_search(port).is_ok()))
+    fn due_in(&self, held: &HeldSlice) -> impl Iterator<Item = Option<Edit>> {
+        held.endpoints()
+            .map(|(endpoint, _)| Some(self.due(endpoint.pod.as_ref()?, endpoint.address)))
+    }
+
+    /// Each address that should be routed, of the Pods that aren't in doubt.
+    fn ready_pods(&self) -> impl Iterator<Item = Edit> {
+        let doubted = self.sources.doubted_pods();
+        let sure = self.plane.pods.values().filter(move |pod| !doubted.contains(&pod.key));
+        let named = sure.filter_map(|pod| Some(((pod.key.clone(), pod.uid?), &pod.addresses)));
+        let each = named
+            .flat_map(move |(pod, addresses)| addresses.iter().map(move |at| self.due(&pod, *at)));
+        each.filter(Edit::makes_ready)
+    }
+
+    fn refuted_in(&self, held: &HeldSlice) -> impl Iterator<Item = Edit> {
+        let refuted = held.endpoints().filter(|(_, verdict)| verdict.is_refuted());
+        refuted.filter_map(|(endpoint, _)| Some(self.due(endpoint.pod.as_ref()?, endpoint.address)))
+    }
+
+    /// The ready endpoints of a slice. One whose headless label doesn't match its Service has none,
+    /// since service proxies go by that label.
+    fn routed_by(&self, held: &HeldSlice) -> impl Iterator<Item = Edit> {
+        let slice = &held.slice;
+        let ready =
+            slice.endpoints.iter().filter(|e| e.ready && slice.is_headless == self.is_headless);
+        ready.filter_map(|endpoint| {
+            let listing = Some(Listing { ready: true, ports: slice.ports.clone() });
+            Some(Edit { pod: endpoint.pod.clone()?, address: endpoint.address, listing })
+        })
+    }
+
+    /// For an endpoint of our own. One in doubt may be an earlier leader's newer word.
+    fn may_route(&self, endpoint: &Endpoint, verdict: Verdict) -> bool {
+        let is_due =
+            endpoint.pod.as_ref().is_some_and(|pod| self.due(pod, endpoint.address).makes_ready());
+        is_due || verdict == Verdict::InDoubt
     }
 }

@@ -1,317 +1,277 @@
-//! Decides which of the planned changes goes out next, and when. It has no I/O and no clock.
+//! Decides which job starts next, and when. It has no I/O and no clock.
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
+use tracing::warn;
 
 use super::Settings;
-use super::plan::{Action, Change};
-use crate::ingest::cluster::{Backoff, Failure, SHORT_PROBE};
-use crate::ingest::feed::Fault;
+use super::job::{Job, Work};
+use super::plan::{Edit, Need, Plan, Revision};
+use crate::ingest::cluster::{Backoff, Failure};
 use crate::model::object::Key;
 
-/// How many writes may be on their way at once. It is enough to keep up the default rate while each
-/// write takes a second.
-const MAX_IN_FLIGHT: usize = 64;
-/// Further writes that only removals may have in flight. A hung webhook can hold an addition in
-/// every namespace and so fill `MAX_IN_FLIGHT`, and dead addresses must still be removed.
-const KEPT_FOR_REMOVALS: usize = 8;
-/// A removal keeps its priority through this many failures. Otherwise one passing error would put
-/// it behind every addition, while clients still use its dead address.
-const FORGIVEN_REMOVAL_FAILURES: u32 = 2;
-/// The queue is searched at most this often, and may then send what the rate allowed meanwhile.
+/// The queue is searched this often, and may then start what the rate allowed meanwhile.
 pub const TICK: Duration = Duration::from_millis(20);
-/// The shortest pause after a 429, which may come with no Retry-After.
-pub const LEAST_PAUSE: Duration = Duration::from_secs(1);
+/// Enough to keep up the default rate while each job takes a second. Withdrawals have as many places
+/// of their own, since a hung webhook can hold a correction in every namespace.
+const MAX_IN_FLIGHT: usize = 64;
+/// A Service's Pods often change together. Its first edit waits so long for the rest to fall due,
+/// which makes one write of them all.
+const GATHER: Duration = Duration::from_secs(1);
+/// A write has this long to show on the watch before it is made again.
+const ECHO: Duration = Duration::from_secs(2);
+/// How long we only add, after the controller has reverted a correction. It doubles each time.
+const FIRST_TRUCE: Duration = Duration::from_secs(30);
+const LONGEST_TRUCE: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Attempt {
-    Untried,
-    Failed(Instant),
-    /// The server has had it. The watches will show the result, or prove that it is needed again.
-    Delivered(Instant),
+/// Withdrawals go first, and no correction holds them up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    Withdrawals,
+    Corrections,
 }
 
-struct Pending {
-    change: Change,
-    lane: LaneId,
-    needed_since: Instant,
-    /// When we saw someone else write or delete the slice, if that was after the last proof.
-    doubted_at: Option<Instant>,
-    attempt: Attempt,
+impl Lane {
+    fn of(need: &Need) -> Self {
+        if matches!(need, Need::Withdraw(_)) { Self::Withdrawals } else { Self::Corrections }
+    }
 }
 
-/// One namespace's additions, or its other changes. A lane has one write in flight, and backs off
-/// alone. So a quota or a hung webhook holds up no other namespace, and no removal.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct LaneId {
-    namespace: String,
-    adds: bool,
-}
-
+/// One Service.
 #[derive(Default)]
-struct LaneState {
-    is_busy: bool,
-    /// Since the last success.
-    failures: u32,
-    backoff: Backoff,
-    /// Set from a failure until the next success.
-    retry_at: Option<Instant>,
+struct Entry {
+    plan: Plan,
+    /// When each of its needs has waited long enough. One that `--dry-run` has printed has no time.
+    due: HashMap<Need, Option<Instant>>,
+    /// For each lane whose last job came to nothing: when to try again.
+    retries: HashMap<Lane, (Instant, Backoff)>,
+    corrected: Option<Corrected>,
 }
 
-impl LaneState {
-    fn is_free(&self, now: Instant) -> bool {
-        !self.is_busy && self.retry_at.is_none_or(|at| at <= now)
-    }
-}
-
-/// The order in which changes are sent: the first variant goes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Priority {
-    Removal,
-    Addition,
-    FailingRemoval,
-    FailingAddition,
-}
-
-impl Priority {
-    fn of(id: &LaneId, lane: Option<&LaneState>) -> Self {
-        let failures = lane.map_or(0, |lane| lane.failures);
-        match id.adds {
-            false if failures <= FORGIVEN_REMOVAL_FAILURES => Self::Removal,
-            false => Self::FailingRemoval,
-            true if failures == 0 => Self::Addition,
-            true => Self::FailingAddition,
-        }
-    }
-
-    /// A change of this priority is sent only while fewer writes than this are in flight.
-    fn in_flight_limit(self) -> usize {
-        match self {
-            Self::Removal => MAX_IN_FLIGHT + KEPT_FOR_REMOVALS,
-            Self::Addition => MAX_IN_FLIGHT,
-            // A lane that has failed may hang next, so such lanes leave half of the room to the
-            // others.
-            Self::FailingRemoval | Self::FailingAddition => MAX_IN_FLIGHT / 2,
-        }
-    }
+/// What we have written into a Service's slices, by which a revert is known.
+struct Corrected {
+    /// The last edit of each endpoint.
+    edits: Vec<Edit>,
+    /// The slices before the last write. While we hold those, the watch has yet to bring it.
+    before: Vec<Revision>,
+    /// Until then we only add, in slices of our own. It is also the time of the last write.
+    truce_until: Instant,
+    next_truce: Duration,
 }
 
 pub struct Queue {
-    time_per_write: Duration,
-    dry_run: bool,
-    by_service: HashMap<Key, Vec<Pending>>,
-    /// Only the lanes that are busy or failing. One that is missing here is free.
-    lanes: HashMap<LaneId, LaneState>,
-    in_flight: usize,
-    next_write_at: Instant,
-    /// By slice: our writes that the watch has yet to bring.
-    sent: HashMap<Key, Instant>,
-    /// By slice: others' writes that came after the last proof.
-    doubted: HashMap<Key, Instant>,
+    settings: Settings,
+    by_namespace: HashMap<Box<str>, Namespace>,
+    next_start_at: Instant,
+    in_flight: HashSet<(Box<str>, Lane)>,
+}
+
+struct Namespace {
+    services: HashMap<Key, Entry>,
+    /// Namespaces take turns, so a busy one can't crowd out the rest.
+    last_turn: Instant,
 }
 
 impl Queue {
-    pub fn new(settings: &Settings, now: Instant) -> Self {
+    pub fn new(settings: Settings, now: Instant) -> Self {
         Self {
-            time_per_write: settings.time_per_write(),
-            dry_run: settings.dry_run,
-            by_service: HashMap::default(),
-            lanes: HashMap::default(),
-            in_flight: 0,
-            next_write_at: now,
-            sent: HashMap::default(),
-            doubted: HashMap::default(),
+            settings,
+            by_namespace: HashMap::default(),
+            next_start_at: now,
+            in_flight: HashSet::default(),
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.by_service.is_empty()
+    /// Replaces a namespace's plans. A need that was there before keeps its time.
+    pub fn plan(&mut self, namespace: &str, plans: HashMap<Key, Plan>, now: Instant) {
+        let fresh = || Namespace { services: HashMap::default(), last_turn: now };
+        let services =
+            &mut self.by_namespace.entry(namespace.into()).or_insert_with(fresh).services;
+        services.retain(|service, _| plans.contains_key(service));
+        for (service, plan) in plans {
+            let entry = services.entry(service).or_default();
+            let due = |need: &Need| {
+                let waits = !plan.is_ours_alone && Lane::of(need) == Lane::Corrections;
+                let new = Some(if waits { now + self.settings.grace } else { now });
+                (need.clone(), entry.due.get(need).copied().unwrap_or(new))
+            };
+            entry.due = plan.needs.iter().map(due).collect();
+            entry.retries.retain(|lane, _| plan.needs.iter().any(|need| Lane::of(need) == *lane));
+            entry.plan = plan;
+        }
+        services.retain(|_, entry| entry.matters(now));
+        if services.is_empty() {
+            self.by_namespace.remove(namespace);
+        }
     }
 
-    /// How many changes are still pending although their wait is over.
+    /// How many needs have waited long enough, and are still there.
     pub fn overdue(&self, now: Instant) -> usize {
-        self.pending().filter(|pending| pending.due() <= now).count()
+        let entries = self.by_namespace.values().flat_map(|namespace| namespace.services.values());
+        entries.map(|entry| entry.open_needs(now).filter(|(_, due)| *due <= now).count()).sum()
     }
 
-    /// Whether to ask the watches for a proof now: a change waits for one, or will by the time that
-    /// a watch could give it.
-    pub fn wants_proof(&self, now: Instant, proven_at: Instant) -> bool {
-        let mut needed = self.pending().filter_map(Pending::needs_proof_as_of);
-        needed.any(|at| proven_at < at && at <= now + SHORT_PROBE)
+    /// The jobs of these lanes that may start now. Give each to [`Self::finish`].
+    pub fn start(&mut self, lanes: &[Lane], now: Instant) -> Vec<Job> {
+        let mut waiting = Vec::new();
+        for (name, namespace) in &self.by_namespace {
+            for &lane in lanes {
+                let due = namespace.services.iter().filter_map(|(service, entry)| {
+                    let at = entry.due_at(lane, now).filter(|at| *at <= now)?;
+                    Some((
+                        entry.retries.contains_key(&lane),
+                        at.max(namespace.last_turn),
+                        at,
+                        service,
+                    ))
+                });
+                let first = due.min().filter(|_| !self.in_flight.contains(&(name.clone(), lane)));
+                waiting.extend(first.map(|(has_failed, turn, _, service)| {
+                    (lane, has_failed, turn, service.clone())
+                }));
+            }
+        }
+        waiting.sort_unstable();
+        let mut jobs = Vec::new();
+        for (lane, has_failed, _, service) in waiting {
+            if now < self.next_start_at {
+                break;
+            }
+            // A job that has failed may hang next, so such jobs leave half of the room to the others.
+            let room = if has_failed { MAX_IN_FLIGHT / 2 } else { MAX_IN_FLIGHT };
+            if self.in_flight.iter().filter(|(_, other)| *other == lane).count() < room {
+                jobs.extend(self.job(service, lane, now));
+            }
+        }
+        jobs
     }
 
-    /// Call it before `plan`, for each of our slices that the watch has shown to come, change or go.
-    ///
-    /// If that was another replica's doing or the garbage collector's, they may know of a change to
-    /// the Pod or the Service that has yet to reach us. So we don't undo it without a proof.
-    pub fn note_seen(&mut self, slice: Key, now: Instant) {
-        if self.sent.remove(&slice).is_none() {
-            self.doubted.insert(slice, now);
+    fn job(&mut self, service: Key, lane: Lane, now: Instant) -> Option<Job> {
+        let namespace = self.by_namespace.get_mut(service.namespace())?;
+        let entry = namespace.services.get_mut(&service)?;
+        entry.notice_revert(&service, now);
+        let work = entry.work(lane, now)?;
+        namespace.last_turn = now;
+        self.in_flight.insert((service.namespace().into(), lane));
+        self.next_start_at = self.next_start_at.max(now - TICK) + self.settings.time_per_write();
+        Some(Job { service, lane, work })
+    }
+
+    /// `result` has the needs that the job has met. If it met none, its Service backs off alone.
+    pub fn finish(&mut self, job: Job, result: Result<Vec<Need>, Failure>, now: Instant) {
+        let Job { service, lane, work } = job;
+        self.in_flight.remove(&(service.namespace().into(), lane));
+        let namespace = self.by_namespace.entry(service.namespace().into());
+        let namespace =
+            namespace.or_insert_with(|| Namespace { services: HashMap::default(), last_turn: now });
+        let entry = namespace.services.entry(service).or_default();
+        let least_wait = result.as_ref().err().map_or(Duration::ZERO, Failure::least_wait);
+        let met = result.unwrap_or_default();
+        if met.is_empty() {
+            let (retry_at, backoff) =
+                entry.retries.entry(lane).or_insert((now, Backoff::default()));
+            *retry_at = now + backoff.next_wait().max(least_wait);
+            return;
+        }
+        entry.retries.remove(&lane);
+        let again = (!self.settings.dry_run).then(|| now + self.settings.grace.max(ECHO));
+        for need in &met {
+            entry.due.entry(need.clone()).and_modify(|due| *due = again);
+        }
+        if let Work::Correct(_, before) = work {
+            entry.note_correction(met, before, now);
         }
     }
+}
 
-    /// Forgets the doubts that the watches have settled, and the writes that they never brought.
-    pub fn forget_settled(&mut self, proven_at: Instant) {
-        /// Longer than a write can be on its way.
-        const LANDS_WITHIN: Duration = Duration::from_secs(60);
-        self.doubted.retain(|_, at| proven_at < *at);
-        self.sent.retain(|_, at| proven_at < *at + LANDS_WITHIN);
+impl Entry {
+    fn matters(&self, now: Instant) -> bool {
+        let is_remembered = |corrected: &Corrected| now < corrected.truce_until + LONGEST_TRUCE;
+        !self.due.is_empty() || self.corrected.as_ref().is_some_and(is_remembered)
     }
 
-    fn pending(&self) -> impl Iterator<Item = &Pending> {
-        self.by_service.values().flatten()
+    fn only_adds(&self, now: Instant) -> bool {
+        self.plan.is_ours_alone || self.corrected.as_ref().is_some_and(|c| now < c.truce_until)
     }
 
-    /// Replaces a Service's changes. One that was planned before keeps its age.
-    pub fn plan(&mut self, service: &Key, changes: Vec<Change>, now: Instant) {
-        let earlier = self.by_service.remove(service).unwrap_or_default();
-        let earlier: HashMap<&str, &Pending> =
-            earlier.iter().map(|pending| (pending.change.slice.as_str(), pending)).collect();
-        let carry_over = |change: Change| {
-            let before = earlier.get(change.slice.as_str());
-            let same_kind = before.filter(|before| before.change.verb() == change.verb());
-            let same_write = before.filter(|before| before.change == change);
-            Pending {
-                needed_since: same_kind.map_or(now, |before| before.needed_since),
-                doubted_at: self.doubted.get(&change.slice_key()).copied(),
-                attempt: same_write.map_or(Attempt::Untried, |before| before.attempt),
-                lane: change.lane(),
-                change,
+    /// The needs that we can do something about, and when they are due.
+    fn open_needs(&self, now: Instant) -> impl Iterator<Item = (&Need, Instant)> {
+        let is_open = move |need: &Need| match need {
+            Need::Edit(edit) if self.only_adds(now) => {
+                edit.makes_ready() && !self.plan.backed.contains(edit)
             }
+            _ => true,
         };
-        if !changes.is_empty() {
-            let pending = changes.into_iter().map(carry_over).collect();
-            self.by_service.insert(service.clone(), pending);
+        self.due
+            .iter()
+            .filter(move |(need, _)| is_open(need))
+            .filter_map(|(need, due)| Some((need, (*due)?)))
+    }
+
+    fn due_at(&self, lane: Lane, now: Instant) -> Option<Instant> {
+        let times =
+            || self.open_needs(now).filter(|(need, _)| Lane::of(need) == lane).map(|(_, due)| due);
+        let first = times().min()?;
+        let gathers = lane == Lane::Corrections && !self.only_adds(now);
+        let due = times().filter(|due| gathers && *due <= first + GATHER).max().unwrap_or(first);
+        Some(self.retries.get(&lane).map_or(due, |(retry_at, _)| due.max(*retry_at)))
+    }
+
+    fn due_edits(&self, now: Instant) -> Vec<Edit> {
+        let due = self.open_needs(now).filter(|(_, due)| *due <= now);
+        due.filter_map(
+            |(need, _)| if let Need::Edit(edit) = need { Some(edit.clone()) } else { None },
+        )
+        .collect()
+    }
+
+    fn work(&self, lane: Lane, now: Instant) -> Option<Work> {
+        let edits = if lane == Lane::Corrections { self.due_edits(now) } else { Vec::new() };
+        let mut due =
+            self.open_needs(now).filter(|(need, due)| Lane::of(need) == lane && *due <= now);
+        // Our own slices go before the controller's are edited, so that one edit which keeps failing
+        // doesn't keep them. Leftovers go after, when ours are all there.
+        let is_first = |need: &Need| edits.is_empty() || matches!(need, Need::HandOver(_));
+        Some(match due.find(|(need, _)| is_first(need)) {
+            Some((need, _)) => Work::Delete(need.clone()),
+            None if edits.is_empty() => return None,
+            None if self.only_adds(now) => Work::Add(edits, self.plan.revisions.clone()),
+            None => Work::Correct(edits, self.plan.revisions.clone()),
+        })
+    }
+
+    fn note_correction(&mut self, met: Vec<Need>, before: Vec<Revision>, now: Instant) {
+        let earlier = self.corrected.take();
+        let next_truce = earlier.as_ref().map_or(FIRST_TRUCE, |earlier| earlier.next_truce);
+        let mut edits: Vec<Edit> = met
+            .into_iter()
+            .filter_map(|need| if let Need::Edit(edit) = need { Some(edit) } else { None })
+            .collect();
+        // Earlier edits that still stand, up to a bound, since dead Pods' would pile up.
+        let written: HashSet<_> =
+            edits.iter().map(|edit| (edit.pod.clone(), edit.address)).collect();
+        let earlier = earlier.into_iter().flat_map(|earlier| earlier.edits);
+        edits.extend(
+            earlier.filter(|edit| !written.contains(&(edit.pod.clone(), edit.address))).take(64),
+        );
+        self.corrected = Some(Corrected { edits, before, truce_until: now, next_truce });
+    }
+
+    /// An edit that we wrote is needed again, a whole grace later. To write it again would only start
+    /// a fight with a controller that believes older Pods.
+    fn notice_revert(&mut self, service: &Key, now: Instant) {
+        let due: HashSet<Edit> = self.due_edits(now).into_iter().collect();
+        let Some(corrected) = &mut self.corrected else { return };
+        if corrected.before != self.plan.revisions
+            && corrected.edits.iter().any(|edit| due.contains(edit))
+        {
+            let seconds = corrected.next_truce.as_secs();
+            warn!(%service, seconds, "the controller reverted a correction; only adding for a while");
+            corrected.edits.clear();
+            corrected.truce_until = now + corrected.next_truce;
+            corrected.next_truce = (corrected.next_truce * 2).min(LONGEST_TRUCE);
         }
-    }
-
-    /// The next change to send, if the limits allow one. The watches have every change made
-    /// before `proven_at`.
-    pub fn next(&mut self, now: Instant, proven_at: Instant) -> Option<Change> {
-        if now < self.next_write_at {
-            return None;
-        }
-        let mut best = None;
-        for siblings in self.by_service.values() {
-            // Leftovers stay until our own slices are there, so the Service is never empty.
-            let keeps_leftovers = !self.dry_run && siblings.iter().any(|other| other.change.adds());
-            for pending in siblings {
-                let is_kept = keeps_leftovers && pending.change.clears_a_leftover();
-                if is_kept || !self.is_due(pending, proven_at) {
-                    continue;
-                }
-                let lane = self.lanes.get(&pending.lane);
-                let priority = Priority::of(&pending.lane, lane);
-                let has_room = self.in_flight < priority.in_flight_limit();
-                if !has_room || lane.is_some_and(|lane| !lane.is_free(now)) {
-                    continue;
-                }
-                let rank = (priority, pending.place_in_line());
-                if best.as_ref().is_none_or(|(best_rank, _)| rank < *best_rank) {
-                    best = Some((rank, pending));
-                }
-            }
-        }
-        let (_, pending) = best?;
-        let change = pending.change.clone();
-        self.lanes.entry(pending.lane.clone()).or_default().is_busy = true;
-        self.in_flight += 1;
-        self.sent.insert(change.slice_key(), now);
-        // Clearing a leftover deletes the Endpoints object too.
-        let writes = if change.clears_a_leftover() { 2 } else { 1 };
-        self.next_write_at = self.next_write_at.max(now - TICK) + self.time_per_write * writes;
-        Some(change)
-    }
-
-    /// Whether the watches have proved enough for the change to be sent. One that was delivered is
-    /// sent again only if the watches have passed that time and it is still planned.
-    fn is_due(&self, pending: &Pending, proven_at: Instant) -> bool {
-        match pending.attempt {
-            Attempt::Delivered(at) => !self.dry_run && proven_at > at,
-            _ => pending.needs_proof_as_of().is_none_or(|at| proven_at >= at),
-        }
-    }
-
-    /// Takes the result of a change that `next` gave out. A success frees its lane and forgets the
-    /// lane's failures, and a failure makes the lane back off.
-    pub fn finish(&mut self, change: &Change, failure: Option<&Failure>, now: Instant) {
-        self.in_flight -= 1;
-        let id = change.lane();
-        let mut lane = self.lanes.remove(&id).unwrap_or_default();
-        let attempt =
-            if failure.is_some() { Attempt::Failed(now) } else { Attempt::Delivered(now) };
-        let mut siblings = self.by_service.get_mut(&change.service).into_iter().flatten();
-        if let Some(pending) = siblings.find(|pending| pending.change == *change) {
-            pending.attempt = attempt;
-        }
-        let Some(failure) = failure else { return };
-        self.sent.remove(&change.slice_key());
-        if failure.fault == Fault::Throttled {
-            // The API server limits us as one user, whatever the namespace.
-            let pause = failure.least_wait().max(LEAST_PAUSE);
-            self.next_write_at = self.next_write_at.max(now + pause);
-        }
-        lane.is_busy = false;
-        lane.failures = lane.failures.saturating_add(1);
-        lane.retry_at = Some(now + lane.backoff.next_wait().max(failure.least_wait()));
-        self.lanes.insert(id, lane);
-    }
-
-    /// Forgets failures that were not retried for long, as in a namespace that is gone.
-    pub fn forget_old_failures(&mut self, now: Instant) {
-        const REMEMBERED_FOR: Duration = Duration::from_secs(300);
-        let is_recent = |at: Instant| now < at + REMEMBERED_FOR;
-        self.lanes.retain(|_, lane| lane.is_busy || lane.retry_at.is_some_and(is_recent));
-    }
-}
-
-impl Pending {
-    fn due(&self) -> Instant {
-        self.needed_since + self.change.wait.unwrap_or_default()
-    }
-
-    /// The time that the watches must have proved: the end of the change's wait, or someone else's
-    /// write to the slice, whichever is later. `None` if there is neither.
-    fn needs_proof_as_of(&self) -> Option<Instant> {
-        let end_of_wait = self.change.wait.map(|_| self.due());
-        end_of_wait.max(self.doubted_at)
-    }
-
-    /// A change that failed goes to the back, so that it doesn't block its lane for good.
-    fn place_in_line(&self) -> Instant {
-        match self.attempt {
-            Attempt::Untried => self.due(),
-            Attempt::Failed(at) | Attempt::Delivered(at) => at,
-        }
-    }
-}
-
-impl Change {
-    pub fn verb(&self) -> &'static str {
-        match self.action {
-            Action::Create(_) => "create",
-            Action::Update(_) => "update",
-            Action::Delete(_) | Action::ClearLeftover(_) => "delete",
-        }
-    }
-
-    pub fn slice_key(&self) -> Key {
-        Key::new(self.service.namespace(), &self.slice)
-    }
-
-    fn lane(&self) -> LaneId {
-        LaneId { namespace: self.service.namespace().into(), adds: self.adds() }
-    }
-
-    /// An update doesn't count as an addition: it may take a dead address out, so it is as urgent
-    /// as a removal.
-    fn adds(&self) -> bool {
-        matches!(self.action, Action::Create(_))
-    }
-
-    fn clears_a_leftover(&self) -> bool {
-        matches!(self.action, Action::ClearLeftover(_))
     }
 }

@@ -1,59 +1,79 @@
-//! The loop that takes in the watches' events, and sends the writes that are due.
+//! The loop that plans each plane as it changes, and runs the jobs that are due.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, MissedTickBehavior, interval};
 use tracing::{info, warn};
 
-use super::inventory::Inventory;
-use super::objects::Watched;
-use super::plan::{self, Change};
-use super::queue::{Queue, TICK};
+use super::job::{Job, Worker};
+use super::queue::{Lane, Queue, TICK};
 use super::status::ReplicaStatus;
-use super::write::Delivery;
-use super::{Sender, Settings};
-use crate::ingest::cluster::{self, Connector, Failure, Watch};
-use crate::ingest::feed::{Fault, Feed, FeedStatus};
-use crate::model::event::Batch;
+use super::{Sender, Settings, plan};
+use crate::ingest::cluster::{Connector, watches_for};
+use crate::ingest::control::{Control, Origin};
+use crate::model::name::DomainName;
+use crate::model::object::Key;
+use crate::model::scope::Scope;
+use crate::util::health::Health;
+use crate::zone::{Namespace, Purpose, Rules, Writer, Zone};
 
-const BEHIND_AFTER: Duration = Duration::from_secs(60);
-const QUEUED_BATCHES: usize = 32;
-const IDLE_TICK: Duration = Duration::from_millis(250);
+const COUNT_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Reconciler {
     settings: Settings,
+    zone: Arc<Zone>,
     status: Arc<ReplicaStatus>,
-    inventory: Inventory,
     queue: Queue,
-    batches: mpsc::Receiver<Batch<Watched>>,
-    /// Dropping it ends the watches.
-    _watches: JoinSet<()>,
+    changed: mpsc::UnboundedReceiver<Namespace>,
+}
+
+pub fn rules(settings: &Settings) -> Rules {
+    let scope = Scope {
+        zone: DomainName::root(),
+        services: settings.services.clone(),
+        reverse_cidrs: Vec::new(),
+        pods: settings.pods.clone(),
+    };
+    // A Pod's own slice is not ours to judge: we never touch it.
+    Rules { purpose: Purpose::Routing, scope, self_registered_by: Vec::new() }
 }
 
 impl Reconciler {
-    /// Starts the watches. Call it inside a `LocalSet`.
-    pub fn start(connector: &Arc<Connector>, watches: Vec<Watch>, settings: Settings) -> Self {
-        let (writer, batches) = mpsc::channel(QUEUED_BATCHES);
-        let mut tasks = JoinSet::new();
-        let mut feeds = Vec::new();
-        for (index, watch) in watches.into_iter().enumerate() {
-            let status = FeedStatus::new(&watch.name, Some(watch.kind));
-            feeds.push(status.clone());
-            let feed = Feed { index, status, writer: writer.clone() };
-            tasks.spawn_local(cluster::follow(connector.clone(), watch, feed));
-        }
+    /// Starts the zone's watches, which run for as long as the caller's `LocalSet`.
+    pub fn start(connector: &Arc<Connector>, settings: Settings, sender: &Sender) -> Self {
+        let watches =
+            watches_for(&settings.services, settings.pods.as_ref(), settings.namespace.as_deref());
+        let origins: Vec<_> =
+            watches.into_iter().map(|watch| Origin::Cluster(connector.clone(), watch)).collect();
+        let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
+        let zone = Arc::new(Zone::default());
+        let mut writer = Writer::new(
+            zone.clone(),
+            rules(&settings),
+            origins.iter().map(Origin::coverage).collect(),
+        );
+        let changed = writer.rebuilt_planes();
+        let control = Control {
+            zone: zone.clone(),
+            writer,
+            feeds: feeds.clone(),
+            update_delay: Arc::default(),
+            pulse: Health::default().pulse("control"),
+        };
+        tokio::task::spawn_local(control.run(origins, oneshot::channel().0));
+        let status =
+            ReplicaStatus::new(zone.clone(), feeds, sender.counts.clone(), settings.manager());
         Self {
-            inventory: Inventory::new(settings.clone(), feeds.len()),
-            queue: Queue::new(&settings, Instant::now()),
-            status: ReplicaStatus::new(feeds),
+            queue: Queue::new(settings.clone(), Instant::now()),
             settings,
-            batches,
-            _watches: tasks,
+            zone,
+            status,
+            changed,
         }
     }
 
@@ -62,96 +82,76 @@ impl Reconciler {
     }
 
     pub async fn run(mut self, sender: &Sender) -> Infallible {
+        let worker = &Worker { sender, settings: self.settings.clone(), nodes: Default::default() };
         let mut in_flight = FuturesUnordered::new();
-        let mut ticked_at = Instant::now();
-        loop {
-            let tick = if self.queue.is_empty() { IDLE_TICK } else { TICK };
-            tokio::select! {
-                biased;
-                () = sleep_until(ticked_at + tick) => {
-                    for change in self.due_changes() {
-                        in_flight.push(async move {
-                            let result = sender.send(&change).await;
-                            (change, result)
-                        });
-                    }
-                    ticked_at = Instant::now();
-                }
-                Some((change, result)) = in_flight.next() => self.finish(&change, &result),
-                Some(batch) = self.batches.recv() => self.inventory.apply(batch),
-            }
-        }
-    }
-
-    fn due_changes(&mut self) -> Vec<Change> {
-        // Read the proof first, and then take in the queued events. A watch sends its events before
-        // it reports that it is current, so every event that the proof covers is then applied.
-        let proven_at = self.proven_at();
-        while let Ok(batch) = self.batches.try_recv() {
-            self.inventory.apply(batch);
-        }
-        let now = Instant::now();
-        if self.inventory.is_complete() {
-            self.plan(now);
-        }
-        self.queue.forget_old_failures(now);
-        self.queue.forget_settled(proven_at);
-        self.status.set_counts(self.inventory.own_slices(), self.queue.overdue(now));
-        let may_write = self.settings.dry_run || self.status.holds_the_lease();
-        if !(self.check_is_current(now) && may_write) {
-            return Vec::new();
-        }
-        if self.queue.wants_proof(now, proven_at) {
-            self.status.feeds.iter().for_each(|feed| feed.proof_wanted.notify_waiters());
-        }
-        std::iter::from_fn(|| self.queue.next(now, proven_at)).collect()
-    }
-
-    /// The time up to which every watch has brought every change.
-    fn proven_at(&self) -> Instant {
-        let each = self.status.feeds.iter().map(|feed| feed.progress().current_at);
-        each.min().unwrap_or_else(Instant::now)
-    }
-
-    fn plan(&mut self, now: Instant) {
-        for slice in self.inventory.take_changed_own_slices() {
-            self.queue.note_seen(slice, now);
-        }
-        for service in self.inventory.take_changed() {
-            let namespace = self.inventory.namespace(service.namespace());
-            let changes = namespace.map(|held| plan::changes(&service, held, &self.settings));
-            self.queue.plan(&service, changes.unwrap_or_default(), now);
-        }
-    }
-
-    /// Whether the watches are fit to write from. A change in that is logged, and told to the
-    /// Lease.
-    fn check_is_current(&self, now: Instant) -> bool {
-        let stale = self.status.feeds.iter().find(|feed| {
-            let progress = feed.progress();
-            progress.failure.is_some() || now - progress.current_at >= BEHIND_AFTER
+        let [mut ticks, mut counts] = [TICK, COUNT_EVERY].map(|period| {
+            let mut ticks = interval(period);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            ticks
         });
-        let is_current = stale.is_none() && self.inventory.is_complete();
-        if is_current != *self.status.is_current.borrow() {
-            self.status.is_current.send_replace(is_current);
-            match stale {
-                Some(feed) => warn!("writing nothing while the watch on {} is stale", feed.name),
-                None if is_current => info!("the watches are current"),
-                None => info!("writing nothing until a new list is complete"),
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => in_flight.extend(self.due_jobs(sender).into_iter().map(|job| async move {
+                    let result = worker.run(&job).await;
+                    (job, result)
+                })),
+                _ = counts.tick() => self.status.set_overdue(self.queue.overdue(Instant::now())),
+                Some((job, result)) = in_flight.next() => {
+                    if let Err(failure) = &result {
+                        warn!(service = %job.service, cause = %failure, "can't correct a Service; trying again");
+                        sender.heed(failure);
+                    }
+                    self.queue.finish(job, result, Instant::now());
+                }
             }
         }
-        is_current
     }
 
-    fn finish(&mut self, change: &Change, result: &Result<Delivery, Failure>) {
-        self.queue.finish(change, result.as_ref().err(), Instant::now());
-        let label = match result {
-            Ok(Delivery::Printed) => return,
-            Ok(Delivery::Written) => "written",
-            Ok(Delivery::Overtaken) => "overtaken",
-            Err(failure) if failure.fault == Fault::Throttled => "throttled",
-            Err(_) => "failed",
+    fn due_jobs(&mut self, sender: &Sender) -> Vec<Job> {
+        let now = Instant::now();
+        let changed: HashSet<Namespace> =
+            std::iter::from_fn(|| self.changed.try_recv().ok()).collect();
+        for namespace in changed {
+            self.queue.plan(&namespace, plans(&self.zone, &namespace, &self.settings), now);
+        }
+        let is_current = self.check_is_current();
+        let lanes: &[Lane] = if sender.is_paused() {
+            &[]
+        } else if is_current && (self.settings.dry_run || self.status.holds_the_lease()) {
+            &[Lane::Withdrawals, Lane::Corrections]
+        } else if !self.status.lease_is_anothers() {
+            // To take a Pod out of a slice of our own is always safe, so it needs no Lease.
+            &[Lane::Withdrawals]
+        } else {
+            &[]
         };
-        self.status.count_write(change.verb(), label);
+        self.queue.start(lanes, now)
     }
+
+    /// Whether every watch delivers. A change in that is logged, and told to the Lease.
+    fn check_is_current(&self) -> bool {
+        let failing = self.status.feeds.iter().find(|feed| {
+            let progress = feed.progress();
+            progress.lists == 0 || progress.failure.is_some() || progress.is_cut_off()
+        });
+        if self.status.set_current(failing.is_none()) {
+            match failing {
+                Some(feed) => warn!(watch = feed.name, "correcting nothing while a watch is down"),
+                None => info!("the watches are current"),
+            }
+        }
+        failing.is_none()
+    }
+}
+
+/// A plan for each Service of a namespace, and for each that is gone and still has slices.
+pub fn plans(zone: &Zone, namespace: &str, settings: &Settings) -> HashMap<Key, plan::Plan> {
+    zone.with_plane(namespace, |plane| {
+        let named = plane.slices.values().map(|held| &held.slice.service);
+        let services: HashSet<&Key> = plane.services.keys().chain(named).collect();
+        services
+            .into_iter()
+            .map(|service| (service.clone(), plan::plan(plane, service, settings)))
+            .collect()
+    })
 }

@@ -1,100 +1,99 @@
-//! The slice that we write for one address of one Pod: the controller's endpoint, on its own.
+//! Endpoints and slices as the controller writes them.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
-use kube::ResourceExt;
-use kube::api::ObjectMeta;
+use serde_json::{Value, json};
 
-use super::objects::{BackfillPod, BackfillService};
+use super::fresh::Whole;
 use crate::ingest::decode::{HEADLESS_LABEL, MANAGED_BY_LABEL, SERVICE_NAME_LABEL};
-use crate::model::object::{Key, Port, Protocol};
+use crate::model::object::{Pod, Port, Protocol, Service, Slice};
 use crate::tools::pod_slice::{PodIdentity, address_type, name_hash};
 
-/// Labels with this prefix tell a service proxy whether to use the slice.
-const PROXY_LABELS: &str = "service.kubernetes.io/";
-
-/// Every replica and every release derives the same name, so a slice is never written twice. The
-/// Pod's UID is part of it, so that a replacement Pod's slice isn't garbage-collected with its
-/// predecessor's.
-fn name(service: &Key, pod: &BackfillPod, address: IpAddr, manager: &str) -> String {
-    let hash = name_hash(&format!("{manager}/{}/{}", pod.uid, address_type(address)));
-    format!("{}-backfill-{hash}", service.name())
+fn identity(pod: &Whole<Pod>) -> PodIdentity<'_> {
+    let uid = pod.json["metadata"]["uid"].as_str().unwrap_or_default();
+    PodIdentity { namespace: pod.slim.key.namespace(), name: pod.slim.key.name(), uid }
 }
 
-pub fn desired(
-    key: &Key,
-    service: &BackfillService,
-    pod: &BackfillPod,
+pub fn conditions(pod: &Pod, ready: bool) -> Value {
+    json!({ "ready": ready, "serving": pod.ready, "terminating": pod.terminating })
+}
+
+/// A ready endpoint. The API server takes a null for a field that is left out.
+pub fn endpoint(
+    service: &Service,
+    pod: &Whole<Pod>,
     address: IpAddr,
+    zone: Option<String>,
+) -> Value {
+    json!({
+        "addresses": [address],
+        "conditions": conditions(&pod.slim, true),
+        "hostname": pod.slim.hostname_in(&service.key),
+        "nodeName": pod.json["spec"]["nodeName"],
+        "targetRef": identity(pod).as_target(),
+        "zone": zone,
+    })
+}
+
+pub fn ports(service: &Whole<Service>, ports: &[Port]) -> Value {
+    let of_service = service.json["spec"]["ports"].as_array().map_or(&[][..], Vec::as_slice);
+    let port = |port: &Port| {
+        let declared = of_service.iter().find(|it| it["name"].as_str().unwrap_or("") == port.name);
+        let protocol = match port.protocol {
+            Protocol::Tcp => "TCP",
+            Protocol::Udp => "UDP",
+            Protocol::Sctp => "SCTP",
+        };
+        let app_protocol = declared.map(|declared| &declared["appProtocol"]);
+        json!({ "name": port.name, "port": port.number, "protocol": protocol, "appProtocol": app_protocol })
+    };
+    ports.iter().map(port).collect()
+}
+
+/// An empty slice that the controller will take for its own. Two writers that see the same
+/// `existing` slices derive the same name, so only one of them creates it.
+pub fn controllers(service: &Whole<Service>, address: IpAddr, existing: &[&str]) -> Value {
+    let key = &service.slim.key;
+    let uid = &service.json["metadata"]["uid"];
+    let name = format!("{}-{}", key.name(), name_hash(&format!("{uid}/{}", existing.join("/"))));
+    let owner = json!({ "apiVersion": "v1", "kind": "Service", "name": key.name(), "uid": uid, "controller": true });
+    empty(service, &name, Slice::CONTROLLER, owner, address)
+}
+
+/// An empty slice of our own, for one address of one Pod. Every replica and every release derives the
+/// same name. The Pod's UID is part of it, so that a replacement Pod's slice isn't garbage-collected
+/// with its predecessor's.
+pub fn own(service: &Whole<Service>, pod: &Whole<Pod>, address: IpAddr, manager: &str) -> Value {
+    let pod = identity(pod);
+    let hash = name_hash(&format!("{manager}/{}/{}", pod.uid, address_type(address)));
+    let name = format!("{}-backfill-{hash}", service.slim.key.name());
+    empty(service, &name, manager, json!(pod.as_owner()), address)
+}
+
+fn empty(
+    service: &Whole<Service>,
+    name: &str,
     manager: &str,
-) -> EndpointSlice {
-    let identity =
-        PodIdentity { namespace: key.namespace(), name: pod.slim.key.name(), uid: &pod.uid };
-    let endpoint = Endpoint {
-        addresses: vec![address.to_string()],
-        conditions: Some(EndpointConditions {
-            ready: Some(true),
-            serving: Some(pod.slim.ready),
-            terminating: Some(pod.slim.terminating),
-        }),
-        hostname: pod.slim.hostname_in(key).map(ToString::to_string),
-        node_name: pod.node.clone(),
-        target_ref: Some(identity.as_target()),
-        ..Endpoint::default()
-    };
-    let ports = service.selection.ports_of(&pod.slim);
-    let ports: Vec<EndpointPort> = ports.iter().map(|port| endpoint_port(port, service)).collect();
-    EndpointSlice {
-        metadata: ObjectMeta {
-            name: Some(name(key, pod, address, manager)),
-            namespace: Some(key.namespace().into()),
-            labels: Some(labels(key, service, manager)),
-            owner_references: Some(vec![identity.as_owner()]),
-            ..ObjectMeta::default()
-        },
-        address_type: address_type(address).into(),
-        endpoints: vec![endpoint],
-        ports: (!ports.is_empty()).then_some(ports),
-    }
-}
-
-/// The slice's labels. They start as a copy of the Service's, as the controller's do.
-fn labels(key: &Key, service: &BackfillService, manager: &str) -> BTreeMap<String, String> {
-    let mut labels = service.labels.clone();
-    labels.insert(SERVICE_NAME_LABEL.into(), key.name().into());
+    owner: Value,
+    address: IpAddr,
+) -> Value {
+    let mut labels = service.json["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+    labels.insert(SERVICE_NAME_LABEL.into(), service.slim.key.name().into());
     labels.insert(MANAGED_BY_LABEL.into(), manager.into());
-    if service.is_headless {
-        labels.insert(HEADLESS_LABEL.into(), String::new());
-    } else {
-        labels.remove(HEADLESS_LABEL);
-    }
-    labels
+    labels.remove(HEADLESS_LABEL);
+    labels.extend(service.slim.is_headless().then(|| (HEADLESS_LABEL.into(), "".into())));
+    let namespace = service.slim.key.namespace();
+    json!({
+        "metadata": { "namespace": namespace, "name": name, "labels": labels, "ownerReferences": [owner] },
+        "addressType": address_type(address),
+        "endpoints": [],
+    })
 }
 
-fn endpoint_port(port: &Port, service: &BackfillService) -> EndpointPort {
-    let protocol = match port.protocol {
-        Protocol::Tcp => "TCP",
-        Protocol::Udp => "UDP",
-        Protocol::Sctp => "SCTP",
-    };
-    EndpointPort {
-        name: Some(port.name.to_string()),
-        port: Some(port.number.into()),
-        protocol: Some(protocol.into()),
-        app_protocol: service.app_protocols.get(port.name.as_str()).cloned(),
+/// Makes a new slice the next version of an old one.
+pub fn in_place_of(mut new: Value, old: &Value) -> Value {
+    for field in ["name", "resourceVersion"] {
+        new["metadata"][field] = old["metadata"][field].clone();
     }
-}
-
-/// `current` with everything that we decide set, or `None` if it is right already. Labels and
-/// annotations that others added stay, or we would undo an admission webhook's work for ever.
-pub fn corrected(current: &EndpointSlice, desired: EndpointSlice) -> Option<EndpointSlice> {
-    let mut slice = current.clone();
-    slice.labels_mut().retain(|key, _| !key.starts_with(PROXY_LABELS));
-    slice.labels_mut().extend(desired.labels().clone());
-    slice.metadata.owner_references = desired.metadata.owner_references;
-    slice.endpoints = desired.endpoints;
-    slice.ports = desired.ports;
-    (slice != *current).then_some(slice)
+    new
 }

@@ -1,41 +1,72 @@
 //! What a backfill replica says of itself: its probes and its metrics.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::{Response, StatusCode, Uri};
-use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::info;
 
+use super::lease;
+use super::write::WriteCounts;
 use crate::ingest::feed::{self, FeedStatus};
 use crate::ops::admin::port::{self, Routes, probe, text};
 use crate::ops::metrics::{MetricSource, Page, feeds, scrape};
+use crate::zone::Zone;
 
 const VERBS: [&str; 3] = ["create", "update", "delete"];
 const RESULTS: [&str; 4] = ["written", "overtaken", "throttled", "failed"];
 
 pub struct ReplicaStatus {
     pub(super) feeds: Vec<Arc<FeedStatus>>,
-    /// Whether the watches are fit to write from.
-    pub(super) is_current: watch::Sender<bool>,
+    zone: Arc<Zone>,
+    writes: WriteCounts,
+    /// The `managed-by` label of our own slices.
+    manager: &'static str,
     figures: Mutex<Figures>,
 }
 
 #[derive(Default)]
 struct Figures {
+    /// Whether every watch delivers.
+    is_current: bool,
     holds_lease_until: Option<Instant>,
-    slices: usize,
+    /// The same for another replica, as far as we have seen.
+    yields_lease_until: Option<Instant>,
     overdue: usize,
-    /// By verb and result.
-    writes: BTreeMap<(&'static str, &'static str), u64>,
 }
 
 impl ReplicaStatus {
-    pub(super) fn new(feeds: Vec<Arc<FeedStatus>>) -> Arc<Self> {
-        Arc::new(Self { feeds, is_current: watch::Sender::new(false), figures: Mutex::default() })
+    pub(super) fn new(
+        zone: Arc<Zone>,
+        feeds: Vec<Arc<FeedStatus>>,
+        writes: WriteCounts,
+        manager: &'static str,
+    ) -> Arc<Self> {
+        // Until we have read the Lease, another may have just renewed it.
+        let figures = Figures {
+            yields_lease_until: Some(Instant::now() + lease::DURATION),
+            ..Figures::default()
+        };
+        Arc::new(Self { feeds, zone, writes, manager, figures: figures.into() })
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.figures().is_current
+    }
+
+    /// Returns whether that is a change.
+    pub(super) fn set_current(&self, is_current: bool) -> bool {
+        std::mem::replace(&mut self.figures().is_current, is_current) != is_current
+    }
+
+    pub(super) fn lease_is_anothers(&self) -> bool {
+        self.figures().yields_lease_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    pub(super) fn yield_lease_until(&self, until: Option<Instant>) {
+        self.figures().yields_lease_until = until;
     }
 
     pub(super) fn holds_the_lease(&self) -> bool {
@@ -51,14 +82,17 @@ impl ReplicaStatus {
         }
     }
 
-    pub(super) fn set_counts(&self, slices: usize, overdue: usize) {
-        let mut figures = self.figures();
-        figures.slices = slices;
-        figures.overdue = overdue;
+    pub(super) fn set_overdue(&self, overdue: usize) {
+        self.figures().overdue = overdue;
     }
 
-    pub(super) fn count_write(&self, verb: &'static str, result: &'static str) {
-        *self.figures().writes.entry((verb, result)).or_default() += 1;
+    fn own_slices(&self) -> usize {
+        let mut count = 0;
+        self.zone.each_plane(|_, plane| {
+            count +=
+                plane.slices.values().filter(|held| held.slice.manager == self.manager).count();
+        });
+        count
     }
 
     fn figures(&self) -> MutexGuard<'_, Figures> {
@@ -68,29 +102,29 @@ impl ReplicaStatus {
 
 impl MetricSource for ReplicaStatus {
     fn write(&self, page: &mut Page<'_>) -> fmt::Result {
-        let is_active = self.holds_the_lease() && *self.is_current.borrow();
+        let is_active = self.holds_the_lease() && self.is_current();
         page.gauge(
             "slicedns_backfill_active",
             "1 while this replica holds the Lease and its watches are current.",
             [([], f64::from(is_active))],
         )?;
-        let figures = self.figures();
         page.gauge(
             "slicedns_backfill_slices",
-            "EndpointSlices that backfill has in the cluster.",
-            [([], figures.slices as f64)],
+            "EndpointSlices of backfill's own, beside those of the controller's that it corrects.",
+            [([], self.own_slices() as f64)],
         )?;
         page.gauge(
             "slicedns_backfill_overdue",
-            "Writes that are past their grace, and not yet seen on the watch.",
-            [([], figures.overdue as f64)],
+            "Corrections that are past their grace, and not yet written.",
+            [([], self.figures().overdue as f64)],
         )?;
+        let writes = self.writes.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let series = VERBS.into_iter().flat_map(|verb| RESULTS.map(|result| (verb, result)));
         page.counter(
             "slicedns_backfill_writes",
             "Writes of EndpointSlices, by how they ended.",
             series.map(|(verb, result)| {
-                let count = figures.writes.get(&(verb, result)).copied().unwrap_or(0);
+                let count = writes.get(&(verb, result)).copied().unwrap_or(0);
                 ([("verb", verb), ("result", result)], count)
             }),
         )?;

@@ -1,230 +1,220 @@
-//! Objects go in, and the writes that come out are checked, on a clock that the test moves.
+//! Objects go in, and the jobs that come out are checked, on a clock that the test moves.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Settings;
-use super::inventory::Inventory;
-use super::objects::Watched;
-use super::plan::{self, Change};
-use super::queue::{Queue, TICK};
+use super::job::{Job, Work};
+use super::plan::Need;
+use super::queue::{Lane, Queue, TICK};
+use super::reconciler::{plans, rules};
 use crate::ingest::cluster::Failure;
-use crate::ingest::decode::{Format, Item};
-use crate::model::event::{Batch, Event};
-use crate::model::object::{Kind, Slice};
+use crate::ingest::files;
+use crate::model::event::{Batch, Coverage};
+use crate::model::object::Slice;
+use crate::tests::fixture::{CONTROLLER, pod, selecting, slice, with};
+use crate::zone::{Writer, Zone};
 
 const GRACE: Duration = Duration::from_secs(5);
 
 struct Rig {
     settings: Settings,
-    inventory: Inventory,
     queue: Queue,
     now: Instant,
-    /// How far the watches' proof trails the clock.
-    unproven: Duration,
 }
 
 impl Rig {
-    fn new(selectorless: bool) -> Self {
+    fn new(rate: u32) -> Self {
         let settings = Settings {
-            services: vec!["api".parse().unwrap()],
+            services: vec!["s*".parse().unwrap()],
+            pods: "app".parse().ok(),
             namespace: None,
             grace: GRACE,
-            rate: 50,
-            selectorless,
+            rate,
+            selectorless: false,
             dry_run: false,
         };
         let now = Instant::now();
-        Self {
-            inventory: Inventory::new(settings.clone(), 1),
-            queue: Queue::new(&settings, now),
-            settings,
-            now,
-            unproven: Duration::ZERO,
-        }
+        Self { queue: Queue::new(settings.clone(), now), settings, now }
     }
 
-    fn take(&mut self, events: Vec<Event<Watched>>) {
-        self.inventory.apply(Batch { feed: 0, events, received: self.now });
-        for service in self.inventory.take_changed() {
-            let namespace = self.inventory.namespace(service.namespace()).unwrap();
-            let changes = plan::changes(&service, namespace, &self.settings);
-            self.queue.plan(&service, changes, self.now);
-        }
+    /// These are now all the objects of their namespace.
+    fn hold(&mut self, namespace: &str, objects: &[Value]) {
+        let zone = Arc::new(Zone::default());
+        let mut writer = Writer::new(zone.clone(), rules(&self.settings), vec![Coverage::Snapshot]);
+        let events = files::as_list(files::parse(&json!(objects).to_string()).unwrap());
+        writer.apply(Batch { feed: 0, events, received: self.now });
+        writer.publish(self.now);
+        self.queue.plan(namespace, plans(&zone, namespace, &self.settings), self.now);
     }
 
-    fn apply(&mut self, objects: impl IntoIterator<Item = Value>) {
-        self.take(objects.into_iter().map(|object| Event::Apply(watched(&object))).collect());
+    fn start_after(&mut self, wait: Duration) -> Vec<Job> {
+        self.now += wait;
+        self.queue.start(&[Lane::Withdrawals, Lane::Corrections], self.now)
     }
 
-    /// Lets `time` pass, and returns what was sent. `fails` gives the server's refusals.
-    fn run_with(
-        &mut self,
-        time: Duration,
-        fails: impl Fn(&Change) -> Option<Failure>,
-    ) -> Vec<Change> {
-        let end = self.now + time;
-        let mut sent = Vec::new();
-        while self.now < end {
-            self.now += TICK;
-            while let Some(change) = self.queue.next(self.now, self.now - self.unproven) {
-                let failure = fails(&change);
-                self.queue.finish(&change, failure.as_ref(), self.now);
-                if failure.is_none() {
-                    self.take(vec![event_for(&change)]);
+    /// Has each job that is due succeed, and returns them in words.
+    fn run_after(&mut self, wait: Duration) -> String {
+        let mut words = Vec::new();
+        for job in self.start_after(wait) {
+            let (verb, needs): (_, Vec<_>) = match &job.work {
+                Work::Correct(edits, _) => {
+                    ("correct", edits.iter().cloned().map(Need::Edit).collect())
                 }
-                sent.push(change);
-            }
+                Work::Add(edits, _) => ("add", edits.iter().cloned().map(Need::Edit).collect()),
+                Work::Delete(need) => ("delete", vec![need.clone()]),
+            };
+            let mut parts: Vec<String> = needs.iter().map(in_words).collect();
+            parts.sort();
+            words.push(format!("{verb} {}", parts.join(" ")));
+            self.queue.finish(job, Ok(needs), self.now);
         }
-        sent
-    }
-
-    /// Each write as `VERB NAMESPACE`.
-    fn run(&mut self, time: Duration) -> Vec<String> {
-        self.run_with(time, |_| None).iter().map(summary).collect()
-    }
-}
-
-fn summary(change: &Change) -> String {
-    format!("{} {}", change.verb(), change.service.namespace())
-}
-
-fn watched(object: &Value) -> Watched {
-    let kind = match object["kind"].as_str() {
-        Some("Service") => Kind::Service,
-        Some("Pod") => Kind::Pod,
-        _ => Kind::EndpointSlice,
-    };
-    Watched::decode(kind, Format::Json, object.to_string().as_bytes())
-}
-
-fn event_for(change: &Change) -> Event<Watched> {
-    match &change.action {
-        plan::Action::Create(slice) | plan::Action::Update(slice) => {
-            Event::Apply(watched(&json!(slice)))
-        }
-        _ => {
-            let metadata = json!({"namespace": change.service.namespace(), "name": change.slice});
-            Event::Delete(watched(&json!({ "metadata": metadata })))
-        }
+        words.join(", ")
     }
 }
 
-fn service(namespace: &str, selector: Value) -> Value {
-    json!({
-        "kind": "Service", "metadata": {"namespace": namespace, "name": "api"},
-        "spec": {"clusterIP": "172.30.0.1", "selector": selector, "ports": [{"port": 443}]},
-    })
+fn in_words(need: &Need) -> String {
+    match need {
+        Need::Edit(edit) => {
+            let sign = edit.listing.as_ref().map_or("-", |it| if it.ready { "+" } else { "!" });
+            format!("{sign}{}", edit.address).replace("10.0.0", "")
+        }
+        Need::Withdraw((slice, _))
+        | Need::HandOver((slice, _))
+        | Need::ClearLeftover((slice, _)) => slice.name().into(),
+    }
 }
 
-fn pod(namespace: &str, number: u8, ready: &str) -> Value {
-    let name = format!("pod-{number}");
-    json!({
-        "kind": "Pod",
-        "metadata": {"namespace": namespace, "name": name, "uid": name, "labels": {"app": "api"}},
-        "status": {"podIP": format!("10.0.0.{number}"), "conditions": [{"type": "Ready", "status": ready}]},
-    })
+fn service(id: &str) -> Value {
+    with(selecting(id), "/spec/clusterIP", json!("172.16.0.1"))
 }
 
-fn plane(namespace: &str, pods: u8) -> Vec<Value> {
-    let pods = (1..=pods).map(|number| pod(namespace, number, "True"));
-    pods.chain([service(namespace, json!({"app": "api"}))]).collect()
+fn live() -> Value {
+    pod("n/s.a", "10.0.0.1")
 }
 
-/// It lists pod-1 of namespace `a`.
-fn controllers_slice() -> Value {
-    let labels = json!({
-        "kubernetes.io/service-name": "api", "endpointslice.kubernetes.io/managed-by": Slice::CONTROLLER,
-    });
-    json!({
-        "metadata": {"namespace": "a", "name": "api-x", "labels": labels},
-        "addressType": "IPv4", "ports": [{"port": 443}],
-        "endpoints": [{"addresses": ["10.0.0.1"], "targetRef": {"name": "pod-1", "uid": "pod-1"}}],
-    })
+fn unready(pod: Value) -> Value {
+    with(pod, "/status/conditions/0/status", json!("False"))
+}
+
+fn listing(manager: &str, version: u64, uid: &str, address: &str) -> Value {
+    let id = if manager == CONTROLLER { "n/s.1" } else { "n/s.own" };
+    with(
+        slice(id, manager, version, address),
+        "/endpoints/0/targetRef",
+        json!({"name": "s.a", "uid": uid}),
+    )
 }
 
 #[test]
-fn a_pod_is_added_once_the_watches_prove_that_it_was_missing_for_the_whole_grace() {
-    let mut rig = Rig::new(false);
-    rig.apply(plane("a", 1));
-    assert!(rig.run(GRACE - TICK).is_empty());
-    rig.unproven = Duration::from_secs(2);
-    assert!(rig.run(Duration::from_secs(2)).is_empty());
-    assert_eq!(rig.run(GRACE), ["create a"]);
-    rig.apply([controllers_slice()]);
-    assert_eq!(rig.run(TICK), ["delete a"]);
-}
-
-#[test]
-fn a_slice_does_not_cover_a_pod_that_it_has_wrong() {
-    for (field, wrong) in [
-        ("/endpoints/0/targetRef/uid", json!("predecessor")),
-        ("/endpoints/0/addresses/0", json!("10.0.0.9")),
-        ("/ports/0/port", json!(8443)),
+fn what_the_controller_has_wrong_is_corrected_after_the_grace() {
+    let right = || listing(CONTROLLER, 1, "live", "10.0.0.1");
+    let headless = json!("");
+    for (case, objects, expected) in [
+        ("right", vec![live(), right()], ""),
+        ("lacking", vec![live()], "correct +.1"),
+        ("lacking, and unready", vec![unready(live())], ""),
+        ("replaced", vec![live(), listing(CONTROLLER, 1, "dead", "10.0.0.9")], "correct +.1 -.9"),
+        (
+            "left as not ready",
+            vec![live(), listing(CONTROLLER, 1, "live", "10.0.0.1!")],
+            "correct +.1",
+        ),
+        ("left as ready", vec![unready(live()), right()], "correct !.1"),
+        ("on an old port", vec![live(), with(right(), "/ports/0/port", json!(1))], "correct +.1"),
+        ("a Pod that isn't watched", vec![right()], ""),
+        ("another's slice", vec![unready(live()), listing("someone", 1, "dead", "10.0.0.9")], ""),
+        (
+            "in a slice that proxies skip",
+            vec![live(), {
+                let mut slice = right();
+                slice["metadata"]["labels"]["service.kubernetes.io/headless"] = headless;
+                slice
+            }],
+            "correct +.1",
+        ),
     ] {
-        let mut slice = controllers_slice();
-        *slice.pointer_mut(field).unwrap() = wrong;
-        let mut rig = Rig::new(false);
-        rig.apply(plane("a", 1).into_iter().chain([slice]));
-        assert_eq!(rig.run(GRACE * 2), ["create a"], "{field}");
+        let mut rig = Rig::new(50);
+        rig.hold("n", &[objects, vec![service("n/s")]].concat());
+        assert_eq!(rig.run_after(GRACE - TICK), "", "{case}");
+        assert_eq!(rig.run_after(TICK), expected, "{case}");
     }
 }
 
 #[test]
-fn a_list_removes_what_it_does_not_bring() {
-    let mut rig = Rig::new(false);
-    rig.apply(plane("a", 1).into_iter().chain([controllers_slice()]));
-    assert!(rig.run(GRACE * 2).is_empty());
-    rig.take(vec![Event::Reset]);
-    rig.apply(plane("a", 1));
-    rig.take(vec![Event::Listed { version: 1 }]);
-    assert_eq!(rig.run(GRACE * 2), ["create a"]);
+fn after_a_revert_it_only_adds_for_a_growing_while() {
+    let mut rig = Rig::new(50);
+    let reverted =
+        |version| vec![service("n/s"), live(), listing(CONTROLLER, version, "dead", "10.0.0.9")];
+    let own = || vec![listing(Slice::BACKFILL, 1, "live", "10.0.0.1")];
+    rig.hold("n", &reverted(1));
+    assert_eq!(rig.run_after(GRACE), "correct +.1 -.9");
+    rig.hold("n", &reverted(3));
+    assert_eq!(rig.run_after(GRACE), "add +.1");
+    rig.hold("n", &[reverted(3), own()].concat());
+    assert_eq!(rig.run_after(Duration::from_secs(29)), "");
+    assert_eq!(rig.run_after(Duration::from_secs(1)), "correct +.1 -.9");
+    rig.hold("n", &[reverted(5), own()].concat());
+    assert_eq!(rig.run_after(GRACE), "");
+    assert_eq!(rig.run_after(Duration::from_secs(59)), "");
+
+    rig.hold(
+        "n",
+        &[vec![service("n/s"), live(), listing(CONTROLLER, 6, "live", "10.0.0.1")], own()].concat(),
+    );
+    assert_eq!(rig.run_after(GRACE - TICK), "");
+    assert_eq!(rig.run_after(TICK), "delete s.own");
 }
 
 #[test]
-fn writes_keep_to_the_rate_and_a_removal_overtakes_older_additions() {
-    let mut rig = Rig::new(false);
-    rig.apply(plane("a", 1));
-    rig.run(GRACE * 2);
-    rig.apply(plane("b", 200));
-    let first_second = rig.run(GRACE + Duration::from_secs(1)).len();
-    assert!((50..=52).contains(&first_second), "{first_second}");
-    rig.apply([pod("a", 1, "False")]);
-    assert_eq!(rig.run(TICK), ["delete a"]);
+fn a_write_that_lost_a_race_is_not_taken_for_ours() {
+    let mut rig = Rig::new(50);
+    let stale =
+        |version| [service("n/s"), live(), listing(CONTROLLER, version, "dead", "10.0.0.9")];
+    rig.hold("n", &stale(1));
+    let job = rig.start_after(GRACE).remove(0);
+    rig.queue.finish(job, Ok(Vec::new()), rig.now);
+    rig.hold("n", &stale(2));
+    assert_eq!(rig.run_after(GRACE), "correct +.1 -.9");
 }
 
 #[test]
-fn a_failing_namespace_backs_off_alone() {
-    let mut rig = Rig::new(false);
-    rig.apply(plane("a", 200));
-    rig.run(TICK);
-    rig.apply(plane("b", 10));
-    let quota = |change: &Change| {
-        (change.service.namespace() == "a").then(|| Failure::from_status(403, b""))
-    };
-    let sent = rig.run_with(GRACE + TICK * 11, quota);
-    let count = |write: &str| sent.iter().filter(|change| summary(change) == write).count();
-    assert_eq!((count("create a"), count("create b")), (1, 10));
+fn an_unready_pod_leaves_our_own_slice_at_once_beside_a_hung_correction() {
+    let mut rig = Rig::new(50);
+    let others = vec![
+        service("n/s"),
+        pod("n/s.b", "10.0.0.2"),
+        listing(Slice::BACKFILL, 1, "live", "10.0.0.1"),
+    ];
+    rig.hold("n", &[others.clone(), vec![live()]].concat());
+    assert_eq!(rig.start_after(GRACE).len(), 1);
+    rig.hold("n", &[others, vec![unready(live())]].concat());
+    assert_eq!(rig.run_after(TICK), "delete s.own");
 }
 
 #[test]
-fn a_429_pauses_every_namespace_for_its_retry_after() {
-    let mut rig = Rig::new(false);
-    rig.apply([plane("a", 1), plane("b", 1)].concat());
-    let throttle =
-        |_: &Change| Some(Failure::from_status(429, br#"{"details":{"retryAfterSeconds":8}}"#));
-    assert_eq!(rig.run_with(GRACE, throttle).len(), 1);
-    assert!(rig.run(Duration::from_secs(8) - TICK).is_empty());
-    assert_eq!(rig.run(GRACE).len(), 2);
-}
-
-#[test]
-fn leftovers_stay_until_a_selectorless_service_has_our_slices() {
-    let mut rig = Rig::new(true);
-    rig.apply([service("a", json!(null)), pod("a", 1, "True"), controllers_slice()]);
-    let refused = rig.run_with(GRACE, |_| Some(Failure::from_status(403, b"")));
-    assert!(!refused.is_empty() && refused.iter().all(|change| change.verb() == "create"));
-    assert_eq!(rig.run(GRACE * 2), ["create a", "delete a"]);
+fn namespaces_take_turns_and_one_that_fails_goes_last() {
+    let mut rig = Rig::new(1);
+    let busy = (0..20).map(|n| service(&format!("busy/s{n}")));
+    rig.hold("busy", &busy.chain([pod("busy/s.a", "10.0.0.1")]).collect::<Vec<_>>());
+    rig.hold("failing", &[service("failing/s"), pod("failing/s.a", "10.0.0.2")]);
+    rig.now += TICK;
+    rig.hold("quiet", &[service("quiet/s"), pod("quiet/s.a", "10.0.0.3")]);
+    rig.now += GRACE;
+    let mut order = Vec::new();
+    for _ in 0..5 {
+        let job = rig.start_after(Duration::from_secs(1)).remove(0);
+        let Work::Correct(edits, _) = &job.work else { unreachable!() };
+        let result = match job.service.namespace() {
+            "failing" => Err(Failure::from_status(403, b"")),
+            _ => Ok(edits.iter().cloned().map(Need::Edit).collect()),
+        };
+        order.push(job.service.namespace().to_owned());
+        rig.queue.finish(job, result, rig.now);
+    }
+    order[..2].sort();
+    assert_eq!(order, ["busy", "failing", "quiet", "busy", "busy"]);
 }

@@ -1,22 +1,16 @@
-//! Deletes every slice that backfill wrote.
-
-use std::cell::Cell;
+//! Deletes every slice of backfill's own.
 
 use anyhow::{Result, bail};
 use futures_util::stream::{self, StreamExt};
-use kube::api::ListParams;
-use kube::core::Request;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::plan::{Action, Change};
-use super::queue::LEAST_PAUSE;
-use super::write::Delivery;
-use super::{Sender, Settings};
-use crate::ingest::cluster::{Backoff, Failure, ListItems};
-use crate::ingest::decode::{MANAGED_BY_LABEL, decode};
-use crate::ingest::feed::Fault;
-use crate::model::object::{Kind, Object};
+use super::plan::revision;
+use super::write::{Change, Delivery};
+use super::{Sender, Settings, fresh};
+use crate::ingest::cluster::{Backoff, Failure};
+use crate::ingest::decode::MANAGED_BY_LABEL;
+use crate::model::object::Key;
 
 /// Rounds that may pass with nothing deleted before we give up.
 const FRUITLESS_ROUNDS: u32 = 5;
@@ -38,12 +32,12 @@ pub async fn withdraw(sender: &Sender, settings: &Settings) -> Result<()> {
                 return Ok(());
             }
             Ok(changes) if settings.dry_run => {
-                for change in &changes {
-                    sender.send(change).await?;
+                for (service, change) in &changes {
+                    sender.send(service, change).await?;
                 }
                 return Ok(());
             }
-            Ok(changes) => delete(sender, settings, &changes).await,
+            Ok(changes) => delete(sender, &changes).await,
             Err(failure) => {
                 warn!("can't list EndpointSlices: {failure}");
                 Round { deleted: 0, failure: Some(failure) }
@@ -68,49 +62,19 @@ struct Round {
     failure: Option<Failure>,
 }
 
-async fn list(sender: &Sender, settings: &Settings) -> Result<Vec<Change>, Failure> {
-    let namespace = settings.namespace.as_ref().map(|name| format!("/namespaces/{name}"));
-    let path = format!("/apis/discovery.k8s.io/v1{}/endpointslices", namespace.unwrap_or_default());
-    let ours = ListParams::default().labels(&format!("{MANAGED_BY_LABEL}={}", settings.manager()));
-    let mut changes = Vec::new();
-    let mut plan_deletion = |json: &[u8]| {
-        if let Some(Object::Slice(slice)) = decode(Kind::EndpointSlice, json).object {
-            changes.push(Change {
-                service: slice.service.clone(),
-                slice: slice.key.name().into(),
-                action: Action::Delete(slice.version),
-                wait: None,
-            });
-        }
-    };
-    let mut items = ListItems::default();
-    let request = Request::new(path).list(&ours);
-    sender.caller.stream(request, |chunk| items.push(chunk, &mut plan_deletion)).await?;
-    // A reply that is no list, such as a proxy's page, has no items either. It must not pass for
-    // "none is left".
-    items.check_is_a_list()?;
-    changes.retain(|change| settings.covers(change.service.name()));
-    Ok(changes)
+/// A deletion for each of our slices, with its Service.
+async fn list(sender: &Sender, settings: &Settings) -> Result<Vec<(Key, Change)>, Failure> {
+    let ours = format!("{MANAGED_BY_LABEL}={}", settings.manager());
+    let slices = fresh::slices(&sender.caller, settings.namespace.as_deref(), &ours).await?;
+    let covered =
+        slices.iter().map(|slice| &slice.slim).filter(|s| settings.covers(s.service.name()));
+    Ok(covered.map(|slice| (slice.service.clone(), Change::Delete(revision(slice)))).collect())
 }
 
-async fn delete(sender: &Sender, settings: &Settings, changes: &[Change]) -> Round {
-    let next_write_at = Cell::new(Instant::now());
-    let paced = async |change: &Change| {
-        // The wait can grow meanwhile, when another write gets a 429.
-        while Instant::now() < next_write_at.get() {
-            sleep_until(next_write_at.get()).await;
-        }
-        next_write_at.set(Instant::now() + settings.time_per_write());
-        let result = sender.send(change).await;
-        if let Err(failure) = &result
-            && failure.fault == Fault::Throttled
-        {
-            next_write_at.set(Instant::now() + failure.least_wait().max(LEAST_PAUSE));
-        }
-        result
-    };
+async fn delete(sender: &Sender, changes: &[(Key, Change)]) -> Round {
     let mut round = Round { deleted: 0, failure: None };
-    let mut results = stream::iter(changes).map(&paced).buffer_unordered(IN_FLIGHT);
+    let deletions = stream::iter(changes).map(|(service, change)| sender.send(service, change));
+    let mut results = deletions.buffer_unordered(IN_FLIGHT);
     while let Some(result) = results.next().await {
         match result {
             Ok(delivery) => round.deleted += usize::from(delivery == Delivery::Written),

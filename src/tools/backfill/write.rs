@@ -1,19 +1,52 @@
-//! Sends one change to the API server, or prints it.
+//! Sends one change to the API server at the allowed rate, or prints it.
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Endpoints;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::{DeleteParams, GetParams, PostParams, Preconditions};
+use kube::Resource;
+use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::core::Request;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
-use super::plan::{Action, Change};
+use super::Settings;
+use super::plan::Revision;
 use crate::ingest::cluster::{Caller, Failure};
 use crate::ingest::feed::Fault;
 use crate::model::object::Key;
+
+/// The shortest pause after a 429, which may come with no Retry-After.
+pub const LEAST_PAUSE: Duration = Duration::from_secs(1);
+
+/// An update or a deletion holds only if the slice still has the version that we saw.
+pub enum Change {
+    /// Updates the slice if it has a `resourceVersion`, and else creates it.
+    Put(Value),
+    Delete(Revision),
+}
+
+impl Change {
+    fn verb(&self) -> &'static str {
+        match self {
+            Self::Put(slice) if slice["metadata"]["resourceVersion"].is_null() => "create",
+            Self::Put(_) => "update",
+            Self::Delete(_) => "delete",
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Put(slice) => slice["metadata"]["name"].as_str().unwrap_or_default(),
+            Self::Delete((slice, _)) => slice.name(),
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Delivery {
@@ -23,81 +56,117 @@ pub enum Delivery {
     Printed,
 }
 
+/// By verb and result.
+pub type WriteCounts = Arc<Mutex<BTreeMap<(&'static str, &'static str), u64>>>;
+
 pub struct Sender {
-    pub caller: Caller,
-    pub dry_run: bool,
+    pub(super) caller: Caller,
+    pub(super) counts: WriteCounts,
+    dry_run: bool,
+    time_per_write: Duration,
+    next_write_at: Cell<Instant>,
+    paused_until: Cell<Instant>,
 }
 
 impl Sender {
-    pub(super) async fn send(&self, change: &Change) -> Result<Delivery, Failure> {
+    pub fn new(caller: Caller, settings: &Settings) -> Self {
+        Self {
+            caller,
+            counts: WriteCounts::default(),
+            dry_run: settings.dry_run,
+            time_per_write: settings.time_per_write(),
+            next_write_at: Cell::new(Instant::now()),
+            paused_until: Cell::new(Instant::now()),
+        }
+    }
+
+    pub(super) async fn send(&self, service: &Key, change: &Change) -> Result<Delivery, Failure> {
         if self.dry_run {
-            print(change);
+            print(service, change);
             return Ok(Delivery::Printed);
         }
-        let verb = change.verb();
-        let slice = change.slice_key();
-        match self.write(change).await {
+        self.wait_for_turn().await;
+        let (verb, slice) = (change.verb(), Key::new(service.namespace(), change.name()));
+        let (label, result) = match self.write(service.namespace(), change).await {
             Ok(()) => {
-                info!("{verb}d EndpointSlice {slice}");
-                Ok(Delivery::Written)
+                info!(verb, %slice, "wrote an EndpointSlice");
+                ("written", Ok(Delivery::Written))
             }
-            Err(failure) if is_a_lost_race(&failure) => Ok(Delivery::Overtaken),
+            Err(failure) if matches!(failure.code, Some(404 | 409)) => {
+                ("overtaken", Ok(Delivery::Overtaken))
+            }
             Err(failure) => {
-                let fix = match failure.fault {
-                    Fault::Forbidden => "; check the role, and the namespace's quota and policies",
-                    _ => "",
-                };
-                warn!("can't {verb} EndpointSlice {slice}: {failure}{fix}");
-                Err(failure)
+                let fix = (failure.fault == Fault::Forbidden)
+                    .then_some("check the role, and the namespace's quota and policies");
+                warn!(verb, %slice, cause = %failure, fix, "can't write an EndpointSlice");
+                self.heed(&failure);
+                (
+                    if failure.fault == Fault::Throttled { "throttled" } else { "failed" },
+                    Err(failure),
+                )
+            }
+        };
+        *self
+            .counts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry((verb, label))
+            .or_default() += 1;
+        result
+    }
+
+    /// A 429 pauses every write, since the API server limits us as one user.
+    pub(super) fn heed(&self, failure: &Failure) {
+        if failure.fault == Fault::Throttled {
+            let until = Instant::now() + failure.least_wait().max(LEAST_PAUSE);
+            self.paused_until.set(self.paused_until.get().max(until));
+        }
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        Instant::now() < self.paused_until.get()
+    }
+
+    async fn wait_for_turn(&self) {
+        // A pause may begin meanwhile.
+        loop {
+            let turn = self.next_write_at.get().max(self.paused_until.get()).max(Instant::now());
+            self.next_write_at.set(turn + self.time_per_write);
+            sleep_until(turn).await;
+            if !self.is_paused() {
+                return;
             }
         }
     }
 
-    async fn write(&self, change: &Change) -> Result<(), Failure> {
-        let namespace = change.service.namespace();
-        let slices = Request::new(format!(
-            "/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
-        ));
+    async fn write(&self, namespace: &str, change: &Change) -> Result<(), Failure> {
+        let slices = Request::new(EndpointSlice::url_path(&(), Some(namespace)));
         let params = PostParams { field_manager: Some("slicedns".into()), dry_run: false };
-        let body = |slice: &EndpointSlice| serde_json::to_vec(slice).map_err(Failure::unreadable);
-        let request = match &change.action {
-            Action::Create(slice) => slices.create(&params, body(slice)?),
-            Action::Update(slice) => slices.replace(&change.slice, &params, body(slice)?),
-            Action::Delete(version) => {
-                slices.delete(&change.slice, &if_still_at(version.to_string()))
+        let request = match change {
+            Change::Put(slice) if change.verb() == "create" => {
+                slices.create(&params, slice.to_string().into())
             }
-            Action::ClearLeftover(version) => {
-                // The Endpoints object goes first, or the mirroring controller would copy it into
-                // new slices.
-                self.delete_endpoints(&change.service).await?;
-                slices.delete(&change.slice, &if_still_at(version.to_string()))
+            Change::Put(slice) => slices.replace(change.name(), &params, slice.to_string().into()),
+            Change::Delete((_, version)) => {
+                slices.delete(change.name(), &if_still_at(version.to_string()))
             }
         };
         self.caller.call::<IgnoredAny>(request).await.map(drop)
     }
 
-    /// Deletes the Service's Endpoints object, unless a person wrote it. That shows in an address
-    /// that is no Pod's.
-    async fn delete_endpoints(&self, service: &Key) -> Result<(), Failure> {
-        let collection =
-            Request::new(format!("/api/v1/namespaces/{}/endpoints", service.namespace()));
-        let read = collection.get(service.name(), &GetParams::default());
-        let endpoints: Endpoints = match self.caller.call(read).await {
-            Err(failure) if failure.code == Some(404) => return Ok(()),
-            result => result?,
-        };
-        let subsets = endpoints.subsets.iter().flatten();
-        let lists = subsets.flat_map(|subset| [&subset.addresses, &subset.not_ready_addresses]);
-        let mut addresses = lists.flatten().flatten();
-        if addresses.any(|address| address.target_ref.is_none()) {
-            warn!(
-                "keeping Endpoints {service}, which no controller wrote; delete it if it is stale"
-            );
-            return Ok(());
+    pub(super) async fn delete_endpoints(
+        &self,
+        service: &Key,
+        version: &str,
+    ) -> Result<(), Failure> {
+        if !self.dry_run {
+            self.wait_for_turn().await;
+            let all = Request::new(format!("/api/v1/namespaces/{}/endpoints", service.namespace()));
+            self.caller
+                .call::<IgnoredAny>(all.delete(service.name(), &if_still_at(version.into())))
+                .await?;
+            info!(%service, "deleted the Endpoints that a controller left behind");
         }
-        let unchanged = if_still_at(endpoints.metadata.resource_version.unwrap_or_default());
-        self.caller.call::<IgnoredAny>(collection.delete(service.name(), &unchanged)).await?;
-        info!("deleted Endpoints {service}");
         Ok(())
     }
 }
@@ -107,22 +176,14 @@ fn if_still_at(version: String) -> DeleteParams {
         .preconditions(Preconditions { uid: None, resource_version: Some(version) })
 }
 
-fn is_a_lost_race(failure: &Failure) -> bool {
-    matches!(failure.code, Some(404 | 409))
-}
-
 /// Prints the change as one line of JSON, for `--dry-run`.
-fn print(change: &Change) {
-    let object = match &change.action {
-        Action::Create(slice) | Action::Update(slice) => Some(slice),
-        Action::Delete(_) | Action::ClearLeftover(_) => None,
-    };
+fn print(service: &Key, change: &Change) {
     let line = json!({
         "verb": change.verb(),
-        "namespace": change.service.namespace(),
-        "service": change.service.name(),
-        "name": change.slice,
-        "object": object,
+        "namespace": service.namespace(),
+        "service": service.name(),
+        "name": change.name(),
+        "object": if let Change::Put(slice) = change { Some(slice) } else { None },
     });
     // A reader that has had enough, like `head`, is no error.
     let _ = writeln!(io::stdout(), "{line}");

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
+use super::Purpose;
 use super::account::Account;
 use super::judge::Flaw;
 use super::published::Footprint;
@@ -21,6 +22,7 @@ pub use verdicts::HeldSlice;
 /// A namespace, which in a management cluster holds one hosted control plane.
 #[derive(Default)]
 pub struct Plane {
+    pub(super) purpose: Purpose,
     pub services: HashMap<Key, Arc<Service>>,
     pub slices: HashMap<Key, HeldSlice>,
     /// Those that `--pod-selector` matches.
@@ -46,6 +48,10 @@ pub struct Plane {
 }
 
 impl Plane {
+    pub(super) fn new(purpose: Purpose) -> Box<Self> {
+        Box::new(Self { purpose, ..Self::default() })
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.ids().next().is_none()
     }

@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use foldhash::HashSet;
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::warn;
 
 use super::account::{Account, Limit};
 use super::answers::{Answers, MAX_NAMESPACE_SIZE, MAX_SERVICE_SIZE};
 use super::turns::Turns;
-use super::{MAX_PORTS, Namespace, Plane, Rules, Zone};
+use super::{MAX_PORTS, Namespace, Plane, Purpose, Rules, Zone};
 use crate::model::event::{Coverage, Finding, Lookup, Moment};
 use feeds::FeedState;
 
@@ -38,6 +39,7 @@ pub struct Writer {
     being_read: HashSet<Namespace>,
     free_replaced_at: Instant,
     serving: bool,
+    listener: Option<mpsc::UnboundedSender<Namespace>>,
 }
 
 impl Writer {
@@ -52,7 +54,15 @@ impl Writer {
             being_read: HashSet::default(),
             free_replaced_at: Instant::now(),
             serving: false,
+            listener: None,
         }
+    }
+
+    /// Gives the name of each plane as it is rebuilt.
+    pub fn rebuilt_planes(&mut self) -> mpsc::UnboundedReceiver<Namespace> {
+        let (listener, planes) = mpsc::unbounded_channel();
+        self.listener = Some(listener);
+        planes
     }
 
     pub fn rules(&self) -> &Rules {
@@ -96,7 +106,13 @@ impl Writer {
         let Some(mut plane) = self.zone.planes.get_mut(&namespace) else { return 0 };
         plane.judge(&self.rules);
         let Answers { views, reverse, account, work } = Answers::of(&plane, &self.rules, now);
-        self.zone.published.replace(&namespace, &mut plane.footprint, views, reverse);
+        if self.rules.purpose == Purpose::Names {
+            self.zone.published.replace(&namespace, &mut plane.footprint, views, reverse);
+        }
+        if let Some(listener) = &self.listener {
+            // A listener that has gone wants no more.
+            let _ = listener.send(namespace.clone());
+        }
         warn_of_new_limits(&plane.account, &account);
         if account.doubted_pods > 0 && !self.being_read.contains(&namespace) {
             self.reads.ask(&namespace, now);
@@ -155,9 +171,9 @@ impl Writer {
         change: impl FnOnce(&mut Plane, Moment),
     ) {
         let planes = &self.zone.planes;
-        let mut plane = planes
-            .get_mut(namespace)
-            .unwrap_or_else(|| planes.entry(namespace.into()).or_default());
+        let mut plane = planes.get_mut(namespace).unwrap_or_else(|| {
+            planes.entry(namespace.into()).or_insert(Plane::new(self.rules.purpose))
+        });
         change(&mut plane, self.clock.tick());
         self.zone.skipped.fetch_add(std::mem::take(&mut plane.new_problems), Relaxed);
         self.rebuilds.ask(plane.key(), received);
