@@ -174,7 +174,9 @@ impl Member {
                     let replies = replies.clone();
                     let question = format!("{} A", self.name);
                     // Not scoped: it ends with its query's timeout, which `received` waits for.
-                    thread::spawn(move || replies.send(cluster_dns::client().try_ask(&question)));
+                    thread::spawn(move || {
+                        drop(replies.send(cluster_dns::client().try_ask(&question)))
+                    });
                 }
             });
             steps();

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::harness::controller::Controller;
+use crate::harness::manual::Backfill;
 use crate::harness::plane::{MEMBERS, NAMESPACE, Plane, Shape};
 use crate::harness::shell::sh_until;
 use crate::harness::{cluster_dns, manual};
@@ -119,20 +120,4 @@ fn addresses_in_slices(plane: &Plane, service: &str) -> Vec<String> {
 fn sorted(mut addresses: Vec<String>) -> Vec<String> {
     addresses.sort();
     addresses
-}
-
-/// Turned off on drop, since it would write the slices that other tests must do without.
-struct Backfill;
-
-impl Backfill {
-    fn enable() -> Self {
-        manual::upgrade("--set backfill.enabled=true");
-        Self
-    }
-}
-
-impl Drop for Backfill {
-    fn drop(&mut self) {
-        manual::upgrade("--set backfill.enabled=false");
-    }
 }

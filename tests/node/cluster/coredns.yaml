@@ -1,4 +1,4 @@
-# A cluster's DNS, with the settings that kubeadm gives it.
+# A cluster's DNS, with the settings that kubeadm gives it, and a quicker reload.
 apiVersion: v1
 kind: ServiceAccount
 metadata: { name: coredns, namespace: kube-system }
@@ -34,7 +34,7 @@ data:
         prometheus :9153
         forward . /etc/resolv.conf
         cache 30
-        reload
+        reload 2s 1s
         loadbalance
     }
 ---

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::json;
 
-use super::shell::{get, node_dir, sh, sh_until, until};
+use super::shell::{node_dir, sh, sh_until, until};
 use crate::support::dns::Dns;
 
 pub const NODE: Ipv4Addr = Ipv4Addr::new(10, 99, 0, 1);
@@ -47,7 +47,6 @@ pub fn replace(from: &str, to: &str) {
 /// Runs `edit` on the ConfigMap. If that changes it, waits until CoreDNS has reloaded.
 #[track_caller]
 pub fn reloading(edit: impl FnOnce()) {
-    shorten_the_reload_interval();
     let log = || sh("kubectl -n kube-system logs deploy/coredns");
     let reloads = |log: &str| log.matches("Reloading complete").count();
     let (before, reloads_before) = (corefile(), reloads(&log()));
@@ -57,24 +56,6 @@ pub fn reloading(edit: impl FnOnce()) {
         until("CoreDNS to reload", || {
             let log = log();
             if reloads(&log) > reloads_before { Ok(()) } else { Err(log) }
-        });
-    }
-}
-
-/// By default each reload would take up to 45 s. A new container has the shorter interval at once,
-/// and keeps the Pod's address, so the Service's slice stays right with no controller.
-fn shorten_the_reload_interval() {
-    let before = corefile();
-    if before.contains("reload\n") {
-        store(&before.replace("reload\n", "reload 2s 1s\n"));
-        deliver();
-        let container = || get(POD)["items"][0]["status"]["containerStatuses"][0].take();
-        let old = container();
-        // The command may end with the container, before it can report success.
-        sh(&format!("{EXEC} kill 1 || true"));
-        until("a new CoreDNS container", || match container() {
-            new if new["containerID"] != old["containerID"] && new["ready"] == true => Ok(()),
-            other => Err(other),
         });
     }
 }

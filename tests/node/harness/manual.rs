@@ -97,3 +97,19 @@ fn block(heading: &str, text: &str) -> String {
     let found = starts.filter_map(|rest| rest.split("```").next()).find(|it| it.contains(text));
     found.unwrap_or_else(|| panic!("no command under {heading} has {text:?}")).trim_end().into()
 }
+
+/// Turned off on drop, since it would write the slices that other tests must do without.
+pub struct Backfill;
+
+impl Backfill {
+    pub fn enable() -> Self {
+        upgrade("--set backfill.enabled=true");
+        Self
+    }
+}
+
+impl Drop for Backfill {
+    fn drop(&mut self) {
+        upgrade("--set backfill.enabled=false");
+    }
+}

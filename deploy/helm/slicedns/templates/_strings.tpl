@@ -44,6 +44,8 @@ first, since Helm promises no order among them.
 {{- $_ := set .parent .key $items }}
 {{- else if and (kindIs "float64" $value) (ge (float64 $value) 9007199254740992.0) }}
 {{- fail (printf "%s is a number too long for Helm to keep every digit: put it in quotes" .path) }}
+{{- else if and (kindIs "float64" $value) (contains "." (toJson $value)) }}
+{{- fail (printf "%s is a fraction, and YAML reads 1.10 as 1.1: put it in quotes" .path) }}
 {{- else if not (or (kindIs "string" $value) (kindIs "invalid" $value)) }}
 {{- /* A values file's numbers are floats, which toString would write as 2.0261229e+07. */}}
 {{- $_ := set .parent .key (toJson $value) }}
