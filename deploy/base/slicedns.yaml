@@ -445,7 +445,7 @@ spec:
             namespace: "slicedns"
       resourceRules:
         - apiGroups: ["", discovery.k8s.io, coordination.k8s.io]
-          resources: [services, pods, endpoints, endpointslices, leases]
+          resources: [services, pods, nodes, endpoints, endpointslices, leases]
           verbs: [get, list, watch, create, update, patch, delete]
           clusterScope: true
           namespaces: ["*"]

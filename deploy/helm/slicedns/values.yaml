@@ -90,14 +90,43 @@ service:
   # SingleStack, PreferDualStack or RequireDualStack. Empty is the cluster's default, SingleStack.
   ipFamilyPolicy: ""
 
-# Writes the endpoints that the EndpointSlice controller is late with. See docs/backfill.md.
+# Corrects the slices that the EndpointSlice controller is late with. See docs/backfill.md.
 # Its role can write every EndpointSlice in the cluster: read docs/chart.md first.
 backfill:
   enabled: false
-  # Names, or prefixes ending in *. For a shard, add its Services here and its app label below.
-  services: [etcd-discovery, etcd-client, kube-apiserver]
-  podSelector: app in (etcd,kube-apiserver)
-  # Seconds for which the controller may lack a ready Pod.
+  # Names, or prefixes ending in *. These are what a HyperShift control plane needs to become
+  # Available, however it is published, and etcd's shards.
+  services:
+    - etcd-discovery
+    - etcd-discovery-*
+    - etcd-client
+    - etcd-client-*
+    - kube-apiserver
+    - kube-apiserver-private
+    - kube-apiserverlb
+    - konnectivity-server
+    - konnectivity-server-local
+    - openshift-apiserver
+    - router
+    - private-router
+  # It must take in the Pods of those Services. A shard's app label is etcd-NAME, and a selector
+  # has no prefixes, so this names the apps to leave out. One that it misses only costs memory.
+  podSelector: >-
+    hypershift.openshift.io/hosted-control-plane, app, app notin (aws-node-termination-handler,
+    capi-provider-controller-manager, catalog-operator, certified-operators-catalog,
+    cloud-controller-manager, cloud-credential-operator, cloud-network-config-controller,
+    cluster-api, cluster-autoscaler, cluster-image-registry-operator, cluster-network-operator,
+    cluster-node-tuning-operator, cluster-policy-controller, cluster-storage-operator,
+    cluster-version-operator, community-operators-catalog, control-plane-operator,
+    control-plane-pki-operator, csi-snapshot-controller, csi-snapshot-controller-operator,
+    dns-operator, endpoint-resolver, featuregate-generator, hosted-cluster-config-operator,
+    ignition-server, ignition-server-proxy, ingress-operator, karpenter, karpenter-operator,
+    konnectivity-agent, kube-controller-manager, kube-scheduler, kube-storage-version-migrator,
+    kubevirt-csi-driver, machine-approver, metrics-proxy, multus-admission-controller,
+    network-node-identity, oauth-openshift, olm-operator, openshift-controller-manager,
+    openshift-oauth-apiserver, openshift-route-controller-manager, ovnkube-control-plane,
+    packageserver, redhat-operators-catalog)
+  # Seconds for which the controller's slices may differ from a Pod.
   grace: 5
   # The most writes a second.
   rate: 50

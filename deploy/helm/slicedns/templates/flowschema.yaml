@@ -54,7 +54,7 @@ spec:
             namespace: {{ .namespace | quote }}
       resourceRules:
         - apiGroups: ["", discovery.k8s.io, coordination.k8s.io]
-          resources: [services, pods, endpoints, endpointslices, leases]
+          resources: [services, pods, nodes, endpoints, endpointslices, leases]
           verbs: [get, list, watch, create, update, patch, delete]
           clusterScope: true
           namespaces: ["*"]

@@ -75,16 +75,28 @@ spec:
         {{- end }}
         {{- range include "slicedns.writers" . | fromJsonArray }}
         {{- $isBackfill := eq .component "backfill" }}
+        {{- $theirs := printf "namespace=%q, pod=~%q" .namespace (include "slicedns.podPattern" .name) }}
         - alert: {{ ternary "SlicednsBackfillInactive" "SlicednsSelectorlessInactive" $isBackfill }}
-          expr: (max(slicedns_backfill_active{namespace={{ quote .namespace }}, pod=~{{ include "slicedns.podPattern" .name | quote }}}) or vector(0)) == 0
+          expr: (max(slicedns_backfill_active{ {{- $theirs -}} }) or vector(0)) == 0
           for: 5m
           labels: { severity: {{ ternary "warning" "critical" $isBackfill }}, namespace: {{ quote .namespace }} }
           annotations:
             {{- if $isBackfill }}
-            summary: No backfill replica is writing, so Services wait for the EndpointSlice controller.
+            summary: No backfill replica is active, so Services wait for the EndpointSlice controller.
             {{- else }}
             summary: Nothing keeps the endpoints of slicedns's own Service current.
             {{- end }}
             runbook_url: {{ printf "%s#no-backfill-replica-is-active" $manual | quote }}
+        {{- if $isBackfill }}
+        # A corrected slice looks like the controller's own, so only the writes show its lag. One
+        # write stays in the window for 10 minutes, so the alert needs writes that span 5 more.
+        - alert: SlicednsBackfillWriting
+          expr: sum by (namespace) (rate(slicedns_backfill_writes_total{ {{- $theirs }}, result="written"}[10m])) > 0
+          for: 15m
+          labels: { severity: warning }
+          annotations:
+            summary: The EndpointSlice controller keeps being late, so Services depend on backfill.
+            runbook_url: {{ printf "%s#backfill-keeps-writing" $manual | quote }}
+        {{- end }}
         {{- end }}
 {{- end }}

@@ -48,6 +48,27 @@ tests:
         exp_samples:
           - { value: 1, labels: '{pod="slicedns-a-sick"}' }
 
+  # Writes that go on are a late controller.
+  - interval: 1m
+    input_series:
+      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-a-1", verb="update", result="written"}', values: 0 1 1 1 1 2 2 2 2 3x15 }
+    promql_expr_test:
+      - eval_time: 17m
+        expr: count by (namespace) (ALERTS{alertname="SlicednsBackfillWriting", alertstate="firing"})
+        exp_samples:
+          - { value: 1, labels: '{namespace="dns"}' }
+
+  # One short burst is none. Nor is a race that the controller won, or slicedns's own Service.
+  - interval: 1m
+    input_series:
+      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-a-1", verb="update", result="written"}', values: 0 50 90x28 }
+      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-a-1", verb="update", result="overtaken"}', values: 0+1x30 }
+      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-selectorless-a-1", verb="create", result="written"}', values: 0+1x30 }
+    promql_expr_test:
+      - eval_time: 30m
+        expr: last_over_time(ALERTS{alertname="SlicednsBackfillWriting", alertstate="firing"}[30m])
+        exp_samples: []
+
   # Two of three replicas are enough.
   - interval: 1m
     input_series:

@@ -1,54 +1,99 @@
-//! The chart's backfill for the control planes, from its install to its uninstall hook.
+//! The chart's backfill for the control planes: what its defaults cover, under its own role.
 
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::installed::{create_namespace, create_pod_of};
-use super::output;
-use super::release::{Release, await_endpoints};
+use super::release::{Release, await_endpoints, items, ready_addresses, slices_path};
+use super::{chart, named};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Pod, Service, Slice, namespace};
-use crate::support::process::Process;
 use crate::support::slicedns::sum_series;
+use crate::support::wait;
 
-const JOB: &str = "/apis/batch/v1/namespaces/dns/jobs/slicedns-withdraw";
-const HOOK_ROLE: &str =
-    "/apis/rbac.authorization.k8s.io/v1/clusterroles/slicedns:dns:slicedns:withdraw";
+/// HyperShift's Services, each with the `app` that it selects. `events` is a shard.
+const SERVICES: [(&str, &str); 12] = [
+    ("etcd-discovery", "etcd"),
+    ("etcd-client", "etcd"),
+    ("etcd-discovery-events", "etcd-events"),
+    ("etcd-client-events", "etcd-events"),
+    ("kube-apiserver", "kube-apiserver"),
+    ("kube-apiserver-private", "kube-apiserver"),
+    ("kube-apiserverlb", "kube-apiserver"),
+    ("konnectivity-server", "kube-apiserver"),
+    ("konnectivity-server-local", "kube-apiserver"),
+    ("openshift-apiserver", "openshift-apiserver"),
+    ("router", "private-router"),
+    ("private-router", "private-router"),
+];
+const APPS: [&str; 5] =
+    ["etcd", "etcd-events", "kube-apiserver", "openshift-apiserver", "private-router"];
+const NODE: &str = "worker";
 
 #[test]
 #[ignore = "needs a control plane and helm: run scripts/test"]
-fn backfill_works_under_its_role_and_the_uninstall_withdraws_its_slices() {
+fn the_defaults_cover_a_plane_and_its_shard_and_no_other_pods() {
     // Not the shared one, where it would fill in other tests' Services.
     let cluster = Cluster::start();
-    create_namespace(&cluster, "dns", "restricted");
-    let release = Release { cluster: &cluster, namespace: "dns" };
-    release.install(&["--set=backfill.enabled=true,backfill.grace=0"]);
+    let release = install(&cluster);
+    for (name, app) in SERVICES {
+        create_service(&cluster, name, app);
+    }
+    let address = |app| format!("10.128.0.{}", 1 + APPS.iter().position(|it| *it == app).unwrap());
+    for app in APPS {
+        create_ready(&cluster, plane_pod(app), NODE, &address(app));
+    }
+    create_ready(&cluster, plane_pod("kube-scheduler"), NODE, "10.128.1.1");
+    let stranger = Pod::member("plane", "none", "stranger").label("app", "etcd");
+    create_ready(&cluster, stranger, NODE, "10.128.1.2");
+
+    let _writer = release.start_writer("slicedns-backfill");
+    for (name, app) in SERVICES {
+        let path =
+            format!("{}?labelSelector=kubernetes.io/service-name%3D{name}", slices_path("plane"));
+        wait::until(&format!("the endpoint of {name}"), || {
+            let slices = cluster.get(&path)["items"].take();
+            let is_right = items(&slices).flat_map(ready_addresses).eq([address(app)]);
+            if is_right { Ok(()) } else { Err(slices) }
+        });
+    }
+
+    let args = arguments_of(&release.deployment("slicedns-backfill"));
+    let selector = args.iter().find_map(|arg| arg.strip_prefix("--pod-selector=")).unwrap();
+    let selector: String = form_urlencoded::byte_serialize(selector.as_bytes()).collect();
+    let watched = cluster.get(&format!("/api/v1/pods?labelSelector={selector}"));
+    let names: Vec<_> = items(&watched["items"]).map(|pod| &pod["metadata"]["name"]).collect();
+    assert_eq!(names, APPS);
+}
+
+#[test]
+#[ignore = "needs a control plane and helm: run scripts/test"]
+fn backfill_corrects_the_controllers_slice_under_its_role() {
+    let cluster = Cluster::start();
+    let release = install(&cluster);
     create_pod_of(&cluster, "dns", &release.deployment("slicedns-backfill")).unwrap();
 
-    cluster.create(namespace("plane"));
-    cluster.create(Slice::hand_made("plane", "etcd-client", "other").address("10.128.0.9"));
-    let planes = [
-        ("etcd-client", "etcd", "172.16.1.1", "10.128.0.1"),
-        ("kube-apiserver", "kube-apiserver", "172.16.1.2", "10.128.0.2"),
-    ];
-    let [etcd, api_server] = planes.map(|(name, app, cluster_ip, address)| {
-        let service = Service::cluster_ip("plane", name, &[cluster_ip]).port("main", "TCP", 443);
-        cluster.create(service.spec("selector", json!({ "app": app })));
-        let pod = cluster.create(Pod::member("plane", name, app).label("app", app));
-        cluster.patch_status(&pod, Pod::status("Running", &[address]))
-    });
+    create_service(&cluster, "etcd-client", "etcd");
+    let etcd = create_ready(&cluster, plane_pod("etcd"), NODE, "10.128.0.1");
+    let slice = Slice::controller_for_cluster_ip("plane", "etcd-client", "a");
+    cluster.create(slice.port("main", "TCP", 443).address("10.128.0.1").of_pod(&etcd));
+    // Only a role that can read Nodes keeps this one out.
+    create_service(&cluster, "kube-apiserver", "kube-apiserver");
+    create_ready(&cluster, plane_pod("kube-apiserver"), "deleted", "10.128.0.2");
     let writer = release.start_writer("slicedns-backfill");
-    await_endpoints(&cluster, "plane", &["10.128.0.1", "10.128.0.2", "10.128.0.9"]);
     writer.await_metric("slicedns_backfill_active", &[], 1.0..);
 
     cluster.patch_status(&etcd, Pod::status("Running", &["10.128.0.3"]));
-    cluster.patch_status(&api_server, Pod::status("Pending", &["10.128.0.2"]));
-    await_endpoints(&cluster, "plane", &["10.128.0.3", "10.128.0.9"]);
+    let slices = await_endpoints(&cluster, "plane", &["10.128.0.3"]);
+    let names: Vec<_> = items(&slices).map(|slice| &slice["metadata"]["name"]).collect();
+    assert_eq!(names, ["etcd-client-a"]);
+    writer.await_metric("slicedns_backfill_writes_total", &[("result", "written")], 1.0..);
     writer.await_metric("slicedns_backfill_writes_total", &[("result", "failed")], ..1.0);
     expect_every_request_in_our_flow_schema(&cluster);
     for (group, resource, verb) in [
         ("", "secrets", "list"),
         ("", "pods", "delete"),
+        ("", "nodes", "list"),
         ("", "endpoints", "delete"),
         ("coordination.k8s.io", "leases", "patch"),
     ] {
@@ -56,24 +101,54 @@ fn backfill_works_under_its_role_and_the_uninstall_withdraws_its_slices() {
             json!({ "namespace": "dns", "group": group, "resource": resource, "verb": verb });
         assert!(!release.may("slicedns-backfill", asked), "{verb} {resource}");
     }
+}
 
-    // The replica is left running, as one that is slow to stop would be.
-    let uninstall = Process::spawn(&mut release.helm("uninstall"));
-    uninstall.wait_until_ready(|| cluster.request(Method::GET, JOB, None));
-    let job = cluster.get(JOB);
-    cluster.request(Method::DELETE, "/api/v1/namespaces/dns/pods", None).unwrap();
-    create_pod_of(&cluster, "dns", &job).unwrap();
-    output(&mut release.command_of(&job));
-    await_endpoints(&cluster, "plane", &["10.128.0.9"]);
+/// Helm drops a key that is set to null, which leaves what `--reuse-values` gives the chart.
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_release_that_lacks_the_values_gets_the_same_defaults() {
+    let deployment = |settings| named(&chart("dns", settings), "Deployment", "slicedns-backfill");
+    let enabled = "backfill.enabled=true";
+    let keys = ["services", "podSelector", "grace", "rate", "replicas", "resources"];
+    let dropped = keys.map(|key| format!("backfill.{key}=null"));
+    let lacking: Vec<&str> = dropped.iter().map(String::as_str).chain([enabled]).collect();
+    assert_eq!(deployment(&lacking[..]), deployment(&[enabled][..]));
+}
 
-    let time = &job["metadata"]["creationTimestamp"];
-    let conditions =
-        ["SuccessCriteriaMet", "Complete"].map(|kind| json!({ "type": kind, "status": "True" }));
-    let done = json!({ "startTime": time, "completionTime": time, "conditions": conditions });
-    cluster.patch_status(&job, done);
-    let finished = uninstall.finish();
-    assert!(finished.status.success(), "{finished:?}");
-    assert!(!release.exists(HOOK_ROLE));
+/// Also creates the namespace `plane`, and a Node.
+fn install(cluster: &Cluster) -> Release<'_> {
+    create_namespace(cluster, "dns", "restricted");
+    let release = Release { cluster, namespace: "dns" };
+    release.install(&["--set=backfill.enabled=true,backfill.grace=0"]);
+    cluster.create(namespace("plane"));
+    cluster.create(json!({ "apiVersion": "v1", "kind": "Node", "metadata": { "name": NODE } }));
+    release
+}
+
+fn arguments_of(deployment: &Value) -> Vec<String> {
+    let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+    serde_json::from_value(container["args"].clone()).unwrap()
+}
+
+fn create_service(cluster: &Cluster, name: &str, app: &str) {
+    let mut service = Service::headless("plane", name).port("main", "TCP", 443);
+    if !name.starts_with("etcd-discovery") {
+        service = service.spec("clusterIP", Value::Null);
+    }
+    cluster.create(service.spec("selector", json!({ "app": app })));
+}
+
+/// With the two labels that these Pods have since HyperShift 4.14. The router of an older
+/// one lacks `hypershift.openshift.io/control-plane-component`.
+fn plane_pod(app: &str) -> Pod {
+    let pod = Pod::member("plane", "none", app).label("app", app);
+    pod.label("hypershift.openshift.io/hosted-control-plane", "plane")
+}
+
+fn create_ready(cluster: &Cluster, pod: Pod, node: &str, address: &str) -> Value {
+    let mut pod = Value::from(pod);
+    pod["spec"]["nodeName"] = node.into();
+    cluster.patch_status(&cluster.create(pod), Pod::status("Running", &[address]))
 }
 
 /// One that the chart's schema misses lands in the built-in one for all ServiceAccounts.

@@ -57,13 +57,13 @@ fn the_overrides_reach_every_name_selector_and_reference() {
 fn every_pod_takes_the_labels_and_annotations_and_no_selector_does() {
     let plain = with_every_part(&[]);
     let labelled = with_every_part(&[r#"podLabels.team="dns""#, r#"podAnnotations.cost="7""#]);
-    let mut expected = of_kinds(&plain, &["Deployment", "Job"]);
-    assert_eq!(expected.len(), 5);
+    let mut expected = of_kinds(&plain, &["Deployment"]);
+    assert_eq!(expected.len(), 4);
     for workload in &mut expected {
         workload["spec"]["template"]["metadata"]["labels"]["team"] = "dns".into();
         workload["spec"]["template"]["metadata"]["annotations"]["cost"] = "7".into();
     }
-    assert_eq!(of_kinds(&labelled, &["Deployment", "Job"]), expected);
+    assert_eq!(of_kinds(&labelled, &["Deployment"]), expected);
 }
 
 #[test]

@@ -78,12 +78,14 @@ fn a_values_files_number_keeps_its_digits_or_is_refused() {
         fs::write(&values, format!("image:\n  tag: {tag}\n")).unwrap();
         run(helm_template("dns", "dns", &[]).arg("--values").arg(values.path()))
     };
-    for tag in ["20261229", "20261229235959", "1.5"] {
+    for tag in ["20261229", "20261229235959"] {
         let helm = with_tag(tag);
         assert!(helm.stdout.contains(&format!("/slicedns:{tag}\"")), "{helm:?}");
     }
     let helm = with_tag("20261229235959123");
     assert!(helm.stderr.contains("image.tag is a number too long"), "{helm:?}");
+    let helm = with_tag("1.10");
+    assert!(helm.stderr.contains("image.tag is a fraction"), "{helm:?}");
 }
 
 #[test]

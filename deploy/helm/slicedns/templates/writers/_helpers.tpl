@@ -11,12 +11,32 @@ so the defaults that aren't empty are repeated here.
 {{- if dig "selectorless" true .Values.service }}true{{ end }}
 {{- end }}
 
+{{- define "slicedns.backfill.podSelector" -}}
+hypershift.openshift.io/hosted-control-plane, app, app notin (aws-node-termination-handler,
+capi-provider-controller-manager, catalog-operator, certified-operators-catalog,
+cloud-controller-manager, cloud-credential-operator, cloud-network-config-controller, cluster-api,
+cluster-autoscaler, cluster-image-registry-operator, cluster-network-operator,
+cluster-node-tuning-operator, cluster-policy-controller, cluster-storage-operator,
+cluster-version-operator, community-operators-catalog, control-plane-operator,
+control-plane-pki-operator, csi-snapshot-controller, csi-snapshot-controller-operator, dns-operator,
+endpoint-resolver, featuregate-generator, hosted-cluster-config-operator, ignition-server,
+ignition-server-proxy, ingress-operator, karpenter, karpenter-operator, konnectivity-agent,
+kube-controller-manager, kube-scheduler, kube-storage-version-migrator, kubevirt-csi-driver,
+machine-approver, metrics-proxy, multus-admission-controller, network-node-identity,
+oauth-openshift, olm-operator, openshift-controller-manager, openshift-oauth-apiserver,
+openshift-route-controller-manager, ovnkube-control-plane, packageserver, redhat-operators-catalog)
+{{- end }}
+
 {{/* As JSON. */}}
 {{- define "slicedns.backfill.values" -}}
 {{- $values := deepCopy (.Values.backfill | default dict) }}
 {{- $defaults := dict
-  "services" (list "etcd-discovery" "etcd-client" "kube-apiserver")
-  "podSelector" "app in (etcd,kube-apiserver)"
+  "services" (list
+    "etcd-discovery" "etcd-discovery-*" "etcd-client" "etcd-client-*"
+    "kube-apiserver" "kube-apiserver-private" "kube-apiserverlb"
+    "konnectivity-server" "konnectivity-server-local" "openshift-apiserver" "router" "private-router"
+  )
+  "podSelector" (include "slicedns.backfill.podSelector" . | replace "\n" " ")
   "grace" 5
   "rate" 50
   "replicas" 2
@@ -99,36 +119,4 @@ labels:
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices/restricted]
   verbs: [create]
-{{- end }}
-
-{{/* The fields of a Pod's spec that the writers and the uninstall hook share. */}}
-{{- define "slicedns.writer.podSettings" -}}
-# The node's resolver, since cluster DNS may depend on slicedns.
-dnsPolicy: Default
-enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  seccompProfile:
-    type: RuntimeDefault
-{{- with .Values.priorityClassName }}
-priorityClassName: {{ quote . }}
-{{- end }}
-{{- with .Values.image.pullSecrets }}
-imagePullSecrets:
-  {{- range . }}
-  - name: {{ quote . }}
-  {{- end }}
-{{- end }}
-{{- range $key := list "nodeSelector" "tolerations" }}
-{{- with index $.Values $key }}
-{{ $key }}:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- end }}
-{{- /* An anti-affinity that is meant to spread slicedns could leave these Pods no node. */}}
-{{- with (.Values.affinity | default dict).nodeAffinity }}
-affinity:
-  nodeAffinity:
-    {{- toYaml . | nindent 4 }}
-{{- end }}
 {{- end }}

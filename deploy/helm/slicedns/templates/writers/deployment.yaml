@@ -20,7 +20,34 @@ spec:
       {{- include "slicedns.podMetadata" (dict "root" $ "labels" .labels) | nindent 6 }}
     spec:
       serviceAccountName: {{ .name }}
-      {{- include "slicedns.writer.podSettings" $ | nindent 6 }}
+      # The node's resolver, since cluster DNS may depend on slicedns.
+      dnsPolicy: Default
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      {{- with $.Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with $.Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $key := list "nodeSelector" "tolerations" }}
+      {{- with index $.Values $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- /* An anti-affinity that is meant to spread slicedns could leave these Pods no node. */}}
+      {{- with ($.Values.affinity | default dict).nodeAffinity }}
+      affinity:
+        nodeAffinity:
+          {{- toYaml . | nindent 10 }}
+      {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -50,6 +50,10 @@ metadata:
     {{- toYaml .labels | nindent 4 }}
 rules:
   {{- include "slicedns.writer.sliceRules" . | nindent 2 }}
+  # A Pod on a deleted Node can still be marked ready, and must not be added.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
