@@ -17,6 +17,7 @@ mod servers;
 
 // What is measured.
 mod api_cost;
+mod backfill_memory;
 mod capacity;
 mod freshness;
 mod incident;
@@ -55,8 +56,10 @@ enum Part {
     Price,
     Incident,
     Scale,
-    /// New planes beside a throttled controller
+    /// New planes beside a throttled controller, without backfill and with it
     Backfill,
+    /// Backfill's memory at the last size of fleet
+    BackfillMemory,
     /// One tenant's updates beside another's huge objects
     Neighbours,
 }
@@ -72,7 +75,7 @@ struct Options {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "capacity,latency,api-cost,price,incident,scale,backfill,neighbours"
+        default_value = "capacity,latency,api-cost,price,incident,scale,backfill,backfill-memory,neighbours"
     )]
     parts: Vec<Part>,
 
@@ -174,7 +177,12 @@ fn main() {
         save(&results, &options);
     }
     if has(Part::Backfill) {
-        results.new_planes = Some(new_planes::measure(options.new_planes.into()));
+        results.new_planes = new_planes::measure(options.new_planes.into(), options.length() * 15);
+        save(&results, &options);
+    }
+    if has(Part::BackfillMemory) {
+        results.backfill_memory =
+            Some(backfill_memory::measure(last.into(), options.length() * 70));
         save(&results, &options);
     }
     if has(Part::Neighbours) {

@@ -1,8 +1,9 @@
-//! Just enough of an API server to list and watch Services and slices. A real one would take
-//! far longer to store a huge object than slicedns takes to apply it, and so hide what we time.
+//! Just enough of an API server to list and watch Services, slices and Pods, with no selectors. A
+//! real one would take far longer to store a huge object than slicedns takes to apply it, and so
+//! hide what we time.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex};
@@ -13,7 +14,8 @@ use serde_json::{Value, json};
 /// An object's JSON, cut where its version goes. Making it is no part of what is timed.
 #[derive(Clone)]
 pub struct Prepared {
-    is_service: bool,
+    /// The end of its collection's path.
+    resource: &'static str,
     name: String,
     halves: Arc<(String, String)>,
 }
@@ -25,7 +27,11 @@ impl Prepared {
         let text = object.to_string();
         let (before, after) = text.split_once("VERSION").unwrap();
         Self {
-            is_service: object["kind"] == "Service",
+            resource: match object["kind"].as_str() {
+                Some("Service") => "/services",
+                Some("Pod") => "/pods",
+                _ => "/endpointslices",
+            },
             name: format!("{}/{}", object["metadata"]["namespace"], object["metadata"]["name"]),
             halves: Arc::new((before.into(), after.into())),
         }
@@ -99,17 +105,14 @@ fn respond(mut client: TcpStream, log: &Log) -> io::Result<()> {
     let number = |name: &str| params.get(name).and_then(|text| text.parse::<usize>().ok());
 
     // A list in one namespace only asks for the version.
-    let is_wanted = |object: &Prepared| match object.is_service {
-        _ if path.contains("/namespaces/") => false,
-        true => path.ends_with("/services"),
-        false => path.ends_with("/endpointslices"),
-    };
+    let is_wanted =
+        |object: &Prepared| !path.contains("/namespaces/") && path.ends_with(object.resource);
     client.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n")?;
     client.write_all(b"Connection: close\r\n\r\n")?;
     if !params.contains_key("watch") {
         // Only a sample has a limit here, and it never asks for the next page.
         let limit = number("limit").unwrap_or(usize::MAX);
-        return client.write_all(list(log, is_wanted, limit).as_bytes());
+        return list(log, is_wanted, limit, BufWriter::new(client));
     }
     let end = Instant::now() + Duration::from_secs(number("timeoutSeconds").unwrap_or(0) as u64);
     let mut sent = number("resourceVersion").unwrap_or(0);
@@ -129,15 +132,29 @@ fn respond(mut client: TcpStream, log: &Log) -> io::Result<()> {
     Ok(())
 }
 
-fn list(log: &Log, is_wanted: impl Fn(&Prepared) -> bool, limit: usize) -> String {
+fn list(
+    log: &Log,
+    is_wanted: impl Fn(&Prepared) -> bool,
+    limit: usize,
+    mut client: impl Write,
+) -> io::Result<()> {
     let writes = log.writes.lock().unwrap();
     let mut current = HashMap::new();
     for (index, (event, object)) in writes.iter().enumerate().filter(|(_, w)| is_wanted(&w.1)) {
         match *event {
             "DELETED" => current.remove(&object.name),
-            _ => current.insert(&object.name, object.at(index + 1)),
+            _ => current.insert(&object.name, (index + 1, object)),
         };
     }
-    let items = current.into_values().take(limit).collect::<Vec<_>>().join(",");
-    format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":[{items}]}}"#, writes.len())
+    // A list of Pods is hundreds of megabytes, so it is sent as it is made, without the lock.
+    let items: Vec<_> =
+        current.into_values().take(limit).map(|(at, it)| (at, it.clone())).collect();
+    let version = writes.len();
+    drop(writes);
+    write!(client, r#"{{"metadata":{{"resourceVersion":"{version}"}},"items":["#)?;
+    for (index, (version, object)) in items.iter().enumerate() {
+        write!(client, "{}{}", if index == 0 { "" } else { "," }, object.at(*version))?;
+    }
+    client.write_all(b"]}")?;
+    client.flush()
 }

@@ -1,8 +1,8 @@
 //! Many new planes at once beside a throttled EndpointSlice controller: how long each Service
-//! waits for its endpoints, with `backfill` and without.
+//! waits for its endpoints, and how many writes that takes.
 //!
-//! The controller ignores backfill's slices, so one run gives both. Without backfill, a Service has
-//! its endpoints when the controller's slices list them all; with it, when any slices do.
+//! Backfill edits the controller's slices, which changes what the controller has left to do. So
+//! there are two bursts, each on a cluster of its own: one without backfill, and one with it.
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
@@ -10,18 +10,20 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
+use http::Method;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::backfill_memory::spawn_backfill;
 use crate::fleet::Fleet;
-use crate::planes::{CONTROLLER, MEMBERS, NODE, Plane};
+use crate::planes::{MEMBERS, NODE, Plane};
 use crate::results::Samples;
 use crate::support::objects::{Pod, namespace};
-use crate::support::process::Process;
-use crate::support::{ports, slicedns};
+use crate::support::slicedns::{self, Slicedns, sum_series};
+use crate::support::wait;
 
 /// A quarter of the controller's default, as when other work takes the rest.
 const CONTROLLER_QPS: u32 = 5;
@@ -29,77 +31,103 @@ const LIMIT: Duration = Duration::from_secs(1800);
 /// Each has a cluster IP, as from HyperShift 4.23.
 const SERVICES: [&str; 2] = ["etcd-client", "kube-apiserver"];
 
-#[derive(Default, Serialize)]
-pub struct Outcome {
-    /// Seconds from a Service's last Pod turning ready until all of them are in its slices.
-    pub with_backfill: Samples,
-    pub without: Samples,
-    pub backfill_writes: usize,
-    pub controller_writes: usize,
+#[derive(Serialize)]
+pub struct Burst {
+    pub has_backfill: bool,
     pub seconds_to_create: f64,
+    /// From a Service's last Pod turning ready until all of them are in its slices to stay.
+    pub seconds: Samples,
+    /// The changes to slices that were stored, whoever made them.
+    pub writes: usize,
+    /// How many of those were backfill's, by its own count.
+    pub backfill_writes: usize,
+    /// The API server's count of requests to write a slice, which has the refused ones too.
+    pub write_requests: usize,
 }
 
 #[derive(Default)]
 struct Service {
     pods_ready_at: Option<Instant>,
     slices: HashMap<String, EndpointSlice>,
-    complete_at: Option<Instant>,
-    controller_complete_at: Option<Instant>,
+    complete_since: Option<Instant>,
 }
 
 #[derive(Default)]
 struct Record {
     /// By namespace and name.
     services: HashMap<(String, String), Service>,
-    backfill_writes: usize,
-    controller_writes: usize,
+    writes: usize,
 }
 
-pub fn measure(planes: usize) -> Outcome {
+/// A burst ends once every Service is complete and nobody has tried a write for `quiet`, so that
+/// what the controller does as it catches up is counted too.
+pub fn measure(planes: usize, quiet: Duration) -> Vec<Burst> {
+    [false, true].map(|has_backfill| burst(planes, has_backfill, quiet)).into()
+}
+
+fn burst(planes: usize, has_backfill: bool, quiet: Duration) -> Burst {
+    eprintln!("{planes} new planes, {} backfill", if has_backfill { "with" } else { "without" });
     let fleet = Fleet::empty(0);
     let record = Arc::new(Mutex::new(Record::default()));
     let watch = fleet.runtime.spawn(follow_slices(fleet.client.clone(), record.clone()));
-    let _programs = start_programs(&fleet);
+    let controller = fleet.start_slice_controller(CONTROLLER_QPS);
+    controller.wait_for_log("Caches are synced");
+    let backfill = has_backfill.then(|| start_backfill(&fleet));
+    let requests_before = write_requests(&fleet);
 
     let began = Instant::now();
     fleet.for_each("creating", 0..planes, |index| create(&fleet, Plane(index), &record));
     let seconds_to_create = began.elapsed().as_secs_f64();
-    // The runtime must keep running, for the watch.
-    fleet.runtime.block_on(async {
-        while !record.lock().unwrap().is_settled() {
-            assert!(!watch.is_finished(), "the watch on slices ended");
-            assert!(began.elapsed() < LIMIT, "the controller never caught up, or slices were left");
-            tokio::time::sleep(Duration::from_millis(200)).await;
+    let mut requests = None;
+    loop {
+        // The runtime must run meanwhile, for the watch.
+        fleet.runtime.block_on(async { tokio::time::sleep(quiet).await });
+        assert!(!watch.is_finished(), "the watch on slices ended");
+        assert!(began.elapsed() < LIMIT, "a Service is incomplete, or the writes never end");
+        if record.lock().unwrap().is_complete() {
+            let now = write_requests(&fleet);
+            if requests.replace(now) == Some(now) {
+                break;
+            }
         }
-    });
+    }
 
     let record = record.lock().unwrap();
-    let mut outcome = Outcome {
-        backfill_writes: record.backfill_writes,
-        controller_writes: record.controller_writes,
-        seconds_to_create,
-        ..Outcome::default()
-    };
+    let mut seconds = Samples::default();
     for service in record.services.values() {
-        let waited =
-            |at: Option<Instant>| (at.unwrap() - service.pods_ready_at.unwrap()).as_secs_f64();
-        outcome.with_backfill.add(waited(service.complete_at));
-        outcome.without.add(waited(service.controller_complete_at));
+        let waited = service.complete_since.unwrap() - service.pods_ready_at.unwrap();
+        seconds.add(waited.as_secs_f64());
     }
-    outcome
+    let written =
+        |it: Slicedns| it.metric("slicedns_backfill_writes_total", &[("result", "written")]);
+    Burst {
+        has_backfill,
+        seconds_to_create,
+        seconds,
+        writes: record.writes,
+        backfill_writes: backfill.map_or(0.0, |it| written(it).expect("a count")) as usize,
+        write_requests: requests.unwrap() - requests_before,
+    }
 }
 
-fn start_programs(fleet: &Fleet) -> [Process; 2] {
-    let kubeconfig = format!("--kubeconfig={}", fleet.cluster.kubeconfig().display());
-    let controller = fleet.start_slice_controller(CONTROLLER_QPS);
-    let backfill = Process::spawn(
+fn start_backfill(fleet: &Fleet) -> Slicedns {
+    let backfill = spawn_backfill(
         slicedns::command()
-            .args(["backfill", &kubeconfig, "--pod-selector=app", "--service", &SERVICES.join(",")])
-            .arg(format!("--admin-listen={}", ports::free())),
+            .args(["backfill", "--pod-selector=app", "--service", &SERVICES.join(",")])
+            .arg(format!("--kubeconfig={}", fleet.cluster.kubeconfig().display())),
     );
-    controller.wait_for_log("Caches are synced");
-    backfill.wait_for_log("holding the Lease");
-    [controller, backfill]
+    backfill.await_status(wait::STARTUP, "/readyz", 200);
+    backfill.await_metric("slicedns_backfill_active", &[], 1.0..);
+    backfill
+}
+
+fn write_requests(fleet: &Fleet) -> usize {
+    let metrics = fleet.cluster.request(Method::GET, "/metrics", None).unwrap();
+    let count = |verb| {
+        let labels = [("resource", "endpointslices"), ("verb", verb)];
+        sum_series(&metrics, "apiserver_request_total", &labels)
+    };
+    ["POST", "PUT", "PATCH", "DELETE"].into_iter().filter_map(count).sum::<f64>() as usize
 }
 
 async fn create(fleet: &Fleet, plane: Plane, record: &Mutex<Record>) {
@@ -147,17 +175,9 @@ async fn follow_slices(client: kube::Client, record: Arc<Mutex<Record>>) {
     }
 }
 
-fn is_controllers(slice: &EndpointSlice) -> bool {
-    slice.labels()["endpointslice.kubernetes.io/managed-by"] == CONTROLLER
-}
-
 impl Record {
     fn note(&mut self, slice: EndpointSlice, exists: bool) {
-        if is_controllers(&slice) {
-            self.controller_writes += 1;
-        } else {
-            self.backfill_writes += 1;
-        }
+        self.writes += 1;
         let key =
             (slice.namespace().unwrap(), slice.labels()["kubernetes.io/service-name"].clone());
         let service = self.services.entry(key).or_default();
@@ -166,19 +186,12 @@ impl Record {
         } else {
             service.slices.remove(&slice.name_any());
         }
-        if has_every_pod(service.slices.values()) {
-            service.complete_at.get_or_insert_with(Instant::now);
-        }
-        if has_every_pod(service.slices.values().filter(|slice| is_controllers(slice))) {
-            service.controller_complete_at.get_or_insert_with(Instant::now);
-        }
+        service.complete_since = has_every_pod(service.slices.values())
+            .then(|| service.complete_since.unwrap_or_else(Instant::now));
     }
 
-    /// The controller has caught up, and backfill has taken its slices out.
-    fn is_settled(&self) -> bool {
-        self.services.values().all(|service| {
-            service.controller_complete_at.is_some() && service.slices.values().all(is_controllers)
-        })
+    fn is_complete(&self) -> bool {
+        self.services.values().all(|service| service.complete_since.is_some())
     }
 }
 

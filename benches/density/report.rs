@@ -56,7 +56,8 @@ pub fn markdown(results: &Results) -> String {
             targets(table).into_iter(),
         ));
     }
-    parts.extend(results.new_planes.as_ref().map(new_planes));
+    parts.push(new_planes(&results.new_planes));
+    parts.extend(results.backfill_memory.as_ref().map(backfill_memory));
     parts.push(neighbours(&results.neighbours));
     parts.push(incident(&results.incident));
     parts.extend(results.api_cost.as_ref().map(api_cost));
@@ -75,24 +76,33 @@ pub fn markdown(results: &Results) -> String {
     parts.join("\n")
 }
 
-fn new_planes(outcome: &crate::new_planes::Outcome) -> String {
-    let rows = [
-        ("the controller alone", &outcome.without, outcome.controller_writes),
-        (
-            "with backfill",
-            &outcome.with_backfill,
-            outcome.controller_writes + outcome.backfill_writes,
-        ),
-    ];
-    let rows = rows.into_iter().map(|(name, seconds, writes)| {
-        let quantiles = [0.5, 0.9, 0.99, 1.0].map(|share| number(seconds.quantile(share)));
-        line(name, quantiles.into_iter().chain([writes.to_string()]))
+fn new_planes(bursts: &[crate::new_planes::Burst]) -> String {
+    let rows = bursts.iter().map(|burst| {
+        let name = if burst.has_backfill { "with backfill" } else { "the controller alone" };
+        let quantiles = [0.5, 0.9, 0.99, 1.0].map(|share| number(burst.seconds.quantile(share)));
+        let writes = [burst.writes, burst.backfill_writes, burst.write_requests];
+        let cells = quantiles.into_iter().chain(writes.map(|count| count.to_string()));
+        line(name, cells.chain([number(burst.seconds_to_create)]))
     });
-    let title = format!(
-        "Seconds until a new Service has its endpoints; creating the planes took {} s",
-        number(outcome.seconds_to_create)
-    );
-    section(&title, &["p50", "p90", "p99", "most", "writes of slices"], rows)
+    let head = [
+        "p50",
+        "p90",
+        "p99",
+        "most",
+        "writes of slices",
+        "of those, backfill's",
+        "with the refused ones",
+        "seconds to create the planes",
+    ];
+    section("Seconds until a new Service has its endpoints", &head, rows)
+}
+
+fn backfill_memory(outcome: &crate::backfill_memory::Outcome) -> String {
+    let figures = [outcome.sync_seconds, outcome.steady_mib, outcome.peak_mib].map(number);
+    let cells = [outcome.pods.to_string()].into_iter().chain(figures);
+    let head = ["watched Pods", "seconds to sync", "steady MiB", "peak MiB"];
+    let row = line(&outcome.planes.to_string(), cells);
+    section("Backfill with the chart's defaults, by planes", &head, [row].into_iter())
 }
 
 fn neighbours(rows: &[crate::neighbours::Row]) -> String {

@@ -16,7 +16,8 @@ pub struct Results {
     pub price: Vec<crate::price::Row>,
     pub incident: Vec<crate::incident::Row>,
     pub scale: Vec<crate::scale::Row>,
-    pub new_planes: Option<crate::new_planes::Outcome>,
+    pub new_planes: Vec<crate::new_planes::Burst>,
+    pub backfill_memory: Option<crate::backfill_memory::Outcome>,
     pub neighbours: Vec<crate::neighbours::Row>,
 }
 
