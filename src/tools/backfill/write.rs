@@ -178,12 +178,19 @@ fn if_still_at(version: String) -> DeleteParams {
 
 /// Prints the change as one line of JSON, for `--dry-run`.
 fn print(service: &Key, change: &Change) {
+    let mut object = Value::Null;
+    if let Change::Put(slice) = change {
+        // A request needs no type, and a list's items have none, but kubectl asks for one.
+        object = slice.clone();
+        object["apiVersion"] = EndpointSlice::api_version(&()).into();
+        object["kind"] = EndpointSlice::kind(&()).into();
+    }
     let line = json!({
         "verb": change.verb(),
         "namespace": service.namespace(),
         "service": service.name(),
         "name": change.name(),
-        "object": if let Change::Put(slice) = change { Some(slice) } else { None },
+        "object": object,
     });
     // A reader that has had enough, like `head`, is no error.
     let _ = writeln!(io::stdout(), "{line}");
