@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde_json::Value;
-use tracing::warn;
 
 use super::fresh::Whole;
 use super::plan::Edit;
@@ -50,8 +49,9 @@ impl Correction<'_> {
     pub fn in_place(&self, edits: &[Confirmed<'_>]) -> Vec<Draft> {
         let by_endpoint: HashMap<_, _> =
             edits.iter().map(|it| ((it.edit.pod.1, it.edit.address), it)).collect();
+        let controllers = self.slices.iter().filter(|slice| slice.slim.is_controllers());
         let mut drafts: Vec<Draft> =
-            self.editable().map(|slice| self.edited(slice, &by_endpoint)).collect();
+            controllers.map(|slice| self.edited(slice, &by_endpoint)).collect();
         for confirmed in edits {
             let Some((ports, _)) = confirmed.addition() else { continue };
             let has_it = |draft: &Draft| {
@@ -77,15 +77,6 @@ impl Correction<'_> {
             Some(draft)
         };
         edits.iter().filter_map(own_slice).collect()
-    }
-
-    fn editable(&self) -> impl Iterator<Item = &Whole<Slice>> {
-        self.slices.iter().filter(|slice| slice.slim.is_controllers()).filter(|slice| {
-            if slice.slim.incomplete {
-                warn!(slice = %slice.slim.key, "leaving a slice that can't be read whole");
-            }
-            !slice.slim.incomplete
-        })
     }
 
     /// Changes or takes out the endpoints that edits name. All else stays as it is.

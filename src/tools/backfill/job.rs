@@ -69,6 +69,11 @@ impl Worker<'_> {
         let slices = fresh::slices(caller, Some(key.namespace()), &of_service).await?;
         let controllers =
             slices.iter().map(|slice| &slice.slim).filter(|slice| slice.is_controllers());
+        if let Some(slice) = controllers.clone().find(|slice| slice.incomplete) {
+            // It may list the very Pods that seem to be lacking, so the whole Service is left.
+            warn!(slice = %slice.key, "leaving a slice that can't be read whole");
+            return Ok(Vec::new());
+        }
         let revisions: Vec<Revision> = sorted_set(controllers.map(|slice| revision(slice)));
         if revisions != planned_from {
             // What waited out the grace was then a difference from our own late watch.
@@ -156,22 +161,32 @@ impl Worker<'_> {
     async fn delete(&self, service: &Key, need: &Need) -> Result<bool, Failure> {
         let slice = match need {
             Need::Withdraw(slice) | Need::HandOver(slice) => slice,
-            Need::ClearLeftover(slice) if self.clear_endpoints(service).await? => slice,
-            Need::ClearLeftover(_) | Need::Edit(_) => return Ok(false),
+            Need::ClearLeftover(slice) | Need::ClearMirrored(slice) => {
+                if !self.has_no_selector(service).await? {
+                    return Ok(false);
+                }
+                let keeps_endpoints = !self.clear_endpoints(service).await?;
+                if keeps_endpoints && matches!(need, Need::ClearMirrored(_)) {
+                    return Ok(false);
+                }
+                slice
+            }
+            Need::Edit(_) => return Ok(false),
         };
         Ok(self.sender.send(service, &Change::Delete(slice.clone())).await? != Delivery::Overtaken)
     }
 
+    /// The Service may have got its selector back, which our watch has yet to bring.
+    async fn has_no_selector(&self, service: &Key) -> Result<bool, Failure> {
+        let fresh = fresh::service(&self.sender.caller, service).await?;
+        let selection = fresh.as_ref().and_then(|service| service.slim.selection());
+        Ok(selection.is_some_and(|selection| selection.selector.is_empty()))
+    }
+
     /// Deletes the Endpoints object that a controller left behind, or it would be mirrored into new
-    /// slices. Returns whether the Service's other slices are leftovers.
+    /// slices. Returns whether the Service now has none.
     async fn clear_endpoints(&self, service: &Key) -> Result<bool, Failure> {
         let caller = &self.sender.caller;
-        // It may have got its selector back, which our watch has yet to bring.
-        let fresh = fresh::service(caller, service).await?;
-        let selection = fresh.as_ref().and_then(|service| service.slim.selection());
-        if !selection.is_some_and(|selection| selection.selector.is_empty()) {
-            return Ok(false);
-        }
         let all = Request::new(format!("/api/v1/namespaces/{}/endpoints", service.namespace()));
         let endpoints: Value =
             match caller.call(all.get(service.name(), &GetParams::default())).await {

@@ -64,8 +64,10 @@ pub enum Need {
     Withdraw(Revision),
     /// A slice of our own, whose Pod the controller's slices have too.
     HandOver(Revision),
-    /// A slice that a controller may have left behind when the Service lost its selector.
+    /// A slice that the controller left behind when the Service lost its selector.
     ClearLeftover(Revision),
+    /// A slice that was mirrored from Endpoints, which may be such a leftover too.
+    ClearMirrored(Revision),
 }
 
 #[derive(Default)]
@@ -118,9 +120,13 @@ pub fn plan(plane: &Plane, service: &Key, settings: &Settings) -> Plan {
     }
     // Leftovers stay until our own slices are there, so that the Service is never empty.
     if plan.is_ours_alone && !plan.backed.is_empty() {
-        let slices = planner.sources.slices.iter().map(|held| &held.slice);
-        let leftovers = slices.filter(|s| s.is_controllers() || s.manager == MIRRORING_CONTROLLER);
-        plan.needs.extend(leftovers.map(|slice| Need::ClearLeftover(revision(slice))));
+        plan.needs.extend(plan.revisions.iter().cloned().map(Need::ClearLeftover));
+        // Mirrored slices come last. Someone else's stay for good, and would hold up the others.
+        if plan.revisions.is_empty() {
+            let slices = planner.sources.slices.iter().map(|held| &held.slice);
+            let mirrored = slices.filter(|slice| slice.manager == MIRRORING_CONTROLLER);
+            plan.needs.extend(mirrored.map(|slice| Need::ClearMirrored(revision(slice))));
+        }
     }
     plan
 }

@@ -84,7 +84,8 @@ fn in_words(need: &Need) -> String {
         }
         Need::Withdraw((slice, _))
         | Need::HandOver((slice, _))
-        | Need::ClearLeftover((slice, _)) => slice.name().into(),
+        | Need::ClearLeftover((slice, _))
+        | Need::ClearMirrored((slice, _)) => slice.name().into(),
     }
 }
 
