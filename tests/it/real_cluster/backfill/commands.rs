@@ -5,7 +5,7 @@ use std::fs;
 use http::Method;
 use serde_json::Value;
 
-use super::plane::{BACKFILL, MANAGED_BY, Plane, spawn};
+use super::plane::{BACKFILL, MANAGED_BY, Plane, SELECTORLESS, spawn};
 use crate::docs::words;
 use crate::support::cluster::Cluster;
 use crate::support::http_relay::{Fault, HttpRelay};
@@ -26,7 +26,7 @@ fn a_dry_run_is_ready_once_synced_and_prints_each_write_once() {
     plane.service("api");
     plane.pod("api", "api-1", "10.1.0.1");
     relay.inject(|request| (request.resource == "pods").then_some(Fault::Status(403, "no role")));
-    let backfill = spawn(plane.command(Some(&relay), "--service api --grace 1s --dry-run"));
+    let backfill = spawn(plane.command(Some(&relay), "--service api* --grace 1s --dry-run"));
     backfill.await_status(wait::CHANGE, "/healthz", 200);
     assert!(backfill.await_status(wait::CHANGE, "/readyz", 503).contains("pods"));
     relay.heal();
@@ -39,14 +39,16 @@ fn a_dry_run_is_ready_once_synced_and_prints_each_write_once() {
         })
     };
     printed("10.1.0.1");
-    plane.pod("api", "api-2", "10.1.0.2");
+    plane.service("api-b");
+    plane.pod("api-b", "api-2", "10.1.0.2");
     let lines: Vec<Value> =
         printed("10.1.0.2").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(lines.len(), 2);
     let named = ["verb", "namespace", "service"].map(|key| lines[0][key].as_str().unwrap());
     assert_eq!(named, ["create", plane.name, "api"]);
     assert!(relay.requests(|request| request.method != Method::GET).is_empty());
-    assert_eq!(cluster.create(lines[0]["object"].clone())["metadata"]["name"], lines[0]["name"]);
+    cluster.create(lines[0]["object"].clone());
+    plane.await_addresses(CONTROLLER, &["10.1.0.1"]);
 
     let own_metrics = |text: &str| -> Vec<String> {
         let names = words(text).into_iter().filter(|word| word.starts_with("slicedns_backfill_"));
@@ -59,7 +61,6 @@ fn a_dry_run_is_ready_once_synced_and_prints_each_write_once() {
 #[test]
 #[ignore = "needs a control plane and CoreDNS: run scripts/test"]
 fn a_withdrawal_deletes_only_its_own_slices_and_fails_if_some_may_be_left() {
-    const SELECTORLESS: &str = "slicedns-selectorless";
     let cluster = Cluster::shared();
     let plane = Plane::new(&cluster, "backfill-withdraw");
     let slices = [("api", BACKFILL), ("db", BACKFILL), ("api", CONTROLLER), ("api", SELECTORLESS)];
@@ -67,7 +68,8 @@ fn a_withdrawal_deletes_only_its_own_slices_and_fails_if_some_may_be_left() {
         let slice = Slice::hand_made(plane.name, service, &index.to_string());
         cluster.create(slice.label(MANAGED_BY, manager).address("10.1.0.1"));
     }
-    let left = || [BACKFILL, CONTROLLER, SELECTORLESS].map(|manager| plane.slices(manager).len());
+    let left =
+        || [BACKFILL, CONTROLLER, SELECTORLESS].map(|manager| plane.slices_of(manager).len());
     let withdraw = |flags: &str| {
         let finished = run(plane.command(None, flags).arg("--withdraw"));
         assert!(finished.status.success(), "{}", finished.stderr);

@@ -1,31 +1,45 @@
-//! What backfill writes while the controller is stopped, and that it writes nothing once it runs.
+//! The real controller returns, and takes on what backfill wrote while it was stopped.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use serde_json::{Value, json};
 
-use super::plane::{ACTIVE, BACKFILL, MANAGED_BY, Plane, WRITES, endpoints, writes};
+use super::plane::{Plane, WRITES, items, name, ready_addresses};
 use crate::support::cluster::Cluster;
 use crate::support::coredns::CoreDns;
-use crate::support::objects::{CONTROLLER, Pod, Service, Slice};
-use crate::support::slicedns::Slicedns;
+use crate::support::objects::{CONTROLLER, Pod, Service};
 
-const NONE: &[&str] = &[];
+/// A cluster on which a test may run the controller. That acts in every namespace, so the tests
+/// take turns, which costs less than a cluster for each.
+pub fn take_turn() -> (MutexGuard<'static, ()>, Arc<Cluster>) {
+    static CLUSTER: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
+    static TURN: Mutex<()> = Mutex::new(());
+    let mut kept = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
+    let cluster = kept.upgrade().unwrap_or_else(|| Arc::new(Cluster::start()));
+    *kept = Arc::downgrade(&cluster);
+    drop(kept);
+    (TURN.lock().unwrap_or_else(PoisonError::into_inner), cluster)
+}
 
 /// Each ready endpoint with all that its slice says of it, however they are packed into slices.
-fn published(plane: &Plane, manager: &str) -> BTreeSet<String> {
+fn published(plane: &Plane) -> BTreeSet<String> {
     let mut all = BTreeSet::new();
-    for mut slice in plane.slices(manager) {
-        slice["metadata"]["labels"][MANAGED_BY].take();
-        let mut ports = slice["ports"].as_array().cloned().unwrap_or_default();
-        ports.sort_by_key(Value::to_string);
-        for endpoint in endpoints(&slice).filter(|each| each["conditions"]["ready"] == true) {
-            let labels = &slice["metadata"]["labels"];
-            all.insert(json!([labels, slice["addressType"], ports, endpoint]).to_string());
+    for mut slice in plane.slices() {
+        // To set this takes a right to the Service's finalizers, which backfill does without.
+        slice["metadata"]["ownerReferences"][0]["blockOwnerDeletion"].take();
+        let [labels, owners] = ["labels", "ownerReferences"].map(|key| &slice["metadata"][key]);
+        let mut ports: Vec<_> = items(&slice["ports"]).collect();
+        ports.sort_by_key(|port| port.to_string());
+        for endpoint in items(&slice["endpoints"]).filter(|it| it["conditions"]["ready"] == true) {
+            all.insert(json!([labels, owners, slice["addressType"], ports, endpoint]).to_string());
         }
     }
     all
+}
+
+fn names(slices: &[Value]) -> BTreeSet<&str> {
+    slices.iter().map(name).collect()
 }
 
 /// Returns the addresses that they should have, once for each Service.
@@ -68,89 +82,78 @@ fn add_varied_services(plane: &Plane) -> Vec<&'static str> {
 
 #[test]
 #[ignore = "needs a control plane and CoreDNS: run scripts/test"]
-fn it_writes_what_a_stopped_controller_would_and_nothing_beside_a_healthy_one() {
-    let cluster = Cluster::start();
+fn a_created_slice_is_adopted_by_the_controller_and_equals_its_own() {
+    let (_turn, cluster) = take_turn();
     let plane = Plane::new(&cluster, "hcp");
     let coredns = CoreDns::watching(&cluster);
-    let expected = add_varied_services(&plane);
-    let backfill = plane.backfill(None, "--service etcd-* --grace 3s");
-    plane.await_addresses(BACKFILL, &expected);
+    let mut expected = add_varied_services(&plane);
+    let backfill = plane.backfill(None, "--service etcd-* --grace 1s");
+    plane.await_addresses(CONTROLLER, &expected);
     coredns.udp().eventually(
         "unready.etcd-discovery.hcp.svc.cluster.local A",
         "unready.etcd-discovery.hcp.svc.cluster.local. 5 IN A 10.1.0.3",
     );
-    let ours = published(&plane, BACKFILL);
+    drop(backfill);
+    let created = plane.slices();
+    let ours = published(&plane);
+
+    // Only the controller can list this Pod, so it has been through both Services once it has.
+    let late = Pod::member(plane.name, "etcd-discovery", "late").label("app", "etcd");
+    let late = plane.run(late.label("blank", ""), "Running", &["10.1.0.8"]);
+    let _controller = cluster.start_controllers(&["endpointslice-controller"]);
+    expected.extend(["10.1.0.8"; 2]);
+    plane.await_addresses(CONTROLLER, &expected);
+    let adopted = plane.slices();
+    assert_eq!(names(&adopted), names(&created));
+
+    plane.remove(&late);
+    expected.retain(|address| *address != "10.1.0.8");
+    plane.await_addresses(CONTROLLER, &expected);
+    adopted.iter().for_each(|slice| cluster.delete(slice));
+    plane.await_addresses(CONTROLLER, &expected);
+    assert_eq!(ours, published(&plane));
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn a_quota_that_suits_the_controller_is_not_used_up() {
+    let (_turn, cluster) = take_turn();
+    let plane = Plane::new(&cluster, "quota");
+    plane.limit_slices(8);
+    let services = ["api-a", "api-b", "api-c", "api-d"];
+    for service in services {
+        cluster.patch(&plane.service(service), json!({ "spec": { "selector": { "app": "api" } } }));
+    }
+    let addresses: Vec<_> = (1..=7).map(|n| format!("10.1.0.{n}")).collect();
+    for (index, address) in addresses.iter().enumerate() {
+        plane.pod("api", &format!("api-{index}"), address);
+    }
+    let in_each_service = |addresses: &[String]| services.map(|_| addresses).concat();
+    let backfill = plane.backfill(None, "--service api-* --grace 1s");
+    plane.await_addresses(CONTROLLER, &in_each_service(&addresses));
+    backfill.await_metric(WRITES, &[], 4.0..5.0);
+    assert_eq!(plane.slices().len(), 4);
+
+    // The controller needs a new slice for a Service that backfill doesn't cover.
+    cluster.patch(&plane.service("other"), json!({ "spec": { "selector": { "app": "api" } } }));
+    let _controller = cluster.start_controllers(&["endpointslice-controller"]);
+    plane.await_addresses(CONTROLLER, &[in_each_service(&addresses), addresses].concat());
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn a_pod_that_a_killed_backfill_added_is_taken_out_by_the_controller() {
+    let (_turn, cluster) = take_turn();
+    let plane = Plane::new(&cluster, "killed");
+    let service = plane.service("api");
+    plane.left_by_the_controller(&service, &[&plane.pod("api", "api-1", "10.1.0.1")]);
+    let added = plane.pod("api", "api-2", "10.1.0.2");
+    let backfill = plane.backfill(None, "--service api --grace 1s");
+    plane.await_slices("both Pods", |slices| ready_addresses(slices) == ["10.1.0.1", "10.1.0.2"]);
+    drop(backfill);
 
     let _controller = cluster.start_controllers(&["endpointslice-controller"]);
-    plane.await_addresses(CONTROLLER, &expected);
-    assert_eq!(ours, published(&plane, CONTROLLER));
-    plane.await_addresses(BACKFILL, NONE);
-    let both_ways = 2.0 * expected.len() as f64;
-    backfill.await_metric(WRITES, &[], both_ways..);
-
-    plane.service("etcd-churn");
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut pods: Vec<Value> = Vec::new();
-    // For longer than a grace and a probe, or no write could have become due.
-    for step in 1..=60 {
-        let address = format!("10.2.0.{step}");
-        let index = random.usize(..pods.len().max(1));
-        match random.u8(..5) {
-            0 if pods.len() > 2 => plane.remove(&pods.swap_remove(index)),
-            1 if pods.len() > 2 => drop(plane.report(&pods[index], "Pending", &[&address])),
-            2 if pods.len() > 2 => drop(plane.report(&pods[index], "Running", &[&address])),
-            _ => pods.push(plane.pod("etcd-churn", &format!("churn-{step}"), &address)),
-        }
-        std::thread::sleep(Duration::from_millis(130));
-    }
-    assert_eq!(backfill.metric(ACTIVE, &[]), Some(1.0));
-    assert_eq!(writes(&backfill), both_ways);
-}
-
-#[test]
-#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
-fn a_slice_comes_after_the_grace_and_follows_its_pod_and_its_service() {
-    let cluster = Cluster::shared();
-    let plane = Plane::new(&cluster, "backfill-follows");
-    let service = plane.service("api");
-    let backfill = plane.backfill(None, "--service api --grace 5s");
-    let before = Instant::now();
-    let [unready, terminating, relabelled, deleted, moved] =
-        [1, 2, 3, 4, 5].map(|n| plane.pod("api", &format!("api-{n}"), &format!("10.1.0.{n}")));
-    backfill.await_metric(WRITES, &[], 1.0..);
-    assert!(before.elapsed() >= Duration::from_secs(5));
-    plane.await_addresses(BACKFILL, &["10.1.0.1", "10.1.0.2", "10.1.0.3", "10.1.0.4", "10.1.0.5"]);
-
-    plane.report(&unready, "Pending", &["10.1.0.1"]);
-    cluster.delete(&terminating);
-    cluster.patch(&relabelled, json!({ "metadata": { "labels": { "app": "other" } } }));
-    plane.remove(&deleted);
-    plane.report(&moved, "Running", &["10.1.0.55"]);
-    plane.await_addresses(BACKFILL, &["10.1.0.55"]);
-
-    cluster.patch(&service, json!({ "spec": { "ports": [{ "name": "https", "port": 6443 }] } }));
-    backfill.await_metric(WRITES, &[("verb", "update")], 2.0..);
-    let ports = json!([{ "name": "https", "port": 6443, "protocol": "TCP" }]);
-    assert_eq!(plane.slices(BACKFILL)[0]["ports"], ports);
-    cluster.delete(&service);
-    plane.await_addresses(BACKFILL, NONE);
-}
-
-#[test]
-#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
-fn serve_ranks_a_backfilled_slice_as_an_ordinary_one() {
-    let cluster = Cluster::shared();
-    let plane = Plane::new(&cluster, "backfill-rank");
-    cluster.create(Service::headless(plane.name, "db").spec("selector", json!({ "app": "db" })));
-    plane.pod("db", "db-0", "10.1.0.1");
-    let _backfill = plane.backfill(None, "--service db --grace 1s");
-    let serve = Slicedns::watching(&cluster, &[]);
-    let name = "db-0.db.backfill-rank.svc.cluster.local";
-    let question = format!("{name} A");
-    serve.udp().eventually(&question, &format!("{name}. 5 IN A 10.1.0.1"));
-
-    cluster.create(Slice::controller(plane.name, "db", "abc").member("db-0", "10.1.0.2"));
-    serve.udp().eventually(&question, &format!("{name}. 5 IN A 10.1.0.1\n{name}. 5 IN A 10.1.0.2"));
-    cluster.create(Slice::self_registered(plane.name, "db", "db-0", "10.1.0.3"));
-    serve.udp().eventually(&question, &format!("{name}. 5 IN A 10.1.0.3"));
+    plane.report(&added, "Pending", &["10.1.0.2"]);
+    plane.await_slices("the ready Pod alone", |slices| ready_addresses(slices) == ["10.1.0.1"]);
+    assert_eq!(plane.slices().len(), 1);
 }

@@ -1,8 +1,11 @@
-//! `slicedns backfill` under its least role, beside a stopped, a throttled and a healthy controller.
+//! `slicedns backfill` under its least role, beside a stopped, a late and a healthy controller.
 
+mod churn;
 mod commands;
 mod controller;
-mod crashes;
+mod corrections;
+mod lease;
 mod limits;
+mod own_slices;
 mod plane;
-mod stale_view;
+mod selectorless;
