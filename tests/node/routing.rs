@@ -35,8 +35,9 @@ fn every_service_is_reachable_whose_pod_the_controller_left_as_not_ready() {
     let kubectl = "kubectl -n left-unready";
     manual::deploy();
     let controller = Controller::healthy();
+    let labels = json!({ "app": "etcd", "hypershift.openshift.io/hosted-control-plane": "demo" });
     let pod = json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "server", "labels": { "app": "etcd" } },
+        "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "server", "labels": labels },
         "spec": { "terminationGracePeriodSeconds": 1, "containers": [{
             "name": "server",
             "image": "example.invalid/tools:test",

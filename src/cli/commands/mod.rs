@@ -63,7 +63,7 @@ Variables:
 Example, in an init container:
   slicedns register $(POD_NAME).etcd-discovery.$(NAMESPACE).svc")]
     Register(register::RegisterArgs),
-    /// Write the endpoints that the EndpointSlice controller is late with
+    /// Correct the EndpointSlices that the controller is late with
     #[command(after_help = "\
 Examples:
   slicedns backfill --service etcd-client kube-apiserver --pod-selector 'app in (etcd,kube-apiserver)'

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::fresh::Whole;
 use super::plan::Edit;
 use super::slice;
-use crate::model::object::{Pod, Port, Service, Slice, Uid};
+use crate::model::object::{Endpoint, Pod, Port, Service, Slice, Uid};
 use crate::tools::pod_slice::address_type;
 
 /// The controller's own default.
@@ -44,7 +44,7 @@ pub struct Correction<'a> {
 }
 
 impl Correction<'_> {
-    /// The controller's slices with the edits made. Those that gain endpoints come first, so that a
+    /// The controller's slices with the edits made. New ones and those that gain endpoints come first, so that a
     /// Pod which moves between two is never in neither.
     pub fn in_place(&self, edits: &[Confirmed<'_>]) -> Vec<Draft> {
         let by_endpoint: HashMap<_, _> =
@@ -52,6 +52,9 @@ impl Correction<'_> {
         let controllers = self.slices.iter().filter(|slice| slice.slim.is_controllers());
         let mut drafts: Vec<Draft> =
             controllers.map(|slice| self.edited(slice, &by_endpoint)).collect();
+        // A Pod that has a slice of our own goes first, since that slice can then take the others.
+        let mut edits: Vec<_> = edits.iter().collect();
+        edits.sort_by_key(|confirmed| self.own_slice_for(&confirmed.edit).is_none());
         for confirmed in edits {
             let Some((ports, _)) = confirmed.addition() else { continue };
             let has_it = |draft: &Draft| {
@@ -62,7 +65,9 @@ impl Correction<'_> {
             }
         }
         drafts.retain(|draft| !draft.edits.is_empty());
-        drafts.sort_by_key(|draft| !draft.gains_endpoints);
+        drafts.sort_by_key(|draft| {
+            (!draft.gains_endpoints, draft.json["metadata"]["resourceVersion"].is_string())
+        });
         drafts
     }
 
@@ -70,13 +75,29 @@ impl Correction<'_> {
     pub fn beside(&self, edits: &[Confirmed<'_>]) -> Vec<Draft> {
         let own_slice = |confirmed: &Confirmed<'_>| {
             let (_, pod) = confirmed.addition()?;
-            let new = slice::own(self.service, pod, confirmed.edit.address, self.manager);
-            let old = self.slices.iter().find(|old| new["metadata"]["name"] == old.slim.key.name());
+            let mut new = slice::own(self.service, pod, confirmed.edit.address, self.manager);
+            // An earlier slice of ours for this Pod may have become the controller's, under its name.
+            while let Some(taken) =
+                self.named_like(&new).filter(|old| old.slim.manager != self.manager)
+            {
+                new["metadata"]["name"] = format!("{}-again", taken.slim.key.name()).into();
+            }
+            let old = self.named_like(&new);
             let mut draft = self.draft_of(new, old)?;
             self.add(confirmed, &mut draft);
             Some(draft)
         };
         edits.iter().filter_map(own_slice).collect()
+    }
+
+    fn own_slice_for(&self, edit: &Edit) -> Option<&Whole<Slice>> {
+        let mut own = self.slices.iter().filter(|slice| slice.slim.manager == self.manager);
+        let is_it = |e: &Endpoint| e.address == edit.address && e.pod.as_ref() == Some(&edit.pod);
+        own.find(|slice| slice.slim.endpoints.iter().any(is_it))
+    }
+
+    fn named_like(&self, slice: &Value) -> Option<&Whole<Slice>> {
+        self.slices.iter().find(|old| slice["metadata"]["name"] == old.slim.key.name())
     }
 
     /// Changes or takes out the endpoints that edits name. All else stays as it is.
@@ -133,15 +154,7 @@ impl Correction<'_> {
         let names: Vec<&str> = names.filter_map(|json| json["metadata"]["name"].as_str()).collect();
         let new = slice::controllers(self.service, address, &names);
         // A slice of our own for this Pod becomes the controller's, which takes no more of a quota.
-        let is_for_it = |slice: &Slice| {
-            slice
-                .endpoints
-                .iter()
-                .any(|e| e.address == address && e.pod.as_ref() == Some(&confirmed.edit.pod))
-        };
-        let own =
-            self.slices.iter().find(|old| old.slim.manager == self.manager && is_for_it(&old.slim));
-        if let Some(mut draft) = self.draft_of(new, own) {
+        if let Some(mut draft) = self.draft_of(new, self.own_slice_for(&confirmed.edit)) {
             self.add(confirmed, &mut draft);
             drafts.push(draft);
         }

@@ -8,7 +8,7 @@ use kube::core::Request;
 use serde_json::Value;
 use tracing::{debug, warn};
 
-use super::correction::{Confirmed, Correction};
+use super::correction::{Confirmed, Correction, Draft};
 use super::fresh::{self, Node, Nodes, Whole};
 use super::plan::{Edit, Listing, Need, Revision, revision};
 use super::queue::Lane;
@@ -34,6 +34,17 @@ pub enum Work {
     /// In slices of our own.
     Add(Vec<Edit>, Vec<Revision>),
     Delete(Need),
+}
+
+impl Work {
+    pub fn needs(&self) -> Vec<Need> {
+        match self {
+            Self::Correct(edits, _) | Self::Add(edits, _) => {
+                edits.iter().cloned().map(Need::Edit).collect()
+            }
+            Self::Delete(need) => vec![need.clone()],
+        }
+    }
 }
 
 pub struct Worker<'a> {
@@ -86,18 +97,40 @@ impl Worker<'_> {
 
         let correction =
             Correction { service: &service, slices: &slices, manager: self.settings.manager() };
-        let drafts = match job.work {
-            Work::Correct(..) => correction.in_place(&confirmed),
-            _ => correction.beside(&confirmed),
-        };
+        self.write(key, confirmed, |edits| match job.work {
+            Work::Correct(..) => correction.in_place(edits),
+            _ => correction.beside(edits),
+        })
+        .await
+    }
+
+    /// Writes the slices in order, and stops at a refusal: a later one may give up a Pod that the
+    /// refused one was to take. But a refused addition, as under a quota, must not keep a dead address
+    /// in another slice, so the rest are then drafted once more without it.
+    async fn write(
+        &self,
+        service: &Key,
+        mut edits: Vec<Confirmed<'_>>,
+        draft: impl Fn(&[Confirmed<'_>]) -> Vec<Draft>,
+    ) -> Result<Vec<Need>, Failure> {
         let mut met = Vec::new();
         let mut failure = None;
-        for draft in drafts {
-            // One refused addition, as under a quota, must not keep a dead address in another slice.
-            match self.sender.send(key, &Change::Put(draft.json)).await {
-                Ok(Delivery::Overtaken) => break,
-                Ok(_) => met.extend(draft.edits.into_iter().map(Need::Edit)),
-                Err(refusal) => failure = Some(refusal),
+        for _ in 0..2 {
+            let mut is_refused = false;
+            for slice in draft(&edits) {
+                match self.sender.send(service, &Change::Put(slice.json)).await {
+                    Ok(Delivery::Overtaken) => break,
+                    Ok(_) => met.extend(slice.edits.into_iter().map(Need::Edit)),
+                    Err(refusal) => {
+                        edits.retain(|confirmed| !slice.edits.contains(&confirmed.edit));
+                        failure = Some(refusal);
+                        is_refused = true;
+                        break;
+                    }
+                }
+            }
+            if !is_refused || !met.is_empty() {
+                break;
             }
         }
         failure.filter(|_| met.is_empty()).map_or(Ok(met), Err)
@@ -160,7 +193,7 @@ impl Worker<'_> {
 
     async fn delete(&self, service: &Key, need: &Need) -> Result<bool, Failure> {
         let slice = match need {
-            Need::Withdraw(slice) | Need::HandOver(slice) => slice,
+            Need::Withdraw(slice) | Need::Doubted(slice) | Need::HandOver(slice) => slice,
             Need::ClearLeftover(slice) | Need::ClearMirrored(slice) => {
                 if !self.has_no_selector(service).await? {
                     return Ok(false);

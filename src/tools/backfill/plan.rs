@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::Settings;
-use crate::model::object::{Endpoint, Key, Pod, Port, Selection, Slice, Uid, sorted_set};
+use crate::model::object::{Key, Pod, Port, Selection, Slice, Uid, sorted_set};
 use crate::zone::{Flaw, HeldSlice, Plane, Sources, Verdict, why_not_ready};
 
 /// It copies the Endpoints object of a Service with no selector into slices.
@@ -62,6 +62,8 @@ pub enum Need {
     Edit(Edit),
     /// A slice of our own, whose Pod shouldn't be routed.
     Withdraw(Revision),
+    /// The same, as far as we know: the slice may be newer than our Pods.
+    Doubted(Revision),
     /// A slice of our own, whose Pod the controller's slices have too.
     HandOver(Revision),
     /// A slice that the controller left behind when the Service lost its selector.
@@ -75,6 +77,8 @@ pub struct Plan {
     pub needs: HashSet<Need>,
     /// The edits whose Pod a slice of our own routes already.
     pub backed: HashSet<Edit>,
+    /// The addresses that should be routed, going by the Pods that we hold.
+    pub ready: HashSet<(Uid, IpAddr)>,
     /// The controller's slices that the plan rests on, sorted.
     pub revisions: Vec<Revision>,
     pub is_ours_alone: bool,
@@ -104,14 +108,22 @@ pub fn plan(plane: &Plane, service: &Key, settings: &Settings) -> Plan {
 
     let counted = if plan.is_ours_alone { &[] } else { &controllers[..] };
     let routed: HashSet<Edit> = counted.iter().flat_map(|held| planner.routed_by(held)).collect();
-    let lacking = planner.ready_pods().filter(|edit| !routed.contains(edit));
+    plan.ready = planner.ready_pods().map(|edit| (edit.pod.1, edit.address)).collect();
+    let doubted = planner.sources.doubted_pods();
+    let lacking = planner
+        .ready_pods()
+        .filter(|edit| !routed.contains(edit) && !doubted.contains(&edit.pod.0));
     plan.needs.extend(
         lacking.chain(counted.iter().flat_map(|held| planner.refuted_in(held))).map(Need::Edit),
     );
 
     for held in own {
-        if !held.endpoints().all(|(endpoint, verdict)| planner.may_route(endpoint, verdict)) {
+        let is_due = planner.due_in(held).all(|edit| edit.is_some_and(|edit| edit.makes_ready()));
+        if !is_due && held.endpoints().all(|(_, verdict)| verdict != Verdict::InDoubt) {
             plan.needs.insert(Need::Withdraw(revision(&held.slice)));
+        } else if !is_due {
+            // Beside the controller's slices ours can always go. Without any, it may be all there is.
+            plan.needs.extend((!plan.is_ours_alone).then(|| Need::Doubted(revision(&held.slice))));
         } else if planner.due_in(held).all(|edit| edit.is_some_and(|edit| routed.contains(&edit))) {
             plan.needs.insert(Need::HandOver(revision(&held.slice)));
         } else {
@@ -152,11 +164,13 @@ impl Planner<'_> {
             .map(|(endpoint, _)| Some(self.due(endpoint.pod.as_ref()?, endpoint.address)))
     }
 
-    /// Each address that should be routed, of the Pods that aren't in doubt.
+    /// Each address that should be routed.
     fn ready_pods(&self) -> impl Iterator<Item = Edit> {
-        let doubted = self.sources.doubted_pods();
-        let sure = self.plane.pods.values().filter(move |pod| !doubted.contains(&pod.key));
-        let named = sure.filter_map(|pod| Some(((pod.key.clone(), pod.uid?), &pod.addresses)));
+        let named = self
+            .plane
+            .pods
+            .values()
+            .filter_map(|pod| Some(((pod.key.clone(), pod.uid?), &pod.addresses)));
         let each = named
             .flat_map(move |(pod, addresses)| addresses.iter().map(move |at| self.due(&pod, *at)));
         each.filter(Edit::makes_ready)
@@ -177,12 +191,5 @@ impl Planner<'_> {
             let listing = Some(Listing { ready: true, ports: slice.ports.clone() });
             Some(Edit { pod: endpoint.pod.clone()?, address: endpoint.address, listing })
         })
-    }
-
-    /// For an endpoint of our own. One in doubt may be an earlier leader's newer word.
-    fn may_route(&self, endpoint: &Endpoint, verdict: Verdict) -> bool {
-        let is_due =
-            endpoint.pod.as_ref().is_some_and(|pod| self.due(pod, endpoint.address).makes_ready());
-        is_due || verdict == Verdict::InDoubt
     }
 }

@@ -9,7 +9,9 @@ use tracing::warn;
 use super::Settings;
 use super::job::{Job, Work};
 use super::plan::{Edit, Need, Plan, Revision};
+use super::write::LEAST_PAUSE;
 use crate::ingest::cluster::{Backoff, Failure};
+use crate::ingest::feed::Fault;
 use crate::model::object::Key;
 
 /// The queue is searched this often, and may then start what the rate allowed meanwhile.
@@ -22,11 +24,13 @@ const MAX_IN_FLIGHT: usize = 64;
 const GATHER: Duration = Duration::from_secs(1);
 /// A write has this long to show on the watch before it is made again.
 const ECHO: Duration = Duration::from_secs(2);
+/// How long a slice of our own stays for a read that may end a doubt about its Pod.
+const READ_TIME: Duration = Duration::from_secs(2);
 /// How long we only add, after the controller has reverted a correction. It doubles each time.
 const FIRST_TRUCE: Duration = Duration::from_secs(30);
 const LONGEST_TRUCE: Duration = Duration::from_secs(600);
 
-/// Withdrawals go first, and no correction holds them up.
+/// Withdrawals of our own slices go first, and no correction holds them up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lane {
     Withdrawals,
@@ -35,7 +39,10 @@ pub enum Lane {
 
 impl Lane {
     fn of(need: &Need) -> Self {
-        if matches!(need, Need::Withdraw(_)) { Self::Withdrawals } else { Self::Corrections }
+        match need {
+            Need::Withdraw(_) | Need::Doubted(_) | Need::HandOver(_) => Self::Withdrawals,
+            Need::Edit(_) | Need::ClearLeftover(_) | Need::ClearMirrored(_) => Self::Corrections,
+        }
     }
 }
 
@@ -45,8 +52,8 @@ struct Entry {
     plan: Plan,
     /// When each of its needs has waited long enough. One that `--dry-run` has printed has no time.
     due: HashMap<Need, Option<Instant>>,
-    /// For each lane whose last job came to nothing: when to try again.
-    retries: HashMap<Lane, (Instant, Backoff)>,
+    /// For each lane whose last job met no need. The needs of such a job wait, and no others.
+    retries: HashMap<Lane, Backoff>,
     corrected: Option<Corrected>,
 }
 
@@ -65,6 +72,8 @@ pub struct Queue {
     settings: Settings,
     by_namespace: HashMap<Box<str>, Namespace>,
     next_start_at: Instant,
+    /// After a 429. It spares withdrawals, which read nothing.
+    no_reads_until: Instant,
     in_flight: HashSet<(Box<str>, Lane)>,
 }
 
@@ -80,6 +89,7 @@ impl Queue {
             settings,
             by_namespace: HashMap::default(),
             next_start_at: now,
+            no_reads_until: now,
             in_flight: HashSet::default(),
         }
     }
@@ -93,12 +103,21 @@ impl Queue {
         for (service, plan) in plans {
             let entry = services.entry(service).or_default();
             let due = |need: &Need| {
-                let waits = !plan.is_ours_alone && Lane::of(need) == Lane::Corrections;
-                let new = Some(if waits { now + self.settings.grace } else { now });
-                (need.clone(), entry.due.get(need).copied().unwrap_or(new))
+                let wait = match need {
+                    Need::Doubted(_) => READ_TIME,
+                    Need::Withdraw(_) => Duration::ZERO,
+                    _ if plan.is_ours_alone => Duration::ZERO,
+                    _ => self.settings.grace,
+                };
+                (need.clone(), entry.due.get(need).copied().unwrap_or(Some(now + wait)))
             };
             entry.due = plan.needs.iter().map(due).collect();
             entry.retries.retain(|lane, _| plan.needs.iter().any(|need| Lane::of(need) == *lane));
+            // Once a Pod has changed, the same edit may be needed again with no revert.
+            if let Some(corrected) = &mut entry.corrected {
+                let is_ready = |edit: &Edit| plan.ready.contains(&(edit.pod.1, edit.address));
+                corrected.edits.retain(|edit| edit.makes_ready() == is_ready(edit));
+            }
             entry.plan = plan;
         }
         services.retain(|_, entry| entry.matters(now));
@@ -110,32 +129,34 @@ impl Queue {
     /// How many needs have waited long enough, and are still there.
     pub fn overdue(&self, now: Instant) -> usize {
         let entries = self.by_namespace.values().flat_map(|namespace| namespace.services.values());
-        entries.map(|entry| entry.open_needs(now).filter(|(_, due)| *due <= now).count()).sum()
+        let overdue = |entry: &Entry| {
+            let is_retried = |need: &Need| entry.retries.contains_key(&Lane::of(need));
+            entry.open_needs(now).filter(|(need, due)| *due <= now || is_retried(need)).count()
+        };
+        entries.map(overdue).sum()
     }
 
     /// The jobs of these lanes that may start now. Give each to [`Self::finish`].
     pub fn start(&mut self, lanes: &[Lane], now: Instant) -> Vec<Job> {
         let mut waiting = Vec::new();
         for (name, namespace) in &self.by_namespace {
-            for &lane in lanes {
+            for &lane in lanes
+                .iter()
+                .filter(|lane| **lane == Lane::Withdrawals || self.no_reads_until <= now)
+            {
                 let due = namespace.services.iter().filter_map(|(service, entry)| {
                     let at = entry.due_at(lane, now).filter(|at| *at <= now)?;
-                    Some((
-                        entry.retries.contains_key(&lane),
-                        at.max(namespace.last_turn),
-                        at,
-                        service,
-                    ))
+                    Some((at, service, entry.retries.contains_key(&lane)))
                 });
                 let first = due.min().filter(|_| !self.in_flight.contains(&(name.clone(), lane)));
-                waiting.extend(first.map(|(has_failed, turn, _, service)| {
-                    (lane, has_failed, turn, service.clone())
+                waiting.extend(first.map(|(at, service, has_failed)| {
+                    (lane, at.max(namespace.last_turn), service.clone(), has_failed)
                 }));
             }
         }
         waiting.sort_unstable();
         let mut jobs = Vec::new();
-        for (lane, has_failed, _, service) in waiting {
+        for (lane, _, service, has_failed) in waiting {
             if now < self.next_start_at {
                 break;
             }
@@ -159,7 +180,7 @@ impl Queue {
         Some(Job { service, lane, work })
     }
 
-    /// `result` has the needs that the job has met. If it met none, its Service backs off alone.
+    /// `result` has the needs that the job has met. The others back off.
     pub fn finish(&mut self, job: Job, result: Result<Vec<Need>, Failure>, now: Instant) {
         let Job { service, lane, work } = job;
         self.in_flight.remove(&(service.namespace().into(), lane));
@@ -168,18 +189,20 @@ impl Queue {
             namespace.or_insert_with(|| Namespace { services: HashMap::default(), last_turn: now });
         let entry = namespace.services.entry(service).or_default();
         let least_wait = result.as_ref().err().map_or(Duration::ZERO, Failure::least_wait);
-        let met = result.unwrap_or_default();
+        if result.as_ref().is_err_and(|failure| failure.fault == Fault::Throttled) {
+            self.no_reads_until = self.no_reads_until.max(now + least_wait.max(LEAST_PAUSE));
+        }
+        let met: HashSet<Need> = result.into_iter().flatten().collect();
+        let retry_at = now + entry.retries.entry(lane).or_default().next_wait().max(least_wait);
+        let again = (!self.settings.dry_run).then(|| now + self.settings.grace.max(ECHO));
+        for need in work.needs() {
+            let next = if met.contains(&need) { again } else { Some(retry_at) };
+            entry.due.entry(need).and_modify(|due| *due = next);
+        }
         if met.is_empty() {
-            let (retry_at, backoff) =
-                entry.retries.entry(lane).or_insert((now, Backoff::default()));
-            *retry_at = now + backoff.next_wait().max(least_wait);
             return;
         }
         entry.retries.remove(&lane);
-        let again = (!self.settings.dry_run).then(|| now + self.settings.grace.max(ECHO));
-        for need in &met {
-            entry.due.entry(need.clone()).and_modify(|due| *due = again);
-        }
         if let Work::Correct(_, before) = work {
             entry.note_correction(met, before, now);
         }
@@ -215,8 +238,7 @@ impl Entry {
             || self.open_needs(now).filter(|(need, _)| Lane::of(need) == lane).map(|(_, due)| due);
         let first = times().min()?;
         let gathers = lane == Lane::Corrections && !self.only_adds(now);
-        let due = times().filter(|due| gathers && *due <= first + GATHER).max().unwrap_or(first);
-        Some(self.retries.get(&lane).map_or(due, |(retry_at, _)| due.max(*retry_at)))
+        Some(times().filter(|due| gathers && *due <= first + GATHER).max().unwrap_or(first))
     }
 
     fn due_edits(&self, now: Instant) -> Vec<Edit> {
@@ -231,18 +253,14 @@ impl Entry {
         let edits = if lane == Lane::Corrections { self.due_edits(now) } else { Vec::new() };
         let mut due =
             self.open_needs(now).filter(|(need, due)| Lane::of(need) == lane && *due <= now);
-        // Our own slices go before the controller's are edited, so that one edit which keeps failing
-        // doesn't keep them. Leftovers go after, when ours are all there.
-        let is_first = |need: &Need| edits.is_empty() || matches!(need, Need::HandOver(_));
-        Some(match due.find(|(need, _)| is_first(need)) {
-            Some((need, _)) => Work::Delete(need.clone()),
-            None if edits.is_empty() => return None,
-            None if self.only_adds(now) => Work::Add(edits, self.plan.revisions.clone()),
-            None => Work::Correct(edits, self.plan.revisions.clone()),
+        Some(match due.next()? {
+            (need, _) if edits.is_empty() => Work::Delete(need.clone()),
+            _ if self.only_adds(now) => Work::Add(edits, self.plan.revisions.clone()),
+            _ => Work::Correct(edits, self.plan.revisions.clone()),
         })
     }
 
-    fn note_correction(&mut self, met: Vec<Need>, before: Vec<Revision>, now: Instant) {
+    fn note_correction(&mut self, met: HashSet<Need>, before: Vec<Revision>, now: Instant) {
         let earlier = self.corrected.take();
         let next_truce = earlier.as_ref().map_or(FIRST_TRUCE, |earlier| earlier.next_truce);
         let mut edits: Vec<Edit> = met

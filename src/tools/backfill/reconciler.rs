@@ -99,7 +99,6 @@ impl Reconciler {
                 Some((job, result)) = in_flight.next() => {
                     if let Err(failure) = &result {
                         warn!(service = %job.service, cause = %failure, "can't correct a Service; trying again");
-                        sender.heed(failure);
                     }
                     self.queue.finish(job, result, Instant::now());
                 }
@@ -119,8 +118,9 @@ impl Reconciler {
             &[]
         } else if is_current && (self.settings.dry_run || self.status.holds_the_lease()) {
             &[Lane::Withdrawals, Lane::Corrections]
-        } else if !self.status.lease_is_anothers() {
-            // To take a Pod out of a slice of our own is always safe, so it needs no Lease.
+        } else if !self.settings.selectorless || !self.status.lease_is_anothers() {
+            // Beside the controller's slices, to withdraw one of our own is always safe, and needs no
+            // Lease. Where ours are all there is, a standby with a late watch could empty the Service.
             &[Lane::Withdrawals]
         } else {
             &[]

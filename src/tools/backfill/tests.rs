@@ -60,13 +60,12 @@ impl Rig {
     fn run_after(&mut self, wait: Duration) -> String {
         let mut words = Vec::new();
         for job in self.start_after(wait) {
-            let (verb, needs): (_, Vec<_>) = match &job.work {
-                Work::Correct(edits, _) => {
-                    ("correct", edits.iter().cloned().map(Need::Edit).collect())
-                }
-                Work::Add(edits, _) => ("add", edits.iter().cloned().map(Need::Edit).collect()),
-                Work::Delete(need) => ("delete", vec![need.clone()]),
+            let verb = match &job.work {
+                Work::Correct(..) => "correct",
+                Work::Add(..) => "add",
+                Work::Delete(_) => "delete",
             };
+            let needs = job.work.needs();
             let mut parts: Vec<String> = needs.iter().map(in_words).collect();
             parts.sort();
             words.push(format!("{verb} {}", parts.join(" ")));
@@ -83,6 +82,7 @@ fn in_words(need: &Need) -> String {
             format!("{sign}{}", edit.address).replace("10.0.0", "")
         }
         Need::Withdraw((slice, _))
+        | Need::Doubted((slice, _))
         | Need::HandOver((slice, _))
         | Need::ClearLeftover((slice, _))
         | Need::ClearMirrored((slice, _)) => slice.name().into(),
@@ -197,7 +197,7 @@ fn an_unready_pod_leaves_our_own_slice_at_once_beside_a_hung_correction() {
 }
 
 #[test]
-fn namespaces_take_turns_and_one_that_fails_goes_last() {
+fn namespaces_take_turns_whether_they_fail_or_not() {
     let mut rig = Rig::new(1);
     let busy = (0..20).map(|n| service(&format!("busy/s{n}")));
     rig.hold("busy", &busy.chain([pod("busy/s.a", "10.0.0.1")]).collect::<Vec<_>>());
@@ -208,14 +208,26 @@ fn namespaces_take_turns_and_one_that_fails_goes_last() {
     let mut order = Vec::new();
     for _ in 0..5 {
         let job = rig.start_after(Duration::from_secs(1)).remove(0);
-        let Work::Correct(edits, _) = &job.work else { unreachable!() };
         let result = match job.service.namespace() {
             "failing" => Err(Failure::from_status(403, b"")),
-            _ => Ok(edits.iter().cloned().map(Need::Edit).collect()),
+            _ => Ok(job.work.needs()),
         };
         order.push(job.service.namespace().to_owned());
         rig.queue.finish(job, result, rig.now);
     }
     order[..2].sort();
-    assert_eq!(order, ["busy", "failing", "quiet", "busy", "busy"]);
+    order[3..].sort();
+    assert_eq!(order, ["busy", "failing", "quiet", "busy", "failing"]);
+}
+
+#[test]
+fn the_same_edit_after_the_pod_has_changed_twice_is_no_revert() {
+    let mut rig = Rig::new(50);
+    let unlisted =
+        |pod, version| [service("n/s"), pod, listing(CONTROLLER, version, "live", "10.0.0.1!")];
+    rig.hold("n", &unlisted(live(), 1));
+    assert_eq!(rig.run_after(GRACE), "correct +.1");
+    rig.hold("n", &unlisted(unready(live()), 3));
+    rig.hold("n", &unlisted(live(), 3));
+    assert_eq!(rig.run_after(GRACE), "correct +.1");
 }

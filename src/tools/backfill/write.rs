@@ -116,7 +116,7 @@ impl Sender {
     }
 
     /// A 429 pauses every write, since the API server limits us as one user.
-    pub(super) fn heed(&self, failure: &Failure) {
+    fn heed(&self, failure: &Failure) {
         if failure.fault == Fault::Throttled {
             let until = Instant::now() + failure.least_wait().max(LEAST_PAUSE);
             self.paused_until.set(self.paused_until.get().max(until));

@@ -46,7 +46,7 @@ spec:
     matchLabels: { app: etcd }
   template:
     metadata:
-      labels: { app: etcd }
+      labels: { app: etcd, hypershift.openshift.io/hosted-control-plane: demo }
     spec:
       serviceAccountName: etcd
       terminationGracePeriodSeconds: 1

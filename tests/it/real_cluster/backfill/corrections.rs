@@ -10,7 +10,7 @@ use super::plane::{
     name, ready_addresses, throughout, writes,
 };
 use crate::support::cluster::{Cluster, object_path};
-use crate::support::http_relay::{Fault, HttpRelay};
+use crate::support::http_relay::{Fault, HttpRelay, Request};
 use crate::support::objects::{CONTROLLER, Pod};
 
 const FLAGS: &str = "--service api* --grace 1s";
@@ -197,4 +197,27 @@ fn a_write_that_gets_409_counts_for_nothing_and_the_other_writers_change_stays()
     assert_eq!(backfill.metric(WRITES, &[("result", "overtaken")]), Some(1.0));
     assert_eq!(writes(&backfill), 2.0);
     assert!(!backfill.process.stderr().contains(REVERTED));
+}
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn a_pod_keeps_its_old_port_and_a_dead_one_goes_while_a_new_slice_is_refused() {
+    let cluster = Cluster::shared();
+    let plane = Plane::new(&cluster, "backfill-refused");
+    let service = plane.service("api");
+    let [ready, unready, dead] =
+        [1, 2, 3].map(|n| plane.pod("api", &format!("api-{n}"), &format!("10.1.0.{n}")));
+    plane.left_by_the_controller(&service, &[&ready, &unready, &dead]);
+    plane.report(&unready, "Pending", &["10.1.0.2"]);
+    plane.remove(&dead);
+    cluster.patch(&service, json!({ "spec": { "ports": [{ "name": "https", "port": 6443 }] } }));
+    let relay = HttpRelay::start(&cluster);
+    let is_creation = |request: &Request| is_slice_write(request) && request.method == Method::POST;
+    relay.inject(move |request| {
+        is_creation(request).then_some(Fault::Status(403, "exceeded quota"))
+    });
+
+    let backfill = plane.backfill(Some(&relay), "--service api --grace 1s");
+    backfill.await_metric(WRITES, &[("result", "failed")], 2.0..);
+    plane.await_addresses(CONTROLLER, &["10.1.0.1"]);
 }

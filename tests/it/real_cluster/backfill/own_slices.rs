@@ -127,3 +127,20 @@ fn serve_ranks_a_slice_of_backfills_own_as_an_ordinary_one() {
     cluster.create(Slice::self_registered(plane.name, "db", "db-0", "10.1.0.3"));
     serve.udp().eventually(&question, &format!("{name}. 5 IN A 10.1.0.3"));
 }
+
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn a_slice_that_became_the_controllers_is_not_taken_back_after_a_revert() {
+    let cluster = Cluster::shared();
+    let plane = Plane::new(&cluster, "backfill-name");
+    plane.service("api");
+    let converted = plane.left_by_0_2_0("api", &plane.pod("api", "api-1", "10.1.0.1"));
+    let other = plane.pod("api", "api-2", "10.1.0.2");
+    let _backfill = plane.backfill(None, FLAGS);
+    plane.await_addresses(CONTROLLER, &["10.1.0.1", "10.1.0.2"]);
+    plane.await_slices("one slice", |slices| slices.len() == 1);
+
+    cluster.patch(&converted, json!({ "endpoints": [endpoint(&other)] }));
+    plane.await_addresses(BACKFILL, &["10.1.0.1"]);
+    assert_eq!(ready_addresses(&plane.slices_of(CONTROLLER)), ["10.1.0.2"]);
+}
