@@ -84,9 +84,6 @@ fn watched_objects(plane: Plane) -> Vec<(String, String)> {
     let uid = |member| Some(format!("{}-{member}", plane.0));
     let mut objects =
         plane.objects(&std::array::from_fn(|m| Incarnation { generation: 0, uid: uid(m) }));
-    objects.retain(|o| {
-        o["kind"] == "Service" || o["metadata"]["name"].as_str().unwrap().starts_with("etcd")
-    });
     for member in 0..MEMBERS {
         let mut pod = plane.pod(member);
         pod["status"] = plane.pod_status(member, 0);

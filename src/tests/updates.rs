@@ -65,25 +65,35 @@ fn a_slice_that_is_relabelled_leaves_its_old_service() {
 #[test]
 fn a_large_busy_service_is_coalesced_and_delays_no_other() {
     let mut core = core(&[headless("big/s"), headless("small/s")], &[]);
-    let start = Instant::now();
-    let mut step = |network: u8, with_small: bool, after_ms| {
-        let mut events = vec![apply(&slice("big/s.a", CONTROLLER, 1, &endpoints(1000, network)))];
-        events.extend(
-            with_small.then(|| apply(&slice("small/s.a", CONTROLLER, 1, &endpoints(1, network)))),
-        );
-        let now = start + Duration::from_millis(after_ms);
+    // The clock stands still, and far enough ahead that only a rest can put a turn off.
+    let now = Instant::now() + Duration::from_secs(3600);
+    let write = |core: &mut Core, id: &str, count: usize, network: u8| {
+        let events = vec![apply(&slice(id, CONTROLLER, 1, &endpoints(count, network)))];
         core.writer.apply(Batch { feed: 0, events, received: now });
-        core.writer.publish(now);
-        // Further turns at the same moment, for whichever plane didn't fit into the first.
         while core.writer.next_due().is_some_and(|due| due <= now) {
             core.writer.publish(now);
         }
-        [core.ask("m0.s.big A"), core.ask("m0.s.small A")].join(" ")
     };
-    assert_eq!(step(1, false, 0), "10.1.0.0 NXDOMAIN");
-    assert_eq!(step(2, true, 1), "10.1.0.0 10.2.0.0");
-    assert_eq!(step(3, false, 2), "10.1.0.0 10.2.0.0");
-    assert_eq!(step(4, true, 60), "10.4.0.0 10.4.0.0");
+    write(&mut core, "big/s.a", 1000, 1);
+    write(&mut core, "big/s.a", 1000, 2);
+    write(&mut core, "small/s.a", 1, 9);
+    core.expect("m0.s.big A => 10.1.0.0\n m0.s.small A => 10.9.0.0");
+    core.feed(0, Vec::new());
+    core.expect("m0.s.big A => 10.2.0.0\n 10.1.0.0 => REFUSED");
+}
+
+#[test]
+fn a_large_plane_that_is_emptied_during_its_rebuild_leaves_no_name() {
+    let objects = [headless("n/s"), slice("n/s.a", CONTROLLER, 1, &endpoints(1000, 1))];
+    let mut core = core(&[], &[]);
+    core.writer.apply(Batch {
+        feed: 0,
+        events: objects.iter().map(apply).collect(),
+        received: Instant::now(),
+    });
+    core.writer.publish(Instant::now());
+    core.feed(0, objects.iter().map(delete).collect());
+    core.expect("m0.s.n A => NXDOMAIN\n 10.1.0.0 => REFUSED");
 }
 
 #[test]

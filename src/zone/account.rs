@@ -15,7 +15,7 @@ use super::judge::Verdict;
 use super::precedence::{Claim, Origin, Outcome, Source};
 use crate::model::object::{Key, Slice};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Account {
     /// How many members each source has won.
     won_by: [usize; Source::ALL.len()],

@@ -25,15 +25,14 @@ pub struct Answers {
     pub views: Vec<View>,
     pub reverse: Offer,
     pub account: Account,
-    /// How many Services and claims went into them.
-    pub work: usize,
 }
 
 impl Answers {
     /// `now` dates a lag that is new.
     pub fn of(plane: &Plane, rules: &Rules, now: Instant) -> Self {
-        let mut answers = Self { work: plane.services.len(), ..Self::default() };
-        let is_too_large = size_of(plane) > MAX_NAMESPACE_SIZE;
+        let mut answers = Self::default();
+        let (endpoints, pairs) = size_of(plane);
+        let is_too_large = endpoints + pairs > MAX_NAMESPACE_SIZE;
         for service in plane.services.values() {
             match plane.purpose.members_of(service) {
                 Some(_) if is_too_large => answers.refuse(&service.key, Limit::NamespaceSize),
@@ -57,7 +56,6 @@ impl Answers {
             return self.refuse(sources.service, Limit::ServiceSize);
         }
         let claims = sources.settled(rules);
-        self.work += claims.len();
         self.account.doubted_pods += sources.doubted_pods().len();
         for member in claims.chunk_by(|a, b| a.member() == b.member()) {
             self.reverse.add_member(sources.service, member);
@@ -95,11 +93,18 @@ impl Answers {
     }
 }
 
-/// An upper bound on the claims that a rebuild has to go through.
-fn size_of(plane: &Plane) -> usize {
+/// About what a rebuild costs, counted in objects and claims.
+pub fn work_for(plane: &Plane) -> usize {
+    let (endpoints, pairs) = size_of(plane);
+    // Most Services select few of a namespace's Pods.
+    endpoints + pairs / 10 + plane.services.len() + plane.slices.len() + plane.pods.len()
+}
+
+/// The endpoints of the Services that have members, and the pairs of such a Service and a Pod.
+fn size_of(plane: &Plane) -> (usize, usize) {
     let has_members = |service: &Arc<Service>| plane.purpose.members_of(service).is_some();
     let slices = plane.slices.values().map(|held| &held.slice);
     let used = slices.filter(|slice| plane.services.get(&slice.service).is_some_and(has_members));
     let endpoints: usize = used.map(|slice| slice.endpoints.len()).sum();
-    endpoints + plane.services.values().filter(|s| has_members(s)).count() * plane.pods.len()
+    (endpoints, plane.services.values().filter(|s| has_members(s)).count() * plane.pods.len())
 }

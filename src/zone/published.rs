@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use foldhash::fast::RandomState;
 use papaya::{Guard, LocalGuard};
@@ -17,6 +18,8 @@ use crate::model::object::{Key, sorted_set};
 pub struct Published {
     pub views: papaya::HashMap<Key, View, RandomState>,
     addresses: papaya::HashMap<IpAddr, Claimants, RandomState>,
+    /// Held while one address is changed, since two planes that claim it may be rebuilt at once.
+    changing_an_address: Mutex<()>,
     /// Those that have a Service.
     pub namespaces: papaya::HashSet<Box<[u8]>, RandomState>,
     /// See [`Zone::set_cut_off`].
@@ -24,10 +27,16 @@ pub struct Published {
 }
 
 /// What one plane has in the maps, so that it can be taken out again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Footprint {
     services: Box<[Key]>,
     addresses: Box<[IpAddr]>,
+}
+
+impl Footprint {
+    pub fn is_empty(&self) -> bool {
+        self.services.is_empty() && self.addresses.is_empty()
+    }
 }
 
 impl Published {
@@ -73,6 +82,7 @@ impl Published {
         let published = self.addresses.pin();
         let unclaimed = Claimants::default();
         for (address, share) in shares {
+            let _alone = self.changing_an_address.lock().unwrap_or_else(PoisonError::into_inner);
             let before = published.get(&address).unwrap_or(&unclaimed);
             let after = before.with(namespace, share);
             if after.withheld == Some(Withheld::TooManyNames) && before.withheld != after.withheld {

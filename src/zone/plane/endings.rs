@@ -15,7 +15,7 @@ use crate::zone::judge::Flaw;
 const KEPT: usize = 64;
 
 /// The oldest first, each by a hash of the Pod's name, its UID and any address.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Endings(VecDeque<(u64, Flaw)>);
 
 /// The same, for looking up.

@@ -20,7 +20,7 @@ use crate::model::object::{
 pub use verdicts::HeldSlice;
 
 /// A namespace, which in a management cluster holds one hosted control plane.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plane {
     pub(super) purpose: Purpose,
     pub services: HashMap<Key, Arc<Service>>,

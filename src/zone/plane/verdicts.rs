@@ -11,6 +11,7 @@ use crate::model::object::{Endpoint, Key, Pod, Selection, Slice, Uid};
 use crate::zone::Rules;
 use crate::zone::judge::{Case, Flaw, Verdict, judge, why_not_ready};
 
+#[derive(Clone)]
 pub struct HeldSlice {
     pub slice: Arc<Slice>,
     /// One for each endpoint.

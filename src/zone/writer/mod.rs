@@ -1,6 +1,7 @@
 //! The zone's one writer. It stores every event at once, and rebuilds the planes in short turns.
 
 mod feeds;
+mod rebuild;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,22 +10,12 @@ use std::time::Duration;
 use foldhash::HashSet;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
-use tracing::warn;
 
-use super::account::{Account, Limit};
-use super::answers::{Answers, MAX_NAMESPACE_SIZE, MAX_SERVICE_SIZE};
 use super::turns::Turns;
-use super::{MAX_PORTS, Namespace, Plane, Purpose, Rules, Zone};
+use super::{Namespace, Plane, Rules, Zone};
 use crate::model::event::{Coverage, Finding, Lookup, Moment};
 use feeds::FeedState;
 
-/// About a millisecond's work, counted in Services and claims. A plane with more rests after each
-/// rebuild, while its changes are coalesced.
-const WORK_PER_TURN: usize = 500;
-/// Far more than each costs to rebuild, so that the writer is mostly free for the other planes.
-const REST_PER_CLAIM: Duration = Duration::from_micros(50);
-const LONGEST_REST: Duration = Duration::from_secs(1);
-const FREE_REPLACED_EVERY: Duration = Duration::from_secs(1);
 /// Between two reads of one namespace, so that it gets at most a quarter of them.
 const REST_AFTER_READ: Duration = Duration::from_millis(200);
 
@@ -34,6 +25,8 @@ pub struct Writer {
     feeds: Vec<FeedState>,
     clock: Moment,
     rebuilds: Turns,
+    large_rebuilds: Turns,
+    large: Option<rebuild::LargeRebuild>,
     /// The planes that are in doubt.
     reads: Turns,
     being_read: HashSet<Namespace>,
@@ -50,6 +43,8 @@ impl Writer {
             feeds: feeds.into_iter().map(FeedState::new).collect(),
             clock: Moment::default(),
             rebuilds: Turns::default(),
+            large_rebuilds: Turns::default(),
+            large: None,
             reads: Turns::default(),
             being_read: HashSet::default(),
             free_replaced_at: Instant::now(),
@@ -72,60 +67,6 @@ impl Writer {
     /// Whether every feed has been listed and published.
     pub fn is_serving(&self) -> bool {
         self.serving
-    }
-
-    /// When `publish` next has work to do, if no event comes first.
-    pub fn next_due(&self) -> Option<Instant> {
-        self.rebuilds.next_due().filter(|_| self.serving)
-    }
-
-    /// Takes one turn at publishing, or does all of the first sync. Returns when the changes
-    /// that it published were received; the first sync has no such time.
-    pub fn publish(&mut self, now: Instant) -> Vec<Instant> {
-        let mut received = Vec::new();
-        if !self.feeds.iter().all(|feed| feed.is_listed) {
-            return received;
-        }
-        let mut work = 0;
-        while (work < WORK_PER_TURN || !self.serving)
-            && let Some((namespace, asked)) = self.rebuilds.take(now)
-        {
-            work += 1 + self.rebuild(namespace, now);
-            received.extend(self.serving.then_some(asked));
-        }
-        self.serving = true;
-        if work > WORK_PER_TURN || self.free_replaced_at <= now {
-            self.zone.published.free_replaced();
-            self.free_replaced_at = now + FREE_REPLACED_EVERY;
-        }
-        received
-    }
-
-    /// Returns the work that it took.
-    fn rebuild(&mut self, namespace: Namespace, now: Instant) -> usize {
-        let Some(mut plane) = self.zone.planes.get_mut(&namespace) else { return 0 };
-        plane.judge(&self.rules);
-        let Answers { views, reverse, account, work } = Answers::of(&plane, &self.rules, now);
-        if self.rules.purpose == Purpose::Names {
-            self.zone.published.replace(&namespace, &mut plane.footprint, views, reverse);
-        }
-        if let Some(listener) = &self.listener {
-            // A listener that has gone wants no more.
-            let _ = listener.send(namespace.clone());
-        }
-        warn_of_new_limits(&plane.account, &account);
-        if account.doubted_pods > 0 && !self.being_read.contains(&namespace) {
-            self.reads.ask(&namespace, now);
-        }
-        plane.account = account;
-        let work = work.max(plane.slices.len() + plane.pods.len());
-        drop(plane);
-        self.zone.planes.remove_if(&namespace, |_, plane| plane.is_empty());
-        if work > WORK_PER_TURN && self.serving {
-            let rest = REST_PER_CLAIM.saturating_mul(work as u32).min(LONGEST_REST);
-            self.rebuilds.rest(namespace, now, now + rest);
-        }
-        work
     }
 
     /// The next read that would end a doubt. Answer it with [`Self::conclude`].
@@ -177,25 +118,5 @@ impl Writer {
         change(&mut plane, self.clock.tick());
         self.zone.skipped.fetch_add(std::mem::take(&mut plane.new_problems), Relaxed);
         self.rebuilds.ask(plane.key(), received);
-    }
-}
-
-fn warn_of_new_limits(before: &Account, after: &Account) {
-    let is_new = |entry: &&_| before.past_a_limit.binary_search(entry).is_err();
-    for (service, limit) in after.past_a_limit.iter().filter(is_new) {
-        match limit {
-            Limit::NamespaceSize => {
-                let (namespace, limit) = (service.namespace(), MAX_NAMESPACE_SIZE);
-                return warn!(namespace, limit, "refusing the members of too large a namespace");
-            }
-            Limit::ServiceSize => {
-                let limit = MAX_SERVICE_SIZE;
-                warn!(%service, limit, "refusing a Service with too many endpoints, Pods or slices");
-            }
-            Limit::Ports => {
-                let limit = MAX_PORTS;
-                warn!(%service, limit, "refusing the SRV records of a Service with too many ports");
-            }
-        }
     }
 }
