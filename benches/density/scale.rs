@@ -14,6 +14,8 @@ use crate::planes::{Incarnation, MEMBERS, Plane};
 use crate::questions::{self, Check};
 
 const SAMPLES: usize = 20_000;
+/// Fewer for a fleet of a few planes, which only shows that this still runs.
+const SAMPLES_PER_PLANE: usize = 80;
 
 #[derive(Deserialize, Serialize)]
 pub struct Row {
@@ -44,8 +46,9 @@ pub fn replay(planes: usize) -> Row {
     let peak_mib = machine::memory_mib(std::process::id(), "VmHWM");
 
     let mut rng = fastrand::Rng::with_seed(1);
+    let samples = SAMPLES.min(planes * SAMPLES_PER_PLANE);
     let members: Vec<_> =
-        (0..SAMPLES).map(|_| (Plane(rng.usize(..planes)), rng.usize(..MEMBERS))).collect();
+        (0..samples).map(|_| (Plane(rng.usize(..planes)), rng.usize(..MEMBERS))).collect();
     let of = |&(plane, member): &(Plane, usize)| {
         questions::of_member((plane, member), plane.member_address(member, 0))
     };
