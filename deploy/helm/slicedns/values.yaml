@@ -152,7 +152,7 @@ tolerations: []
 affinity: {}
 priorityClassName: system-cluster-critical
 
-# Enough for 2,500 control planes; with `services: []` ask for 128Mi. See docs/performance.md.
+# Enough for 2,500 control planes; with `services: []` ask for 192Mi. See docs/performance.md.
 # No limits: a throttled DNS server drops queries.
 resources:
   requests:
