@@ -7,6 +7,9 @@ use serde::Serialize;
 
 use crate::util::report::Report;
 
+/// The part that is about the names which slicedns doesn't serve. Its failure is no bypass.
+pub const FALLBACK: &str = "fallback";
+
 #[derive(Serialize)]
 pub struct VerifyFindings {
     against: SocketAddr,
@@ -74,33 +77,34 @@ impl Check {
 
 impl VerifyFindings {
     pub(super) fn new(against: SocketAddr, checks: Vec<Check>, unrouted: Vec<String>) -> Self {
-        let reached = checks.iter().all(|check| check.result != Grade::Failed);
+        let reached =
+            checks.iter().all(|check| check.result != Grade::Failed || check.part == FALLBACK);
         Self { against, reached, unrouted, checks }
     }
 
     /// The unrouted namespaces, or else the first part that failed, and why.
     pub fn failure(&self) -> Option<String> {
-        let Check { name, transport, cause, .. } =
+        let Check { part, name, transport, cause, .. } =
             self.checks.iter().find(|check| check.result == Grade::Failed)?;
+        let cause = cause.unwrap_or_default();
+        if *part == FALLBACK {
+            return Some(format!("the fallback for other Services' names fails; likely {cause}"));
+        }
         let what = match self.unrouted.as_slice() {
             [] => format!("for {name} over {transport}"),
             namespaces => format!("in {}", namespaces.join(", ")),
         };
-        Some(format!(
-            "{} bypasses slicedns {what}; likely {}",
-            self.against,
-            cause.unwrap_or_default()
-        ))
+        Some(format!("{} bypasses slicedns {what}; likely {cause}", self.against))
     }
 
     pub fn render(&self, report: &mut Report) {
         let text = &mut report.text;
         let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
-        let _ = writeln!(text, "RESULT   PART     OVER  {:width$}  SEEN", "NAME");
+        let _ = writeln!(text, "RESULT   PART      OVER  {:width$}  SEEN", "NAME");
         let mut causes = Vec::new();
         for Check { part, name, transport, result, seen, cause, .. } in &self.checks {
             let result = format!("{result:?}").to_lowercase();
-            let _ = writeln!(text, "{result:7}  {part:7}  {transport:4}  {name:width$}  {seen}");
+            let _ = writeln!(text, "{result:7}  {part:8}  {transport:4}  {name:width$}  {seen}");
             let line = cause.map(|cause| format!("{result}: {cause}."));
             if let Some(line) = line
                 && !causes.contains(&line)
@@ -108,8 +112,12 @@ impl VerifyFindings {
                 causes.push(line);
             }
         }
-        let verdict = if self.reached { "reaches" } else { "bypasses" };
-        causes.push(format!("{} {verdict} slicedns.", self.against));
+        let verdict = match (self.reached, self.failure()) {
+            (false, _) => "bypasses slicedns",
+            (true, Some(_)) => "reaches slicedns, but the fallback fails",
+            (true, None) => "reaches slicedns",
+        };
+        causes.push(format!("{} {verdict}.", self.against));
         let _ = writeln!(text, "\n{}", causes.join("\n"));
     }
 }

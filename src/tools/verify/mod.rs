@@ -3,6 +3,8 @@
 //! It asks for markers: TXT records that only slicedns has, below the names that should be routed
 //! to it. A real name would prove nothing. Its answer may come from a cache, and stock CoreDNS
 //! gives the same one for as long as the controller keeps up.
+//!
+//! A wiring can send slicedns other Services' names too, so it also proves that those get answers.
 
 mod canary;
 mod findings;
@@ -12,13 +14,13 @@ mod probe;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use futures_util::future::{join, join_all};
+use futures_util::future::{TryFutureExt, join, join_all};
 use hickory_proto::rr::{Name, RecordType};
 
 use crate::dns::client::Reply;
 use crate::dns::wire::Transport;
 use crate::util::text::printable;
-use findings::{Check, Grade};
+use findings::{Check, FALLBACK, Grade};
 use plan::SampleMember;
 use probe::{MADE_UP_NAMESPACE, MissKind};
 
@@ -44,6 +46,8 @@ const NO_SHARDS: &str =
     "shards aren't routed, as with any wiring by suffix: name each one in the wiring";
 const NO_REVERSE: &str = "the reverse zones aren't wired: print the wiring with --pod-cidr, which in a view needs CoreDNS 1.11.4";
 const A_CACHE: &str = "a cache holds an older answer, or the member has just changed: try again when the cache's TTL has passed";
+const NO_FALLBACK: &str = "the wiring sends slicedns names that it doesn't serve, and it has no --fallback: turn the standby on, or hand over less";
+const DEAD_FALLBACK: &str = "the standby, or another --fallback server, is down, can't be reached, or loops back to slicedns: check its Pods and its Service's endpoints. slicedns's log names it";
 
 pub struct Verifier {
     pub against: SocketAddr,
@@ -68,6 +72,7 @@ impl Verifier {
             if let Some(member) = &self.plan.reverse_stand_in {
                 checks.extend(self.check_reverse(member).await);
             }
+            checks.extend(join_all(TRANSPORTS.map(|over| self.check_other_service(over))).await);
         }
         if self.plan.members.is_empty() {
             checks.push(Check::skipped("member", "no member was checked".into(), NO_MEMBER));
@@ -189,6 +194,30 @@ impl Verifier {
             checks.push(check);
         }
         checks
+    }
+
+    /// Checks that a Service which isn't etcd's gets an answer. On OpenShift that comes from the
+    /// standby, and no marker would show that it is dead. A denial counts as an answer.
+    async fn check_other_service(&self, transport: Transport) -> Check {
+        let name = self.plan.full_name("kubernetes", "default");
+        let ask = || probe::ask(self.against, &name, RecordType::A, transport);
+        // As for a marker, one lost reply is forgiven.
+        let reply = ask().or_else(|_| ask()).await;
+        let cause = match reply.as_ref().map(|reply| reply.status.as_str()) {
+            Ok("NOERROR" | "NODATA" | "NXDOMAIN") => None,
+            Ok("REFUSED") => Some(NO_FALLBACK),
+            _ => Some(DEAD_FALLBACK),
+        };
+        let seen = reply.map_or_else(|error| error.to_string(), |reply| reply.to_string());
+        Check {
+            part: FALLBACK,
+            name: printable(&name),
+            transport: transport.label(),
+            result: if cause.is_some() { Grade::Failed } else { Grade::Ok },
+            seen: printable(&seen),
+            cause,
+            is_partial: false,
+        }
     }
 
     async fn check_member(&self, member: &SampleMember) -> Vec<Check> {

@@ -182,6 +182,7 @@ fn a_cache_neither_fakes_a_bypass_nor_hides_one() {
 
     let mut serve = slicedns::serve();
     serve.arg("--from-file").arg(crate::support::shipped(crate::EXAMPLE));
+    serve.arg(format!("--fallback={}", coredns[0].addr));
     let replica = Slicedns::start_at(routed, serve.arg(SERVED));
     watcher.await_metric(CANARY, &[], 1.0..=1.0);
     verify(&watcher, addr, &[]).expect(0, "member member", "a cache holds");
@@ -189,6 +190,32 @@ fn a_cache_neither_fakes_a_bypass_nor_hides_one() {
     drop(replica);
     verify(&watcher, addr, &[]).expect(1, "marker marker", "bypasses slicedns");
     watcher.await_metric(CANARY, &[], 0.0..=0.0);
+}
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn verify_fails_when_the_standby_is_dead_or_missing() {
+    // As on OpenShift, every Service's name goes to slicedns.
+    let all_to = |server: &Slicedns| {
+        let addr = ports::free();
+        let forward = format!("forward . {}", server.addr);
+        let ours = block("svc.cluster.local", addr.port(), &forward)
+            + &block("in-addr.arpa", addr.port(), &forward);
+        CoreDns::start(addr, &(ours + &block(".", addr.port(), DENIAL)))
+    };
+    let addr = ports::free();
+    let standby = CoreDns::start(addr, &block(".", addr.port(), DENIAL));
+    let server = serve_example(&[SERVED, &format!("--fallback={addr}")]);
+    let coredns = all_to(&server);
+    verify(&server, coredns.addr, &[]).expect(0, "", "kubernetes.default");
+
+    drop(standby);
+    let verdict = verify(&server, coredns.addr, &[]);
+    verdict.expect(1, "fallback fallback", "standby");
+    assert!(verdict.json["reached"] == true && !verdict.stderr.contains("bypasses"));
+
+    let alone = serve_example(&[SERVED]);
+    verify(&alone, all_to(&alone).addr, &[]).expect(1, "fallback fallback", "has no --fallback");
 }
 
 #[test]
