@@ -1,5 +1,6 @@
 //! `slicedns diff`: what would change if slicedns answered instead.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
@@ -15,10 +16,8 @@ use crate::tools::diff::{Capture, Comparison, DiffFindings, Difference, Group, S
 use crate::tools::wiring::{Version, default_services};
 use crate::util::report::{Report, Tone};
 
-/// The most differences of each group that the table shows. JSON has them all.
+/// The most unanswered questions that are named. JSON has them all.
 const SHOWN: usize = 50;
-/// The most records of one reply that a cell shows.
-const SHOWN_RECORDS: usize = 4;
 
 #[derive(Args, Debug)]
 pub struct DiffArgs {
@@ -188,31 +187,54 @@ fn render(findings: &DiffFindings, report: &mut Report) {
 }
 
 fn render_group(findings: &DiffFindings, group: Group, report: &mut Report) {
-    let count = differences_in(findings, group).count();
-    if count == 0 {
+    let differences: Vec<_> = differences_in(findings, group).collect();
+    if differences.is_empty() {
         return;
     }
-    let tone = if group.is_failure() { Tone::Bad } else { Tone::Good };
-    report.line(tone, &format!("{}:", group.label()));
-    let shown = differences_in(findings, group).take(SHOWN);
-    let rows = shown.map(|difference| (Tone::Plain, cells(difference)));
-    report.table_under(&["NAME", "TYPE", "SLICEDNS", "PRESENT DNS"], rows);
-    if count > SHOWN {
-        let more = count - SHOWN;
-        report.line(Tone::Plain, &format!("and {more} more, which --output json lists"));
+    let label = group.label();
+    if group == Group::DocumentedDifference {
+        report.line(Tone::Good, &format!("{label}: expected, and listed by --output json"));
+        render_counts(&differences, report);
+    } else {
+        if group.is_failure() {
+            report.line(Tone::Bad, &format!("{label}:"));
+        } else {
+            report.line(Tone::Warning, &format!("{label}: the controller's slices are wrong"));
+        }
+        let rows = differences.into_iter().map(|difference| (Tone::Plain, cells(difference)));
+        report.table_under(&["NAME", "TYPE", "SLICEDNS", "PRESENT DNS"], rows);
     }
     report.gap();
 }
 
-fn cells(difference: &Difference) -> Vec<String> {
-    let Difference { question, slicedns, against, .. } = difference;
-    vec![question.name.clone(), question.r#type.clone(), abridged(slicedns), abridged(against)]
+/// One row for each type of question and pair of statuses.
+fn render_counts(differences: &[&Difference], report: &mut Report) {
+    let mut kinds: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for Difference { question, slicedns, against, .. } in differences {
+        let kind = (&question.r#type, &slicedns.status, &against.status);
+        kinds.entry(kind).or_default().push(&question.name);
+    }
+    let rows = kinds.into_iter().map(|((qtype, ours, theirs), names)| {
+        let count = names.len().to_string();
+        (Tone::Plain, vec![count, qtype.clone(), ours.clone(), theirs.clone(), names[0].into()])
+    });
+    report.table_under(&["COUNT", "TYPE", "SLICEDNS", "PRESENT DNS", "FOR EXAMPLE"], rows);
 }
 
-fn abridged(reply: &Reply) -> String {
-    if reply.records.len() <= SHOWN_RECORDS {
-        return reply.to_string();
+fn cells(difference: &Difference) -> Vec<String> {
+    let Difference { question, slicedns, against, .. } = difference;
+    let ours = what_differs(slicedns, against);
+    let theirs = what_differs(against, slicedns);
+    vec![question.name.clone(), question.r#type.clone(), ours, theirs]
+}
+
+/// Every record that the other reply lacks. Those that both have are only counted.
+fn what_differs(reply: &Reply, other: &Reply) -> String {
+    let (shared, own): (Vec<_>, Vec<_>) =
+        reply.records.iter().cloned().partition(|record| other.records.contains(record));
+    match shared.len() {
+        0 => reply.to_string(),
+        count if own.is_empty() => format!("{count} in common"),
+        count => format!("{}, and {count} in common", own.join(", ")),
     }
-    let (shown, rest) = reply.records.split_at(SHOWN_RECORDS);
-    format!("{} and {} more", shown.join(", "), rest.len())
 }

@@ -22,12 +22,13 @@ pub enum Group {
 }
 
 impl Group {
+    /// What matters most comes first.
     pub const ALL: [Self; 5] = [
+        Self::WouldBreak,
+        Self::Unexplained,
         Self::StaleAddressHidden,
         Self::MissingNameSupplied,
         Self::DocumentedDifference,
-        Self::Unexplained,
-        Self::WouldBreak,
     ];
 
     pub fn is_failure(self) -> bool {

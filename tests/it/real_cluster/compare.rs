@@ -116,7 +116,8 @@ fn diff_finds_exactly_the_planted_differences() {
     ];
     assert_eq!((differences, code), (planted.map(String::from).into(), Some(0)));
     let table = run(&mut diff(&slicedns, stock.addr)).stdout;
-    assert!(table.contains("2 stale address hidden, 4 missing name supplied, 3 documented difference, 0 unexplained"), "{table}");
+    assert!(table.starts_with("stale address hidden: the controller's"), "{table}");
+    assert!(table.contains("0 unexplained, 2 stale address hidden, 4 missing name supplied, 3 documented difference"), "{table}");
 }
 
 fn serving(address: &str, dir: &TempDir) -> Slicedns {
@@ -161,7 +162,7 @@ fn a_difference_that_is_gone_when_asked_again_is_not_reported() {
         .unwrap();
     let status = wait::until("diff to end", || comparing.exit_status().ok_or("it is running"));
     assert!(
-        status.success() && comparing.stdout().starts_with("3 questions: 0 stale"),
+        status.success() && comparing.stdout().starts_with("3 questions: 0 would break"),
         "{}",
         comparing.stdout()
     );
@@ -203,4 +204,35 @@ fn a_stale_slice_excuses_neither_another_port_nor_a_withdrawn_address_nor_a_refu
     assert!(end.status.code() == Some(2) && end.stderr.contains("--allow"), "{end:?}");
     let end = run(&mut diff(&ours.0, closed.0.addr));
     assert!(end.status.code() == Some(2) && end.stderr.contains("--against"), "{end:?}");
+}
+
+#[test]
+fn the_table_begins_with_what_matters_in_full_and_only_counts_what_is_expected() {
+    let serve = |members: &[u8], alias: &str| {
+        let dir = TempDir::new().unwrap();
+        let slice = |service, members: &[u8]| {
+            members.iter().fold(Slice::controller("n", service, "a"), |slice, number| {
+                slice.member(&format!("m{number}"), &format!("10.0.0.{number}"))
+            })
+        };
+        let objects = list([
+            Service::headless("n", "db").into(),
+            slice("db", members).into(),
+            Service::headless("n", "alias").into(),
+            slice("alias", &Vec::from_iter(1..=60)).into(),
+        ]);
+        let flags = ["--ttl=0", "--negative-ttl=0", "--service=db", alias];
+        (Slicedns::reading(save(dir.path(), "objects.json", &objects), &flags), dir)
+    };
+    // Their PTRs name a Service that we don't serve, which is expected. Their last member isn't.
+    let ours = serve(&Vec::from_iter(1..=60), "--service=none");
+    let theirs = serve(&Vec::from_iter((1..=60).chain([99])), "--service=alias");
+
+    let end = run(diff(&ours.0, theirs.0.addr).arg("--rate=1000"));
+    let lines: Vec<_> =
+        end.stdout.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
+    assert_eq!(end.status.code(), Some(1), "{end:?}");
+    assert_eq!(lines[0], "unexplained:", "{lines:#?}");
+    assert_eq!(lines[2], "db.n.svc.cluster.local A 60 in common 10.0.0.99, and 60 in common");
+    assert!(lines.len() < 12, "{lines:#?}");
 }
