@@ -117,6 +117,7 @@ fn diff_finds_exactly_the_planted_differences() {
     assert_eq!((differences, code), (planted.map(String::from).into(), Some(0)));
     let table = run(&mut diff(&slicedns, stock.addr)).stdout;
     assert!(table.starts_with("stale address hidden: the controller's"), "{table}");
+    assert!(table.contains("\n2      PTR") && !table.contains("10.211.0.2"), "{table}");
     assert!(table.contains("0 unexplained, 2 stale address hidden, 4 missing name supplied, 3 documented difference"), "{table}");
 }
 
@@ -207,32 +208,27 @@ fn a_stale_slice_excuses_neither_another_port_nor_a_withdrawn_address_nor_a_refu
 }
 
 #[test]
-fn the_table_begins_with_what_matters_in_full_and_only_counts_what_is_expected() {
-    let serve = |members: &[u8], alias: &str| {
+fn the_table_has_every_unexplained_difference_and_the_record_that_differs() {
+    // The last member of each Service is in this subnet.
+    let serve = |subnet: u8| {
         let dir = TempDir::new().unwrap();
-        let slice = |service, members: &[u8]| {
-            members.iter().fold(Slice::controller("n", service, "a"), |slice, number| {
-                slice.member(&format!("m{number}"), &format!("10.0.0.{number}"))
-            })
-        };
-        let objects = list([
-            Service::headless("n", "db").into(),
-            slice("db", members).into(),
-            Service::headless("n", "alias").into(),
-            slice("alias", &Vec::from_iter(1..=60)).into(),
-        ]);
-        let flags = ["--ttl=0", "--negative-ttl=0", "--service=db", alias];
-        (Slicedns::reading(save(dir.path(), "objects.json", &objects), &flags), dir)
+        let objects = (1..=30).flat_map(|number| {
+            let name = format!("db{number}");
+            let mut slice = Slice::controller("n", &name, "a");
+            for host in 1..=5 {
+                slice = slice.address(&format!("10.0.{number}.{host}"));
+            }
+            let slice = slice.member("last", &format!("10.{subnet}.{number}.6"));
+            [Value::from(Service::headless("n", &name)), slice.into()]
+        });
+        let file = save(dir.path(), "objects.json", &list(objects));
+        (Slicedns::reading(file, &["--ttl=0", "--negative-ttl=0"]), dir)
     };
-    // Their PTRs name a Service that we don't serve, which is expected. Their last member isn't.
-    let ours = serve(&Vec::from_iter(1..=60), "--service=none");
-    let theirs = serve(&Vec::from_iter((1..=60).chain([99])), "--service=alias");
+    let (ours, theirs) = (serve(1), serve(2));
 
-    let end = run(diff(&ours.0, theirs.0.addr).arg("--rate=1000"));
-    let lines: Vec<_> =
-        end.stdout.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
-    assert_eq!(end.status.code(), Some(1), "{end:?}");
-    assert_eq!(lines[0], "unexplained:", "{lines:#?}");
-    assert_eq!(lines[2], "db.n.svc.cluster.local A 60 in common 10.0.0.99, and 60 in common");
-    assert!(lines.len() < 12, "{lines:#?}");
+    let table = run(diff(&ours.0, theirs.0.addr).arg("--rate=1000")).stdout;
+    let rows = |start| table.lines().filter(|line| line.starts_with(start)).count();
+    assert!(table.starts_with("unexplained:"), "{table}");
+    assert_eq!((rows("db"), rows("last.db")), (30, 30), "{table}");
+    assert!(table.contains("10.2.30.6, and 5 in common"), "{table}");
 }
