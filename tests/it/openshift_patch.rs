@@ -52,6 +52,24 @@ fn one_entry_has_slicedns_twice_then_the_standby_and_the_owners_entries_stay() {
 }
 
 #[test]
+fn the_manifest_is_the_patched_object_without_what_the_cluster_wrote() {
+    let current = format!(
+        "{CURRENT}  logLevel: Debug\nstatus: {{clusterIP: 172.30.0.10}}\n\
+         metadata: {{name: default, uid: a, resourceVersion: '7', labels: {{'on': 'no'}}}}\n"
+    );
+    let [patch, manifest, removal] = [&[][..], &["--manifest"], &["--manifest", "--remove"]]
+        .map(|flags| serde_saphyr::from_str::<Value>(&wiring(flags, &current).stdout).unwrap());
+    let mut expected = json!({
+        "apiVersion": "operator.openshift.io/v1", "kind": "DNS",
+        "metadata": {"name": "default", "labels": {"on": "no"}}, "spec": patch["spec"],
+    });
+    expected["spec"]["logLevel"] = "Debug".into();
+    assert_eq!(manifest, expected);
+    expected["spec"] = json!({"logLevel": "Debug", "servers": [patch["spec"]["servers"][0]]});
+    assert_eq!(removal, expected);
+}
+
+#[test]
 fn another_object_or_a_zone_that_is_taken_is_refused() {
     for (current, cause) in [
         (CURRENT.replace("operator.openshift", "config.openshift"), "oc get dns.operator/default"),

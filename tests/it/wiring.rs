@@ -77,6 +77,7 @@ fn wiring_that_would_loop_or_not_parse_is_a_usage_error() {
         ("coredns --server 10.0.0.53 --suffix --port 5354", "would loop"),
         ("coredns --server 10.0.0.53 --namespace a'}", "give a namespace"),
         ("coredns --server 10.0.0.53 --pod-cidr 10.0.0.0/33", "give a CIDR"),
+        ("coredns --server 10.0.0.53 --coredns-version 1.32", "a version of Kubernetes"),
         ("openshift --server 10.0.0.53 --service etcd-*", "name each Service"),
         (&format!("aks --server{}", " 10.0.0.53".repeat(15)), "at most 14"),
     ] {

@@ -38,6 +38,58 @@ fn wiring_twice_changes_nothing_and_removal_gives_back_every_byte() {
 }
 
 #[test]
+fn a_wiring_is_found_after_its_comments_were_stripped() {
+    let strip = |text: &str| -> String {
+        let lines = text.lines().map(|line| line.split('#').next().unwrap().trim_end());
+        lines.filter(|line| !line.is_empty()).map(|line| format!("{line}\n")).collect()
+    };
+    // The owner's own stub zone looks much like the suffix form's.
+    let stub = "db.a.svc.cluster.local {\nforward . 192.0.2.1 {\npolicy sequential\n}\n}\n";
+    for (bind, form) in
+        [("", "--pod-cidr=10.128.0.0/15"), ("bind eth0", "--port=53"), ("", "--suffix")]
+    {
+        let original = strip(&format!("{stub}.:53 {{\n{bind}\nkubernetes cluster.local\n}}"));
+        let args = format!("{CURRENT} --namespace a {form}");
+        let wired = wiring(&args, &original).stdout;
+        assert!(wired.contains("10.0.0.53"), "{form}");
+        assert_eq!(wiring("coredns --remove", &strip(&wired)).stdout, original);
+        assert_eq!(wiring(&args, &strip(&wired)).stdout, wired);
+    }
+}
+
+#[test]
+fn the_blocks_that_0_1_0_printed_are_removed() {
+    let cases = include_str!("compatibility/0.1.0/wiring.txt").split("$ wiring ");
+    let cases: Vec<_> =
+        cases.filter_map(|case| case.strip_prefix("coredns")?.split_once('\n')).collect();
+    assert_eq!(cases.len(), 4);
+    for (_, blocks) in cases {
+        let heading =
+            "# Add this at the top of the Corefile. To roll back, remove it.\n# WARNING: x\n";
+        let pasted = format!("{heading}{blocks}{}", stock(""));
+        assert_eq!(wiring("coredns --remove", &pasted).stdout, stock(""));
+    }
+}
+
+#[test]
+fn a_config_map_that_something_will_revert_is_warned_of() {
+    for (metadata, reverter) in [
+        (
+            json!({"labels": {"addonmanager.kubernetes.io/mode": "Reconcile"}}),
+            Some("add-on manager"),
+        ),
+        (json!({"labels": {"addonmanager.kubernetes.io/mode": "EnsureExists"}}), None),
+        (json!({"annotations": {"objectset.rio.cattle.io/owner-name": "coredns"}}), Some("k3s")),
+        (json!({"labels": {"app.kubernetes.io/managed-by": "Helm"}}), Some("Helm")),
+    ] {
+        let config_map = json!({"metadata": metadata, "data": {"Corefile": stock("")}});
+        let warnings = wiring(CURRENT, &config_map.to_string()).stderr;
+        assert_eq!(warnings.contains("reverts"), reverter.is_some(), "{warnings}");
+        assert!(warnings.contains(reverter.unwrap_or_default()), "{warnings}");
+    }
+}
+
+#[test]
 fn the_wiring_that_0_2_0_stored_is_replaced_or_removed() {
     let stored = include_str!("compatibility/corefile-0.2.0/wired.Corefile");
     let original = include_str!("compatibility/corefile-0.2.0/stock.Corefile");
@@ -90,7 +142,9 @@ fn what_cannot_work_is_refused_by_name() {
         ),
         (stock("").replace(".:53", ".:5353") + "\n.:53 {\nforward . 127.0.0.1:5353\n}", "bypassed"),
         (stock("autopath @kubernetes"), "`autopath"),
-        (stock("homegrown"), "`homegrown"),
+        (stock("homegrown svc.cluster.local"), "`homegrown"),
+(stock("rewrite name substring etcd-client.a web.b"), "`rewrite"),
+(stock("rewrite name substring old new"), "`rewrite"),
         (stock("acl {\nallow net 10.0.0.0/8\nblock\n}"), "allow net 127.0.0.1"),
         (with_option("namespaces a"), "`namespaces"),
         (with_option("noendpoints"), "`noendpoints"),
@@ -99,7 +153,16 @@ fn what_cannot_work_is_refused_by_name() {
         (format!("(a) {{\ndnssec\n}}\n{}", stock("import a")), "`dnssec"),
         (format!("(a) {{\nimport a\n}}\n{}", stock("import a")), "cycle"),
         (stock("hosts {"), "never closed"),
-        (wiring(CURRENT, &stock("")).stdout.replace("# END", "#"), "don't pair up"),
+        (
+            json!({"data": {"Corefile": stock("import custom/*.override"), "a.override": "log\ndnssec"}}).to_string(),
+            "key a.override, line 2: `dnssec`",
+        ),
+        (" \n".into(), "is empty"),
+        ("data:\n\u{a0} Corefile: x".into(), "line 2 is indented with a no-break space"),
+        ("{\"data\": {} // ours\n}".into(), "line 1: JSON can't have comments"),
+        ("/* ours */\n{\"data\": {}}".into(), "line 1: JSON can't have comments"),
+        ("```json\n{\"data\": {}}\n```".into(), "code fence"),
+        (format!("```\n{}\n```", stock("")), "code fence"),
     ] {
         let finished = wiring(CURRENT, &corefile);
         assert_eq!((finished.status.code(), &*finished.stdout), (Some(2), ""), "{corefile}");
@@ -113,6 +176,11 @@ fn rules_and_blocks_for_other_names_are_accepted() {
         stock("rewrite name www.example web.a.svc.cluster.local"),
         stock("rewrite name regex (.*)\\.corp\\.example\\.$ ingress.a.svc.cluster.local"),
         stock("rewrite name suffix corp.local corp.example.com"),
+        stock("rewrite name substring shop.example ingress.a.svc.cluster.local"),
+        stock("rewrite name suffix shop.example ingress.a.svc.cluster.local"),
+        stock("k8s_gateway shop.example\nalternate NXDOMAIN . 192.0.2.1\ndnssec shop.example"),
+        stock("").replace("pods insecure", "apiserver_qps 50\nhomegrown"),
+        stock("").replace(' ', "\u{a0}"),
         stock("acl {\nallow type AXFR net 10.0.0.0/8\nblock type AXFR\n}"),
         stock("acl {\nallow net 10.0.0.0/8 127.0.0.1\nblock\n}"),
         stock("") + "\nconsul.example:53,\ndb.a.svc.cluster.local {\nhomegrown\n}",

@@ -72,6 +72,7 @@ Examples:
     /// Print the configuration that makes the cluster's DNS ask slicedns
     #[command(after_help = "\
 Examples:
+  slicedns wiring coredns --kubeconfig ~/.kube/config --server 172.30.0.53 | kubectl replace -f -
   slicedns wiring coredns --server 172.30.0.53 --pod-cidr 10.128.0.0/14
   slicedns wiring coredns --server 172.30.0.53 --suffix --namespace clusters-demo
   slicedns wiring openshift --server 172.30.0.53 --standby 172.30.0.54")]
@@ -166,7 +167,7 @@ fn execute(command: Command) -> Result<(), Exit> {
             block_on(register::run(args))
         }
         Command::Backfill(args) => block_on(backfill::run(args)),
-        Command::Wiring(args) => wiring::run(&args.printout().map_err(Exit::usage)?),
+        Command::Wiring(args) => wiring::run(&block_on(args.printout()).map_err(Exit::usage)?),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Verify(args) => return exit_by_verdict(block_on(verify::run(args))),

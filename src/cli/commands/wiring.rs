@@ -3,18 +3,24 @@
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, value_parser};
+use indicatif::{ProgressBar, ProgressFinish};
 use ipnet::IpNet;
+use serde_json::Value;
 
 use crate::cli::config::{DEFAULT_ZONE, values};
+use crate::ingest::cluster::{Caller, Connector};
 use crate::model::name::DomainName;
 use crate::model::object::sorted_set;
 use crate::model::scope::{ServicePattern, parse_zone};
+use crate::tools::wiring::cluster::{self, DnsPods};
 use crate::tools::wiring::existing::{Fit, Input};
 use crate::tools::wiring::{
-    AKS_REMOVAL, Form, Platform, Version, Wiring, default_services, openshift,
+    AKS_REMOVAL, DEFAULT_FALLBACK_PORT, Form, Platform, Version, Wiring, default_services, object,
+    openshift,
 };
 use crate::util::{logging, text};
 
@@ -31,6 +37,10 @@ pub struct WiringArgs {
     /// slicedns's Service, or each of its host-network replicas; the port is 53 unless given
     #[arg(long, value_name = "IP", required_unless_present = "remove", num_args = 1.., value_delimiter = ',', value_parser = values::dns_server)]
     server: Vec<SocketAddr>,
+
+    /// Read from this cluster whatever other flags don't say, and print the whole object for `kubectl replace -f -`
+    #[arg(long, value_name = "PATH")]
+    kubeconfig: Option<PathBuf>,
 
     /// The pod network, whose reverse lookups etcd's peer TLS depends on
     #[arg(long, value_name = "CIDR", num_args = 1.., value_delimiter = ',', value_parser = values::cidr)]
@@ -52,7 +62,7 @@ pub struct WiringArgs {
     #[arg(long, value_name = "V")]
     coredns_version: Option<Version>,
 
-    /// Take the wiring out: print the Corefile without it, or for AKS the patch that deletes it
+    /// Take the wiring out: print the Corefile or the object without it, or for AKS the patch that deletes it
     #[arg(long)]
     remove: bool,
 
@@ -72,16 +82,20 @@ pub struct WiringArgs {
     #[arg(long, value_name = "PATH")]
     current: Option<PathBuf>,
 
-    /// The cluster's DNS domain
-    #[arg(long, value_name = "NAME", value_parser = parse_zone, default_value = DEFAULT_ZONE)]
-    zone: DomainName,
+    /// For OpenShift: print the whole object as it would be kept in Git, and not a patch
+    #[arg(long)]
+    manifest: bool,
+
+    /// The cluster's DNS domain [default: cluster.local, or with --kubeconfig the cluster's]
+    #[arg(long, value_name = "NAME", value_parser = parse_zone)]
+    zone: Option<DomainName>,
 
     /// The port of CoreDNS's stock server block
     #[arg(long, value_name = "PORT", default_value_t = 53, value_parser = value_parser!(u16).range(1..))]
     port: u16,
 
     /// A free port in CoreDNS's Pods, for the plain stub zone's fallback
-    #[arg(long, value_name = "PORT", default_value_t = 5354, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "PORT", default_value_t = DEFAULT_FALLBACK_PORT, value_parser = value_parser!(u16).range(1..))]
     fallback_port: u16,
 }
 
@@ -91,44 +105,172 @@ pub struct Printout {
     warnings: Vec<String>,
 }
 
+/// The present configuration of the cluster's DNS, as far as we were shown it.
+#[derive(Default)]
+struct Shown {
+    corefile: Option<Input>,
+    operator: Option<Value>,
+    pods: DnsPods,
+    /// Whether it came from the cluster, and so can be replaced there.
+    is_live: bool,
+}
+
 impl WiringArgs {
-    /// Works out what to print. Any error is a mistake in the flags or in the files that they name.
-    pub fn printout(self) -> Result<Printout> {
-        let reads_coredns = self.corefile.is_some() || self.coredns_version.is_some();
-        ensure!(
-            self.platform != Platform::Openshift || !(reads_coredns || self.remove),
-            "--corefile, --coredns-version and --remove are for coredns and aks; leave them out"
-        );
-        if self.remove {
-            let text = match (self.platform, &self.corefile) {
-                (Platform::Aks, _) => AKS_REMOVAL.into(),
-                (_, Some(path)) => with_corefile(path, |input| input.original())?,
-                (_, None) => bail!("--remove needs the wired Corefile; give it with --corefile"),
-            };
-            return Ok(Printout { text, warnings: Vec::new() });
+    /// Works out what to print. An error is a mistake in the flags, or in the files or the cluster
+    /// that they name.
+    pub async fn printout(mut self) -> Result<Printout> {
+        self.check_platform_flags()?;
+        let mut shown = self.read_files()?;
+        let Some(kubeconfig) = &self.kubeconfig else { return self.print(shown, None).await };
+        // indicatif draws only on a terminal, and on stderr.
+        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        spinner.set_message("Reading the cluster's DNS settings");
+        spinner.enable_steady_tick(Duration::from_millis(100));
+        let caller = Caller::new(Connector::new(Some(kubeconfig)).await?);
+        if self.platform == Platform::Openshift {
+            self.read_openshift(&caller, &mut shown).await?;
+        } else {
+            self.read_coredns(&caller, &mut shown).await?;
         }
-        let corefile = self.corefile.clone();
-        let mut wiring = self.into_wiring()?;
-        ensure!(
-            !(reads_coredns && wiring.form == Form::Suffixes && wiring.namespaces.is_empty()),
-            "the suffix form, which is the only one before CoreDNS 1.10 brought `view`, needs each control plane's namespace; give them with --namespace"
-        );
-        if let Some(path) = corefile {
-            wiring.fit = Some(with_corefile(&path, |input| Fit::new(input, &wiring))?);
-        }
-        Ok(Printout { text: wiring.render(), warnings: wiring.warnings() })
+        self.print(shown, Some(&caller)).await
     }
 
-    fn check_openshift_flags(&self) -> Result<()> {
-        ensure!(
-            self.platform == Platform::Openshift
-                || (self.standby.is_none() && self.current.is_none()),
-            "--standby and --current are for openshift; leave them out"
-        );
-        ensure!(
-            self.standby.is_none_or(|standby| !self.server.contains(&standby)),
-            "--standby is one of the --server addresses; give the stock CoreDNS's"
-        );
+    fn read_files(&self) -> Result<Shown> {
+        let mut shown = Shown::default();
+        if let Some(path) = &self.corefile {
+            let input = text::read_noting_mark(or_stdin(path), MAX_OBJECT_MIB)
+                .and_then(|(text, has_mark)| Input::new(&text, has_mark));
+            shown.corefile = Some(input.with_context(|| self.corefile_name())?);
+        }
+        if let Some(path) = &self.current {
+            let operator =
+                text::read(or_stdin(path), MAX_OBJECT_MIB).and_then(|it| openshift::read(&it));
+            shown.operator =
+                Some(operator.with_context(|| format!("--current {}", path.display()))?);
+        }
+        Ok(shown)
+    }
+
+    async fn read_openshift(&mut self, caller: &Caller, shown: &mut Shown) -> Result<()> {
+        if shown.operator.is_none() {
+            let operator = cluster::dns_operator(caller).await?;
+            shown.operator = Some(operator.context("the cluster has no dns.operator/default, so it isn't OpenShift; use `wiring coredns`")?);
+            shown.is_live = true;
+        }
+        let domain = shown.operator.as_ref().and_then(|it| it["status"]["clusterDomain"].as_str());
+        self.zone = self.zone.take().or_else(|| parse_zone(domain?).ok());
+        let has_chosen_a_form = self.standby.is_some()
+            || self.all_services
+            || self.suffix
+            || !self.namespace.is_empty()
+            || !self.service.is_empty();
+        if !has_chosen_a_form && !self.remove {
+            let standby = cluster::standby(caller).await;
+            self.standby =
+                Some(standby.context("give --standby, or do without one with --namespace")?);
+        }
+        Ok(())
+    }
+
+    async fn read_coredns(&mut self, caller: &Caller, shown: &mut Shown) -> Result<()> {
+        let needs_version = self.coredns_version.is_none() && !self.remove;
+        shown.pods = match DnsPods::read(caller).await {
+            // Only the version can't be had without the Pods: the ConfigMaps have usual names.
+            Err(error) if !needs_version && cluster::is_forbidden(&error) => DnsPods::default(),
+            pods => pods?,
+        };
+        if shown.corefile.is_none() {
+            let input = shown.pods.corefile(caller).await?;
+            shown.corefile = Some(input.context("kube-system has no Corefile; give it with --corefile, or on OpenShift use `wiring openshift`")?);
+            shown.is_live = true;
+        }
+        self.zone = self.zone.take().or_else(|| shown.corefile.as_ref()?.zone());
+        if needs_version {
+            let version = shown.pods.version();
+            self.coredns_version = Some(version.context("no CoreDNS Pod in kube-system has an image whose tag tells its version; give it with --coredns-version")?);
+        }
+        Ok(())
+    }
+
+    async fn print(&self, shown: Shown, caller: Option<&Caller>) -> Result<Printout> {
+        if self.remove {
+            return self.removal(shown);
+        }
+        let mut wiring = self.wiring(shown.operator)?;
+        if let Some(caller) =
+            caller.filter(|_| self.pod_cidr.is_empty() && wiring.should_take_pod_ranges())
+        {
+            let ranges = cluster::pod_ranges(caller, self.platform, &shown.pods).await;
+            wiring.pod_cidrs =
+                ranges.context("the Pod ranges weren't found; give them with --pod-cidr")?;
+        }
+        openshift::check(&wiring)?;
+        if let Some(input) = shown.corefile {
+            wiring.fit = Some(Fit::new(input, &wiring).with_context(|| self.corefile_name())?);
+        }
+        let text = if self.manifest {
+            wiring.manifest()?
+        } else if shown.is_live {
+            wiring.replacement()?
+        } else {
+            wiring.render()
+        };
+        Ok(Printout { text, warnings: wiring.warnings() })
+    }
+
+    fn removal(&self, shown: Shown) -> Result<Printout> {
+        let is_unwired = match (&shown.operator, &shown.corefile) {
+            (Some(operator), _) => openshift::entry(operator).is_none(),
+            (_, Some(input)) => input.wired_as != Some(self.platform),
+            _ => false,
+        };
+        let original = |input: &Input| input.original().with_context(|| self.corefile_name());
+        let text = match (self.platform, shown.corefile, shown.operator) {
+            (_, _, Some(operator)) if self.manifest => {
+                object::manifest(openshift::unwired(operator))
+            }
+            (_, _, Some(operator)) => object::replacement(openshift::unwired(operator)),
+            (Platform::Openshift, ..) => {
+                bail!("--remove needs the wired object; give --kubeconfig or --current")
+            }
+            (Platform::Aks, Some(input), _) if shown.is_live => {
+                input.replacement(self.platform, None)?
+            }
+            (Platform::Aks, ..) => AKS_REMOVAL.into(),
+            (_, Some(input), _) if shown.is_live => {
+                input.replacement(self.platform, Some(original(&input)?))?
+            }
+            (_, Some(input), _) => original(&input)?,
+            (_, None, _) => {
+                bail!("--remove needs the wired Corefile; give --kubeconfig or --corefile")
+            }
+        };
+        let warning = is_unwired
+            .then(|| "No wiring for this platform was found, so this changes nothing.".into());
+        Ok(Printout { text, warnings: warning.into_iter().collect() })
+    }
+
+    fn corefile_name(&self) -> String {
+        let from_file = |path: &PathBuf| format!("--corefile {}", path.display());
+        self.corefile.as_ref().map_or("the cluster's Corefile".into(), from_file)
+    }
+
+    fn reads_coredns(&self) -> bool {
+        self.corefile.is_some() || self.coredns_version.is_some()
+    }
+
+    fn check_platform_flags(&self) -> Result<()> {
+        if self.platform == Platform::Openshift {
+            ensure!(
+                !self.reads_coredns(),
+                "--corefile and --coredns-version are for coredns and aks; leave them out"
+            );
+        } else {
+            ensure!(
+                self.standby.is_none() && self.current.is_none() && !self.manifest,
+                "--standby, --current and --manifest are for openshift; leave them out"
+            );
+        }
         Ok(())
     }
 
@@ -157,6 +299,10 @@ impl WiringArgs {
 
     fn check_servers_and_ports(&self) -> Result<()> {
         let Self { port, fallback_port, .. } = *self;
+        ensure!(
+            self.standby.is_none_or(|standby| !self.server.contains(&standby)),
+            "--standby is one of the --server addresses; give the stock CoreDNS's"
+        );
         ensure!(self.server.len() <= MAX_SERVERS, "give at most {MAX_SERVERS} servers");
         ensure!(
             port != fallback_port,
@@ -172,48 +318,37 @@ impl WiringArgs {
         Ok(())
     }
 
-    fn into_wiring(self) -> Result<Wiring> {
-        self.check_openshift_flags()?;
+    fn wiring(&self, operator: Option<Value>) -> Result<Wiring> {
         let form = self.form();
         let services = self.services(form)?;
         self.check_servers_and_ports()?;
-        let upstreams: Vec<SocketAddr> = self.server.iter().copied().chain(self.standby).collect();
-        let other_servers = self.current.map(|path| read_other_servers(&path, &upstreams));
-        let wiring = Wiring {
+        // Only a bare illustration may use the example namespace.
+        let is_for_a_cluster = self.reads_coredns() || self.kubeconfig.is_some() || self.manifest;
+        ensure!(
+            !(is_for_a_cluster && form == Form::Suffixes && self.namespace.is_empty()),
+            "the suffix form, which is the only one before CoreDNS 1.10 brought `view`, and on OpenShift with no --standby, needs each control plane's namespace; give them with --namespace"
+        );
+        let zone = self.zone.clone().map_or_else(|| parse_zone(DEFAULT_ZONE), Ok);
+        Ok(Wiring {
             platform: self.platform,
-            servers: self.server,
-            zone: self.zone,
+            servers: self.server.clone(),
+            zone: zone.map_err(anyhow::Error::msg)?,
             services,
-            namespaces: sorted_set(self.namespace),
-            pod_cidrs: self.pod_cidr,
+            namespaces: sorted_set(self.namespace.clone()),
+            pod_cidrs: self.pod_cidr.clone(),
             form,
             port: self.port,
             fallback_port: self.fallback_port,
             standby: self.standby,
             version: self.coredns_version,
             fit: None,
-            other_servers: other_servers.transpose()?,
-        };
-        openshift::check_zones(&wiring)?;
-        Ok(wiring)
+            operator,
+        })
     }
 }
 
 fn or_stdin(path: &Path) -> &Path {
     if path == Path::new("-") { Path::new("/dev/stdin") } else { path }
-}
-
-/// Reads the Corefile for `work`, and names the file in any error.
-fn with_corefile<T>(path: &Path, work: impl FnOnce(Input) -> Result<T>) -> Result<T> {
-    text::read_noting_mark(or_stdin(path), MAX_OBJECT_MIB)
-        .and_then(|(text, has_mark)| work(Input::new(&text, has_mark)?))
-        .with_context(|| format!("--corefile {}", path.display()))
-}
-
-fn read_other_servers(path: &Path, upstreams: &[SocketAddr]) -> Result<Vec<serde_json::Value>> {
-    let servers = text::read(or_stdin(path), MAX_OBJECT_MIB)
-        .and_then(|text| openshift::other_servers(&text, upstreams));
-    servers.with_context(|| format!("--current {}", path.display()))
 }
 
 pub fn run(printout: &Printout) -> Result<()> {

@@ -141,6 +141,15 @@ fn pattern(wiring: &Wiring) -> String {
     format!("^([^.]+[.]){{0,2}}({services})[.]{namespaces}[.]svc[.]{zone}[.]$")
 }
 
+/// The Services and the namespaces of an expression that [`pattern`] made.
+pub fn read_pattern(pattern: &str) -> Option<(Vec<ServicePattern>, Vec<String>)> {
+    let (services, rest) = pattern.strip_prefix("^([^.]+[.]){0,2}(")?.split_once(")[.]")?;
+    let services = services.split('|').map(|service| service.replace("[^.]*", "*").parse().ok());
+    let namespaces = rest.strip_prefix('(').and_then(|rest| rest.split_once(')'));
+    let namespaces = namespaces.iter().flat_map(|(names, _)| names.split('|'));
+    Some((services.collect::<Option<_>>()?, namespaces.map(Into::into).collect()))
+}
+
 fn keys(zones: &[String], port: &str) -> String {
     zones.iter().map(|zone| format!("{zone}:{port}")).collect::<Vec<_>>().join(",\n")
 }

@@ -4,8 +4,11 @@
 //! plugin. Our blocks take some names away from it, and fall back to stock answers when slicedns
 //! gives none.
 
+pub mod cluster;
 mod corefile;
 pub mod existing;
+pub mod inspect;
+pub mod object;
 pub mod openshift;
 mod reverse_zones;
 mod version;
@@ -13,14 +16,16 @@ mod warnings;
 
 use std::net::SocketAddr;
 
+use anyhow::Result;
 use ipnet::IpNet;
 
 use crate::model::name::DomainName;
 use crate::model::scope::ServicePattern;
-use existing::Fit;
+use existing::{Fit, PASTE_AT_THE_TOP};
 use reverse_zones::reverse_zones;
 pub use version::Version;
 
+pub const DEFAULT_FALLBACK_PORT: u16 = 5354;
 const EXAMPLE_NAMESPACE: &str = "clusters-example";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,8 +50,8 @@ pub struct Wiring {
     pub fallback_port: u16,
     /// On OpenShift: a stock CoreDNS that answers when slicedns can't.
     pub standby: Option<SocketAddr>,
-    /// On OpenShift: the owner's entries of `spec.servers`, if we were shown them.
-    pub other_servers: Option<Vec<serde_json::Value>>,
+    /// On OpenShift: `dns.operator/default` as it is now, if we were shown it.
+    pub operator: Option<serde_json::Value>,
     /// CoreDNS's version, if we were told it.
     pub version: Option<Version>,
     /// How the blocks join the cluster's Corefile, if we were shown it.
@@ -83,10 +88,7 @@ impl Wiring {
             return fit.input.wired(&blocks, fit.add_loopback_at);
         }
         let (steps, body) = match self.platform {
-            Platform::Coredns => (
-                "Add this at the top of the Corefile. To roll back, remove it.",
-                corefile::blocks(self),
-            ),
+            Platform::Coredns => (PASTE_AT_THE_TOP, corefile::blocks(self)),
             Platform::Aks => (
                 "Apply with: kubectl -n kube-system patch configmap coredns-custom --type merge --patch-file FILE",
                 aks_config_map(&corefile::blocks(self)),
@@ -97,6 +99,34 @@ impl Wiring {
             ),
         };
         format!("# {steps}\n{}{body}", self.warning_comments())
+    }
+
+    /// The whole object that holds the wiring, for `kubectl replace`.
+    pub fn replacement(&self) -> Result<String> {
+        let Some(Fit { input, .. }) = &self.fit else {
+            return Ok(self.warning_comments() + &object::replacement(self.wired_operator()?));
+        };
+        if self.platform == Platform::Coredns {
+            return input.replacement(self.platform, Some(self.render()));
+        }
+        Ok(self.warning_comments()
+            + &input.replacement(self.platform, Some(corefile::blocks(self)))?)
+    }
+
+    /// OpenShift's whole object, for a Git repository.
+    pub fn manifest(&self) -> Result<String> {
+        Ok(self.warning_comments() + &object::manifest(self.wired_operator()?))
+    }
+
+    fn wired_operator(&self) -> Result<serde_json::Value> {
+        openshift::wired(self, self.operator.clone().unwrap_or_else(openshift::bare_operator))
+    }
+
+    /// Whether the Pod ranges' reverse lookups belong in the wiring unasked. They do where an
+    /// unknown address falls back, unless the owner hands over only some namespaces.
+    pub fn should_take_pod_ranges(&self) -> bool {
+        let falls_back = self.standby.is_some() || (self.form == Form::View && self.has_next());
+        falls_back && self.namespaces.is_empty()
     }
 
     fn warning_comments(&self) -> String {

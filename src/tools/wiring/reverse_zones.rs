@@ -27,6 +27,25 @@ fn zone(cidr: IpNet) -> String {
     labels.iter().rev().map(|label| format!("{label}.")).collect::<String>() + suffix
 }
 
+/// The addresses of a reverse zone, or `None` for any other zone.
+pub fn range_of(zone: &str) -> Option<IpNet> {
+    let (labels, radix, bits) = match zone.strip_suffix("in-addr.arpa") {
+        Some(labels) => (labels, 10, 8),
+        None => (zone.strip_suffix("ip6.arpa")?, 16, 4),
+    };
+    let mut address: u128 = 0;
+    let mut prefix_len: u8 = 0;
+    for label in labels.split_terminator('.').rev() {
+        prefix_len = prefix_len.checked_add(bits).filter(|len| *len <= 128)?;
+        address |= u128::from(u8::from_str_radix(label, radix).ok()?) << (128 - prefix_len);
+    }
+    let address = match radix {
+        10 => IpAddr::from(((address >> 96) as u32).to_be_bytes()),
+        _ => IpAddr::from(address.to_be_bytes()),
+    };
+    IpNet::new(address, prefix_len).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -45,6 +64,8 @@ mod tests {
         ] {
             let cidrs: Vec<IpNet> = cidrs.split(' ').map(|cidr| cidr.parse().unwrap()).collect();
             assert_eq!(reverse_zones(&cidrs).join(" "), expected);
+            let ranges: Vec<IpNet> = expected.split(' ').filter_map(range_of).collect();
+            assert_eq!(IpNet::aggregate(&ranges), IpNet::aggregate(&cidrs));
         }
     }
 }

@@ -40,7 +40,7 @@ impl Wiring {
             warnings.push("The DNS operator routes by suffix only, and has no fallback: a name that slicedns refuses fails, and while every replica is down so does every name below these zones. Never add the cluster's own DNS as an upstream, which would loop. The form with --standby fails open.".into());
             warnings.push("The operator's cache can't be turned off. An old address can be served for 5 s or more, a denial for up to 30 s, and SERVFAIL for 5 s.".into());
         }
-        if self.is_openshift() && self.other_servers.is_none() {
+        if self.is_openshift() && self.operator.is_none() {
             warnings.push(openshift::REPLACES_SERVERS.into());
         }
         if !self.is_openshift() && self.form != Form::View {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::input::Input;
 use super::syntax::{Stanza, parse};
+use crate::tools::wiring::Platform;
 use crate::util::text::printable;
 
 const MAX_DEPTH: usize = 32;
@@ -68,12 +69,20 @@ impl Importer<'_> {
             Some((start, end)) => name.starts_with(start) && name.ends_with(end),
             None => name == pattern,
         };
-        let is_known = self.input.has_custom_folder && target.contains("custom/");
+        let is_known = self.input.config_map(Platform::Aks).is_some() && target.contains("custom/");
         let mut contents = is_known.then(Vec::new);
         for (name, text) in self.input.files.iter().filter(|(name, _)| matches(name)) {
-            let stanzas = parse(text).with_context(|| printable(name))?;
+            let mut stanzas = parse(text).with_context(|| format!("key {}", printable(name)))?;
+            note_key(&mut stanzas, name);
             contents.get_or_insert_with(Vec::new).extend(stanzas);
         }
         Ok(contents)
+    }
+}
+
+fn note_key(stanzas: &mut [Stanza], key: &str) {
+    for stanza in stanzas {
+        stanza.key = Some(key.into());
+        note_key(stanza.body.as_deref_mut().unwrap_or_default(), key);
     }
 }

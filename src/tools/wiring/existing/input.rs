@@ -1,66 +1,146 @@
-//! The Corefile in what the owner gave us, and the marks by which our part of it is found again.
+//! The Corefile in what the owner or the cluster gave us, and the same with our part changed.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use serde_json::Value;
 
-use super::syntax::parse;
-use crate::util::yaml;
+use super::names::normalized;
+use super::present::{BEGIN, END, LOOPBACK, Present};
+use super::syntax::{Stanza, parse};
+use crate::model::name::DomainName;
+use crate::tools::wiring::{Platform, object};
+use crate::util::text::printable;
 
-const BEGIN: &str = "# BEGIN slicedns wiring. `slicedns wiring` replaces all up to END.";
-const END: &str = "# END slicedns wiring";
-const LOOPBACK: &str = "\n    bind 127.0.0.1 # for the slicedns wiring's fallback\n";
+/// AKS and k3s mount this ConfigMap as the folder `custom/`.
+pub const CUSTOM_CONFIG_MAP: &str = "coredns-custom";
+const CUSTOM_KEY: &str = "slicedns.server";
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
+#[derive(Default)]
 pub struct Input {
     /// The owner's Corefile, with no wiring in it.
     pub text: String,
     /// The ConfigMaps' other keys, which the Corefile may import.
     pub files: BTreeMap<String, String>,
-    /// Whether we were shown the ConfigMap that fills the folder `custom/`, even an empty one.
-    pub has_custom_folder: bool,
+    /// The wiring that was there.
+    pub present: Present,
+    /// Where that was: in the Corefile for `Coredns`, and in our own key for `Aks`.
+    pub wired_as: Option<Platform>,
+    config_maps: Vec<Value>,
     byte_order_mark: &'static str,
-}
-
-/// A ConfigMap, or a List of them.
-#[derive(Deserialize)]
-struct ConfigMapOrList {
-    #[serde(default)]
-    metadata: serde_json::Value,
-    data: Option<BTreeMap<String, String>>,
-    items: Option<Vec<ConfigMapOrList>>,
 }
 
 impl Input {
     pub fn new(text: &str, has_byte_order_mark: bool) -> Result<Self> {
-        if !is_object(text) {
-            let byte_order_mark = if has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
-            return Ok(Self {
-                text: unwired(text)?,
-                files: BTreeMap::new(),
-                has_custom_folder: false,
-                byte_order_mark,
-            });
+        if is_object(text) {
+            return Self::from_config_maps(object::read(text, "give it as kubectl prints it")?);
         }
-        let mut objects: Vec<ConfigMapOrList> =
-            yaml::documents(text, "give it as kubectl prints it")?;
+        object::check_no_code_fence(text)?;
+        let byte_order_mark = if has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
+        Ok(Self { byte_order_mark, ..Self::from_corefile(text)? })
+    }
+
+    fn from_corefile(text: &str) -> Result<Self> {
+        ensure!(
+            !text.trim().is_empty(),
+            "the Corefile is empty; check that the command that fetched it worked"
+        );
+        let (present, text) = Present::cut_from(text)?;
+        let wired_as = (!present.is_empty()).then_some(Platform::Coredns);
+        Ok(Self { text, present, wired_as, ..Self::default() })
+    }
+
+    pub fn from_config_maps(config_maps: Vec<Value>) -> Result<Self> {
         let mut files = BTreeMap::new();
-        let mut has_custom_folder = false;
-        while let Some(object) = objects.pop() {
-            has_custom_folder |= object.metadata["name"] == "coredns-custom";
-            objects.extend(object.items.unwrap_or_default());
-            let data = object.data.unwrap_or_default();
+        for (key, value) in config_maps.iter().filter_map(|it| it["data"].as_object()).flatten() {
+            let earlier = files.insert(key.clone(), object::text(value).to_owned());
             ensure!(
-                !(data.contains_key("Corefile") && files.contains_key("Corefile")),
+                key != "Corefile" || earlier.is_none(),
                 "several ConfigMaps have a Corefile; give only the cluster DNS's"
             );
-            files.extend(data);
         }
-        files.remove("slicedns.server");
         let corefile = files.remove("Corefile");
         let corefile = corefile.context("has no key Corefile; give the ConfigMap named coredns")?;
-        Ok(Self { text: unwired(&corefile)?, files, has_custom_folder, byte_order_mark: "" })
+        let mut input = Self::from_corefile(&corefile)?;
+        if let Some(ours) = files.remove(CUSTOM_KEY).filter(|_| input.wired_as.is_none()) {
+            // A key that can't be parsed is still ours to replace or remove.
+            input.present = Present::cut_from(&ours).unwrap_or_default().0;
+            input.wired_as = Some(Platform::Aks);
+        }
+        Ok(Self { files, config_maps, ..input })
+    }
+
+    /// The ConfigMap that holds this platform's wiring, if we were shown it.
+    pub fn config_map(&self, platform: Platform) -> Option<&Value> {
+        self.config_maps.iter().find(|config_map| match platform {
+            Platform::Aks => config_map["metadata"]["name"] == CUSTOM_CONFIG_MAP,
+            _ => config_map["data"]["Corefile"].is_string(),
+        })
+    }
+
+    /// That ConfigMap for `kubectl replace`, with new text in the wiring's key, or without the key.
+    pub fn replacement(&self, platform: Platform, text: Option<String>) -> Result<String> {
+        let config_map = self.config_map(platform).filter(|it| it["kind"] == "ConfigMap");
+        let mut config_map = config_map.cloned().with_context(|| {
+            format!("there is no ConfigMap {CUSTOM_CONFIG_MAP} for CoreDNS; run `kubectl -n kube-system create configmap {CUSTOM_CONFIG_MAP}` first")
+        })?;
+        let key = if platform == Platform::Aks { CUSTOM_KEY } else { "Corefile" };
+        match text {
+            Some(text) => config_map["data"][key] = text.into(),
+            None => object::remove_keys(&mut config_map["data"], &[key]),
+        }
+        Ok(object::replacement(config_map))
+    }
+
+    /// Whether the Corefile loads server blocks from `coredns-custom`.
+    pub fn imports_servers(&self) -> bool {
+        let imports_servers = |stanza: &Stanza| {
+            stanza.name() == "import" && stanza.args().any(|files| files.ends_with("*.server"))
+        };
+        parse(&self.text).is_ok_and(|blocks| blocks.iter().any(imports_servers))
+    }
+
+    /// The cluster's domain, which `kubernetes` takes to be its first zone that isn't a reverse one.
+    pub fn zone(&self) -> Option<DomainName> {
+        let blocks = parse(&self.text).ok()?;
+        let zones = blocks.iter().flat_map(|block| block.all("kubernetes")).flat_map(Stanza::args);
+        let mut forward =
+            zones.map(normalized).filter(|it| !it.ends_with("arpa") && !it.contains('/'));
+        forward.next()?.parse().ok()
+    }
+
+    /// Says so if something manages the ConfigMap, and will take our edit out again.
+    pub fn revert_warning(&self, platform: Platform) -> Option<String> {
+        let metadata = &self.config_map(platform)?["metadata"];
+        let mark =
+            |key: &str| metadata["labels"][key].as_str().or(metadata["annotations"][key].as_str());
+        let reverter = if mark("addonmanager.kubernetes.io/mode") == Some("Reconcile") {
+            "The add-on manager reverts edits to this ConfigMap within minutes"
+        } else if mark("objectset.rio.cattle.io/owner-name").is_some() {
+            "k3s reverts edits to this ConfigMap when it restarts"
+        } else if mark("eks.amazonaws.com/component").is_some() {
+            "An update of EKS's add-on can revert edits to this ConfigMap"
+        } else if let Some(manager) = mark("app.kubernetes.io/managed-by") {
+            &format!(
+                "{} manages this ConfigMap, and reverts edits when it next runs",
+                printable(manager)
+            )
+        } else if mark("argocd.argoproj.io/tracking-id")
+            .or(mark("kustomize.toolkit.fluxcd.io/name"))
+            .is_some()
+        {
+            "GitOps reverts edits to this ConfigMap at its next sync"
+        } else {
+            return None;
+        };
+        let fix = match platform {
+            Platform::Coredns if self.imports_servers() => {
+                "Use `wiring aks`, which writes to coredns-custom"
+            }
+            _ => "Put the wiring in the source that it is made from",
+        };
+        Some(format!("{reverter}. {fix}."))
     }
 
     /// The owner's Corefile as it was before it was wired.
@@ -88,29 +168,9 @@ impl Input {
 /// Whether the text is a Kubernetes object, in JSON or YAML, and not a bare Corefile. A Corefile
 /// can start with a brace too, if that opens a variable.
 fn is_object(text: &str) -> bool {
-    let is_json =
-        text.trim_start().strip_prefix('{').is_some_and(|rest| !rest.starts_with(['$', '%']));
+    let start = text.trim_start();
+    let is_json = start.starts_with(['{', '/']) && !start[1..].starts_with(['$', '%']);
     let is_key =
         |line: &str| ["apiVersion:", "kind:", "data:"].iter().any(|key| line.starts_with(key));
     is_json || text.lines().map(str::trim_start).any(is_key)
-}
-
-/// The text without anything that an earlier wiring added.
-fn unwired(text: &str) -> Result<String> {
-    const DAMAGED: &str = "the BEGIN and END comments of the slicedns wiring don't pair up; \
-        restore the missing one, or remove the wiring by hand";
-    let mut kept = String::new();
-    let mut is_ours = false;
-    for line in text.split_inclusive('\n') {
-        match line.trim() {
-            mark @ (BEGIN | END) => {
-                ensure!(is_ours == (mark == END), DAMAGED);
-                is_ours = !is_ours;
-            }
-            _ if is_ours => {}
-            _ => kept.push_str(line),
-        }
-    }
-    ensure!(!is_ours, DAMAGED);
-    Ok(kept.replace(LOOPBACK, "").replace(&LOOPBACK.replace('\n', "\r\n"), ""))
 }

@@ -5,6 +5,7 @@ mod imports;
 mod input;
 mod names;
 mod plugins;
+mod present;
 mod syntax;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,8 +13,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Form, Platform, Wiring};
 use crate::util::text::{joined, printable};
 pub use hop::Hop;
-pub use input::Input;
+pub use input::{CUSTOM_CONFIG_MAP, Input};
 use names::{holds_ours, is_within, normalized, zones_of};
+pub use present::PASTE_AT_THE_TOP;
 use syntax::{Stanza, has_variable};
 
 /// What our blocks take from the owner's Corefile.
@@ -52,14 +54,15 @@ impl Fit {
         let keys: Vec<BlockKey> =
             blocks.iter().flat_map(|block| keys(block, wiring.port)).collect();
         let (stock, kubernetes) = find_stock(&keys, wiring)?;
-        check_other_blocks(&keys, stock, wiring)?;
+        let hop = Hop::to(stock.block);
+        check_other_blocks(&keys, stock, &hop, wiring)?;
         check_other_rewrites(&blocks, stock.block, wiring)?;
-        check_aks_loads_the_patch(&input, wiring)?;
+        check_platform(&input, wiring)?;
 
         let copied = copied_directives(&keys, stock, wiring)?;
-        let hop = Hop::to(stock.block);
         let mut add_loopback_at = None;
         let mut warnings = warnings(&blocks, stock.block, kubernetes, wiring);
+        warnings.extend(input.revert_warning(wiring.platform));
         if wiring.form == Form::View {
             hop.check_passes(stock.block, wiring)?;
             if matches!(hop, Hop::AddedLoopback) {
@@ -78,12 +81,15 @@ impl Fit {
     }
 }
 
-fn check_aks_loads_the_patch(input: &Input, wiring: &Wiring) -> Result<()> {
-    let imports_servers = |stanza: &Stanza| {
-        stanza.name() == "import" && stanza.args().any(|files| files.ends_with("*.server"))
-    };
+fn check_platform(input: &Input, wiring: &Wiring) -> Result<()> {
+    if let Some(other) = input.wired_as.filter(|other| *other != wiring.platform) {
+        let other = if other == Platform::Aks { "aks" } else { "coredns" };
+        bail!(
+            "it is already wired by `wiring {other}`; use that, or take it out with its --remove"
+        );
+    }
     ensure!(
-        wiring.platform != Platform::Aks || syntax::parse(&input.text)?.iter().any(imports_servers),
+        wiring.platform != Platform::Aks || input.imports_servers(),
         "it has no `import custom/*.server`, so the patch would never load; give AKS's own Corefile, or use `wiring coredns`"
     );
     Ok(())
@@ -192,7 +198,12 @@ fn find_stock<'a>(
 }
 
 /// Refuses a server block that has the fallback's port, or that would get queries meant for ours.
-fn check_other_blocks(keys: &[BlockKey], stock: &BlockKey, wiring: &Wiring) -> Result<()> {
+fn check_other_blocks(
+    keys: &[BlockKey],
+    stock: &BlockKey,
+    hop: &Hop,
+    wiring: &Wiring,
+) -> Result<()> {
     let our_zones = wiring.zones();
     for key in keys {
         let place = key.block.place();
@@ -215,7 +226,17 @@ fn check_other_blocks(keys: &[BlockKey], stock: &BlockKey, wiring: &Wiring) -> R
         let wins_over =
             |ours: &String| is_within(&key.zone, ours) && !(comes_first && key.zone == *ours);
         let is_behind_stock = key.zone != stock.zone && is_within(&stock.zone, &key.zone);
-        let competes = if is_stock { our_zones.iter().any(wins_over) } else { !is_behind_stock };
+        // A block for a wider reverse zone loses only the Pod ranges to ours, and gets their unknown
+        // addresses back from the fallback, if it listens where that asks.
+        let is_fallen_back_on = key.zone.ends_with(".arpa") && !matches!(hop, Hop::AddedLoopback);
+        let competes = if is_stock || is_fallen_back_on {
+            our_zones.iter().any(wins_over)
+        } else {
+            !is_behind_stock
+        };
+        if is_fallen_back_on && wiring.form == Form::View && holds_ours(wiring, &key.zone) {
+            hop.check_passes(key.block, wiring)?;
+        }
         ensure!(
             !(competes && holds_ours(wiring, &key.zone)),
             "{place}: this server block takes names that would go to slicedns; narrow its zones, \
@@ -234,7 +255,7 @@ fn check_other_rewrites(blocks: &[Stanza], stock: &Stanza, wiring: &Wiring) -> R
         let gives_stock_answers = block.all("kubernetes").next().is_some()
             || block.all("forward").flat_map(Stanza::args).any(is_loopback);
         for rule in block.all("rewrite").filter(|_| gives_stock_answers) {
-            plugins::check_rewrite(rule, wiring).with_context(|| rule.place())?;
+            plugins::needs_copy(rule, wiring).with_context(|| rule.place())?;
         }
     }
     Ok(())
@@ -255,6 +276,12 @@ fn warnings(
         blocks.iter().chain([kubernetes]).filter(|stanza| stanza.values().any(has_variable))
     {
         warnings.push(format!("{} has a variable, whose value wasn't checked.", stanza.place()));
+    }
+    for unknown in plugins::unknown(stock) {
+        warnings.push(format!(
+            "{} is unknown to slicedns, and won't apply to the names that are handed over.",
+            unknown.place()
+        ));
     }
     let zone = wiring.zone.to_string();
     let is_alias = |name: &String| *name != zone && !name.ends_with("arpa") && !has_variable(name);

@@ -2,6 +2,7 @@
 
 use ipnet::IpNet;
 
+use crate::model::scope::ServicePattern;
 use crate::tools::wiring::{Form, Wiring, reverse_zones};
 
 /// In lower case, with no final dot, so the root is empty.
@@ -44,10 +45,24 @@ pub fn is_ours(wiring: &Wiring, name: &str) -> bool {
 pub fn can_end_ours(wiring: &Wiring, tail: &str) -> bool {
     let mut roots = wiring.reverse_zones();
     roots.push(format!("svc.{}", wiring.zone));
-    let whole_labels = tail.split_once('.').map(|(_, zone)| zone);
-    let is_below_a_root = |zone: &str| roots.iter().any(|root| is_within(zone, root));
-    roots.iter().any(|root| root.ends_with(tail))
-        || whole_labels.is_some_and(|zone| is_below_a_root(zone) && holds_ours(wiring, zone))
+    if roots.iter().any(|root| root.ends_with(tail)) {
+        return true;
+    }
+    let Some((first, zone)) = tail.split_once('.') else { return false };
+    let is_below_a_root = roots.iter().any(|root| is_within(zone, root));
+    let names_a_service =
+        zone.split_once('.').is_some_and(|(_, rest)| roots.last().is_some_and(|root| root == rest));
+    let is_another_service = names_a_service && !can_end_a_service(wiring, first);
+    is_below_a_root && holds_ours(wiring, zone) && !is_another_service
+}
+
+/// A whole word such as `ingress` is taken for another Service's name, though a shard of etcd could
+/// be called that too. Otherwise no rule that names any Service could be wired.
+fn can_end_a_service(wiring: &Wiring, text: &str) -> bool {
+    let can_end = |service: &ServicePattern| {
+        service.matches(text.as_bytes()) || service.to_string().ends_with(text)
+    };
+    wiring.form == Form::AllServices || text.starts_with('-') || wiring.services.iter().any(can_end)
 }
 
 /// Whether a name that has `text` anywhere in it can be handed over.
@@ -55,8 +70,15 @@ pub fn can_be_inside_ours(wiring: &Wiring, text: &str) -> bool {
     let suffix = format!(".svc.{}", wiring.zone);
     // Each way in which the text can run into the suffix, or stop just before it.
     let mut overlaps = (0..=suffix.len()).filter(|&len| text.ends_with(&suffix[..len]));
+    // It may also stop inside a Service's name, after a member's.
+    let starts_a_service = |(_, start): (&str, &str)| {
+        let can_start =
+            |it: &ServicePattern| it.matches(start.as_bytes()) || it.to_string().starts_with(start);
+        wiring.services.iter().any(can_start)
+    };
     suffix.contains(text)
         || can_end_ours(wiring, text)
+        || text.rsplit_once('.').is_none_or(starts_a_service)
         || overlaps.any(|len| can_end_ours(wiring, &format!("{text}{}", &suffix[len..])))
 }
 

@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use super::names::{can_be_inside_ours, can_end_ours, holds_ours, is_ours, normalized, zones_of};
 use super::syntax::{Stanza, has_variable};
 use crate::tools::wiring::Wiring;
-use Treatment::{Checked, Copied, Harmless, Refused};
+use Treatment::{Checked, Copied, Harmless, Refused, Unknown};
 
 enum Treatment {
     /// Our blocks need it too, to share the listener or to treat a query as the stock block does.
@@ -13,12 +13,15 @@ enum Treatment {
     Harmless,
     /// Harmless or refused, by its arguments.
     Checked(fn(&Stanza, &Wiring) -> Result<()>),
+    /// Refused if it applies to our names: if its zones hold them, or it names none.
     Refused(&'static str),
+    /// Refused if it names a zone that holds our names, and otherwise warned of.
+    Unknown,
 }
 
 /// Every plugin of CoreDNS 1.13, and the one that OpenShift adds.
-fn treatment(plugin: &str) -> Treatment {
-    match plugin {
+fn treatment(directive: &Stanza) -> Treatment {
+    match directive.name() {
         // Blocks share a listener only if they bind alike.
         "bind" => Copied,
         // They observe queries, or give other plugins what those need.
@@ -33,6 +36,8 @@ fn treatment(plugin: &str) -> Treatment {
         "multisocket" => Harmless,
         // One block sets these for the whole process or listener.
         "health" | "ready" | "reload" | "pprof" | "on" | "loop" | "timeouts" | "trace" => Harmless,
+        // They set up listeners for other transports than plain DNS.
+        "tls" | "quic" => Harmless,
         // It is not copied, since it would keep a denial or an old address after the right slice
         // was written.
         "cache" => Harmless,
@@ -44,35 +49,66 @@ fn treatment(plugin: &str) -> Treatment {
         // An import that is still here names files that we weren't shown, which gets a warning.
         "import" => Harmless,
         "kubernetes" => Checked(check_kubernetes),
-        "rewrite" => Checked(check_rewrite),
-        "route53" | "azure" | "clouddns" | "k8s_external" => Checked(check_other_source),
+        "rewrite" if rule(directive).first().is_some_and(|field| field == "name") => {
+            Checked(check_rewrite)
+        }
+        // Any other rule leaves the name alone, and so does in our blocks what it did here.
+        "rewrite" => Copied,
+        "route53" | "azure" | "clouddns" | "k8s_external" => {
+            Refused("it answers names that would go to slicedns; give it narrower zones")
+        }
         "autopath" => Refused(
             "it follows the search path inside the stock block, so short names would get stale answers; remove it",
         ),
-        "dnssec" => Refused("slicedns's answers would be unsigned; remove it"),
-        "tsig" => Refused("the fallback's queries would be unsigned; remove it"),
-        "tls" | "quic" => Refused("the fallback speaks plain DNS; move it to a block of its own"),
-        "view" => Refused("the fallback's queries may not pass it; remove it from this block"),
-        _ => Refused("slicedns doesn't know what this directive does; remove it, or wire by hand"),
+        "dnssec" => Refused("slicedns's answers would be unsigned; give it narrower zones"),
+        "tsig" => Refused("the fallback's queries would be unsigned; give it narrower zones"),
+        "view" => Checked(|_, _| {
+            bail!("the fallback's queries may not pass it; remove it from this block")
+        }),
+        _ => Unknown,
     }
 }
 
 /// Whether our blocks need a copy of the directive. An error says why it can't be wired.
 pub fn needs_copy(directive: &Stanza, wiring: &Wiring) -> Result<bool> {
-    match treatment(directive.name()) {
-        Copied => Ok(true),
-        Harmless => Ok(false),
-        Checked(check) => check(directive, wiring).map(|()| false),
-        Refused(reason) => bail!(reason),
+    // `autopath` ends in a file or an @plugin, which is no zone.
+    let is_source = |arg: &&str| arg.starts_with(['@', '/']);
+    // In a cloud plugin's argument, the zone is one of several parts between colons.
+    let parts = directive.args().filter(|arg| !is_source(arg)).flat_map(|arg| arg.split(':'));
+    let zones: Vec<String> = parts.flat_map(zones_of).collect();
+    match treatment(directive) {
+        Copied => return Ok(true),
+        Harmless => {}
+        Checked(check) => check(directive, wiring)?,
+        Refused(reason) => {
+            ensure!(
+                !zones.is_empty() && !zones.iter().any(|zone| holds_ours(wiring, zone)),
+                reason
+            );
+        }
+        // The root says nothing: it is how the plugins that come after `kubernetes` take the rest.
+        Unknown => ensure!(
+            !zones.iter().any(|zone| !zone.is_empty() && holds_ours(wiring, zone)),
+            "slicedns doesn't know this directive, and it names a zone that would go to slicedns; give it narrower zones, or wire by hand"
+        ),
     }
+    Ok(false)
+}
+
+/// The stock block's directives, and the options of its `kubernetes`, that we know nothing of.
+pub fn unknown(stock: &Stanza) -> impl Iterator<Item = &Stanza> {
+    const KNOWN_OPTIONS: &str = "pods ttl fallthrough endpoint tls kubeconfig ignore multicluster \
+        namespaces startup_timeout apiserver_qps apiserver_burst apiserver_max_inflight upstream \
+        resyncperiod import";
+    let options = stock.all("kubernetes").flat_map(Stanza::children);
+    let options = options.filter(|option| !KNOWN_OPTIONS.split(' ').any(|it| it == option.name()));
+    stock.children().iter().filter(|it| matches!(treatment(it), Unknown)).chain(options)
 }
 
 fn check_kubernetes(directive: &Stanza, wiring: &Wiring) -> Result<()> {
     for option in directive.children() {
         let is_exposed = |ours: &String| option.args().any(|theirs| theirs == ours);
         let reason = match option.name() {
-            "pods" | "ttl" | "fallthrough" | "endpoint" | "tls" | "kubeconfig" | "ignore"
-            | "multicluster" | "startup_timeout" => continue,
             "namespaces" if wiring.namespaces.is_empty() => {
                 "slicedns would answer for namespaces that it hides; name yours with --namespace"
             }
@@ -82,31 +118,25 @@ fn check_kubernetes(directive: &Stanza, wiring: &Wiring) -> Result<()> {
                 "slicedns would answer for names that it hides; remove it"
             }
             "endpoint_pod_names" => "slicedns names endpoints differently; remove it",
-            _ => "slicedns doesn't know what this option does; remove it, or wire by hand",
+            _ => continue,
         };
         bail!("{}: {reason}", option.place());
     }
     Ok(())
 }
 
-/// Refuses a plugin that answers before `kubernetes` does, if its zones hold names of ours. In a
-/// cloud plugin's argument, the zone is one of several parts between colons.
-fn check_other_source(directive: &Stanza, wiring: &Wiring) -> Result<()> {
-    let mut zones = directive.args().flat_map(|arg| arg.split(':')).flat_map(zones_of);
-    let takes_ours =
-        directive.args().next().is_none() || zones.any(|zone| holds_ours(wiring, &zone));
-    ensure!(!takes_ours, "it answers names that would go to slicedns; give it narrower zones");
-    Ok(())
+/// A `rewrite` rule's words, from the field that it changes on.
+fn rule(directive: &Stanza) -> Vec<String> {
+    let words = directive.args().chain(directive.children().iter().flat_map(Stanza::values));
+    words.map(str::to_lowercase).skip_while(|word| word == "stop" || word == "continue").collect()
 }
 
 /// Refuses a `rewrite` rule that can touch our names. A rule acts after CoreDNS chose the block. So
 /// a name that is rewritten to one of ours never reaches slicedns, and one of ours is no longer
 /// rewritten.
-pub fn check_rewrite(directive: &Stanza, wiring: &Wiring) -> Result<()> {
-    let words = directive.args().chain(directive.children().iter().flat_map(Stanza::values));
-    let words: Vec<String> = words.map(str::to_lowercase).collect();
-    let words = words.iter().map(String::as_str);
-    let rule: Vec<&str> = words.skip_while(|word| ["stop", "continue"].contains(word)).collect();
+fn check_rewrite(directive: &Stanza, wiring: &Wiring) -> Result<()> {
+    let words = rule(directive);
+    let rule: Vec<&str> = words.iter().map(String::as_str).collect();
     ensure!(
         !meets_ours(&rule, wiring),
         "it can apply to names that would go to slicedns, but acts only inside its own block, \
@@ -127,9 +157,10 @@ fn meets_ours(rule: &[&str], wiring: &Wiring) -> bool {
         }
     };
     match rule[..] {
-        ["edns0", ..] => false,
         _ if rule.iter().any(|word| has_variable(word)) => true,
-        ["name", "prefix" | "substring", ..] => true,
+        ["name", "prefix" | "substring", from, to, ..] => {
+            [from, to].iter().any(|text| can_be_inside_ours(wiring, &normalized(text)))
+        }
         ["name", "suffix", from, to, ..] => ends_ours(from) || ends_ours(to),
         ["name", "regex", from, to, ..] => {
             let target_is_ours = match to.rsplit_once('}') {
@@ -140,12 +171,6 @@ fn meets_ours(rule: &[&str], wiring: &Wiring) -> bool {
         }
         ["name", "exact", from, to, ..] | ["name", from, to, ..] => {
             is_ours(wiring, &normalized(from)) || is_ours(wiring, &normalized(to))
-        }
-        ["ttl" | "rcode", "prefix" | "substring", ..] => true,
-        ["ttl" | "rcode", "suffix", name, ..] => ends_ours(name),
-        ["ttl" | "rcode", "regex", name, ..] => matches_ours(name),
-        ["ttl" | "rcode", "exact", name, ..] | ["ttl" | "rcode", name, ..] => {
-            is_ours(wiring, &normalized(name))
         }
         _ => true,
     }

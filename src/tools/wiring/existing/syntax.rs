@@ -1,5 +1,7 @@
 //! A Corefile as a tree. Server blocks, directives and their options all have one shape.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::util::text::printable;
@@ -13,6 +15,10 @@ pub struct Stanza {
     pub words: Vec<String>,
     pub body: Option<Vec<Stanza>>,
     pub line: usize,
+    /// The ConfigMap's key that it was imported from.
+    pub key: Option<String>,
+    /// Its offsets in the text that it was read from.
+    pub span: Range<usize>,
     /// The offset in the Corefile just after the opening brace. An imported stanza has none, since
     /// its text is somewhere else.
     pub body_start: Option<usize>,
@@ -42,7 +48,8 @@ impl Stanza {
 
     /// The line number and the words, to name the stanza in a message.
     pub fn place(&self) -> String {
-        format!("line {}: `{}`", self.line, printable(&self.words.join(" ")))
+        let key = self.key.as_ref().map(|key| format!("key {key}, ")).unwrap_or_default();
+        printable(&format!("{key}line {}: `{}`", self.line, self.words.join(" ")))
     }
 
     pub fn render(&self, depth: usize) -> String {
@@ -68,29 +75,36 @@ struct Token<'a> {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Stanza>> {
-    stanzas(&mut tokens(text)?.into_iter(), 0)
+    Ok(stanzas(&mut tokens(text)?.into_iter(), 0)?.0)
 }
 
-fn stanzas(tokens: &mut std::vec::IntoIter<Token>, depth: usize) -> Result<Vec<Stanza>> {
+/// Also returns the offset after the brace that closed them.
+fn stanzas(tokens: &mut std::vec::IntoIter<Token>, depth: usize) -> Result<(Vec<Stanza>, usize)> {
     ensure!(depth < MAX_DEPTH, "braces nest deeper than {MAX_DEPTH} levels; close them");
     let mut found: Vec<Stanza> = Vec::new();
     while let Some(Token { text, line, starts_line, end }) = tokens.next() {
         let open = found.last_mut().filter(|stanza| stanza.body.is_none());
         match (text, open) {
-            ("}", _) if depth > 0 => return Ok(found),
+            ("}", _) if depth > 0 => return Ok((found, end)),
             ("{", Some(stanza)) => {
                 stanza.body_start = Some(end);
-                stanza.body = Some(stanzas(tokens, depth + 1)?);
+                let (body, end) = stanzas(tokens, depth + 1)?;
+                stanza.body = Some(body);
+                stanza.span.end = end;
             }
             ("{" | "}", _) => bail!("line {line}: this `{text}` belongs to nothing; remove it"),
             (_, Some(stanza)) if !starts_line || (depth == 0 && ends_in_comma(stanza)) => {
                 stanza.words.push(text.into());
+                stanza.span.end = end;
             }
-            _ => found.push(Stanza { words: vec![text.into()], line, ..Stanza::default() }),
+            _ => {
+                let span = end - text.len()..end;
+                found.push(Stanza { words: vec![text.into()], line, span, ..Stanza::default() });
+            }
         }
     }
     ensure!(depth == 0, "a `{{` is never closed; give the whole Corefile");
-    Ok(found)
+    Ok((found, 0))
 }
 
 /// A comma carries a server block's zones on to the next line.

@@ -1,0 +1,211 @@
+//! Reads from a cluster what the flags of `wiring` would otherwise say. No request grows with the
+//! number of control planes.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::{Context, Result, anyhow, bail};
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::existing::{CUSTOM_CONFIG_MAP, Input};
+use super::object::{items, text};
+use super::{Platform, Version};
+use crate::ingest::cluster::{Caller, Failure, ListItems};
+
+const SYSTEM: &str = "/api/v1/namespaces/kube-system";
+const OPERATORS: &str = "/apis/operator.openshift.io/v1";
+
+/// The cluster's CoreDNS Pods.
+#[derive(Default)]
+pub struct DnsPods(Vec<Value>);
+
+impl DnsPods {
+    pub async fn read(caller: &Caller) -> Result<Self> {
+        let path = format!("{SYSTEM}/pods?labelSelector=k8s-app+in+(kube-dns,coredns)");
+        let mut pods = list(caller, "pods in kube-system", &path, Value::clone).await?;
+        // An evicted Pod stays listed, with the image and the address that it once had.
+        pods.retain(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded")));
+        Ok(Self(pods))
+    }
+
+    /// The oldest that runs, since during a rollout every one of them loads the wiring. `None` if
+    /// any image's tag doesn't say.
+    pub fn version(&self) -> Option<Version> {
+        let is_coredns = |container: &&Value| {
+            ["name", "image"].iter().any(|field| text(&container[field]).contains("coredns"))
+        };
+        let containers = self.0.iter().flat_map(|pod| items(&pod["spec"]["containers"]));
+        let versions = containers.filter(is_coredns).map(|it| text(&it["image"]).parse().ok());
+        versions.min().flatten()
+    }
+
+    /// The Corefile and the files beside it: every ConfigMap that the Pods mount. `None` if none of
+    /// them has a Corefile.
+    pub async fn corefile(&self, caller: &Caller) -> Result<Option<Input>> {
+        let volumes = self.0.iter().flat_map(|pod| items(&pod["spec"]["volumes"]));
+        let mut names: BTreeSet<_> =
+            volumes.filter_map(|volume| volume["configMap"]["name"].as_str()).collect();
+        if names.is_empty() {
+            names = ["coredns", CUSTOM_CONFIG_MAP].into();
+        }
+        let mut config_maps = Vec::new();
+        for name in names {
+            let path = format!("{SYSTEM}/configmaps/{name}");
+            let config_map = get(caller, "configmaps in kube-system", &path).await?;
+            // An optional ConfigMap that is absent is mounted as an empty folder.
+            config_maps.push(config_map.unwrap_or_else(|| json!({"metadata": {"name": name}})));
+        }
+        let has_corefile = config_maps.iter().any(|it| it["data"]["Corefile"].is_string());
+        has_corefile.then(|| Input::from_config_maps(config_maps)).transpose()
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let on_pod_network = self.0.iter().filter(|pod| pod["spec"]["hostNetwork"] != true);
+        let addresses = on_pod_network.flat_map(|pod| items(&pod["status"]["podIPs"]));
+        addresses.filter_map(|address| text(&address["ip"]).parse().ok())
+    }
+}
+
+/// OpenShift's `dns.operator/default`, or `None` on any other cluster.
+pub async fn dns_operator(caller: &Caller) -> Result<Option<Value>> {
+    // Anyone may read an API's description. Asking for the object itself would give a user with
+    // few rights a 403, even where there is no such API.
+    if get(caller, OPERATORS, OPERATORS).await?.is_none() {
+        return Ok(None);
+    }
+    get(caller, "dnses.operator.openshift.io", &format!("{OPERATORS}/dnses/default")).await
+}
+
+/// The address of the standby that the chart runs.
+pub async fn standby(caller: &Caller) -> Result<SocketAddr> {
+    let path = "/api/v1/services?labelSelector=app.kubernetes.io/name%3Dslicedns-standby&resourceVersion=0";
+    let address = |service: &Value| text(&service["spec"]["clusterIP"]).parse::<IpAddr>().ok();
+    match list(caller, "services", path, address).await?[..] {
+        [Some(ip)] => Ok(SocketAddr::new(ip, 53)),
+        ref found => bail!("{} Services are a standby (chart value standby.enabled)", found.len()),
+    }
+}
+
+/// The ranges that Pods get their addresses from.
+///
+/// Kubernetes has no one place for them, and a network plugin may ignore what kubeadm and the Nodes
+/// say. So this takes the first source whose ranges hold the DNS Pods' own addresses.
+pub async fn pod_ranges(caller: &Caller, platform: Platform, dns: &DnsPods) -> Result<Vec<IpNet>> {
+    let sources = match platform {
+        Platform::Openshift => &[Source::Openshift][..],
+        _ => &[Source::Calico, Source::Cilium, Source::Kubeadm, Source::KubeProxy, Source::Nodes],
+    };
+    let mut denial = None;
+    for source in sources {
+        match source.ranges(caller).await {
+            Ok(ranges) => {
+                let is_held = |ip: IpAddr| ranges.iter().any(|range| range.contains(&ip));
+                if !ranges.is_empty() && dns.addresses().all(is_held) {
+                    return Ok(IpNet::aggregate(&ranges));
+                }
+            }
+            Err(error) if is_forbidden(&error) => denial = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
+    Err(denial.unwrap_or_else(|| anyhow!("the cluster doesn't state them")))
+}
+
+enum Source {
+    Openshift,
+    Calico,
+    Cilium,
+    Kubeadm,
+    /// Its flags, which is where AKS states the ranges.
+    KubeProxy,
+    Nodes,
+}
+
+impl Source {
+    async fn ranges(&self, caller: &Caller) -> Result<Vec<IpNet>> {
+        const CONFIG_MAPS: &str = "configmaps in kube-system";
+        let ranges = match self {
+            Self::Openshift => {
+                let path = "/apis/config.openshift.io/v1/networks/cluster";
+                let network = get(caller, "networks.config.openshift.io", path).await?;
+                let network = network.unwrap_or_default();
+                let entries = items(&network["status"]["clusterNetwork"]);
+                entries.map(|entry| cidrs(text(&entry["cidr"]))).collect()
+            }
+            Self::Calico => {
+                let path = "/apis/crd.projectcalico.org/v1/ippools";
+                let range = |pool: &Value| cidrs(text(&pool["spec"]["cidr"]));
+                list(caller, "ippools.crd.projectcalico.org", path, range).await?
+            }
+            Self::Cilium => {
+                let path = format!("{SYSTEM}/configmaps/cilium-config");
+                let config = get(caller, CONFIG_MAPS, &path).await?.unwrap_or_default();
+                let keys = ["cluster-pool-ipv4-cidr", "cluster-pool-ipv6-cidr"];
+                keys.map(|key| cidrs(text(&config["data"][key]))).into()
+            }
+            Self::Kubeadm => {
+                let path = format!("{SYSTEM}/configmaps/kubeadm-config");
+                let config = get(caller, CONFIG_MAPS, &path).await?.unwrap_or_default();
+                let lines = text(&config["data"]["ClusterConfiguration"]).lines();
+                lines.filter_map(|line| line.trim().strip_prefix("podSubnet:")).map(cidrs).collect()
+            }
+            Self::KubeProxy => {
+                let path = format!("{SYSTEM}/pods?labelSelector=component%3Dkube-proxy&limit=1");
+                list(caller, "pods in kube-system", &path, cluster_cidr_flag).await?
+            }
+            Self::Nodes => list(caller, "nodes", "/api/v1/nodes?resourceVersion=0", around).await?,
+        };
+        Ok(ranges.concat())
+    }
+}
+
+fn cluster_cidr_flag(pod: &Value) -> Vec<IpNet> {
+    let containers = items(&pod["spec"]["containers"]);
+    let words = containers.flat_map(|it| items(&it["command"]).chain(items(&it["args"])));
+    words.filter_map(|word| text(word).strip_prefix("--cluster-cidr=")).flat_map(cidrs).collect()
+}
+
+/// A Node's ranges, widened to a /16 or a /48. The exact ones would give a zone for each Node, and
+/// miss the next Node to join. Too wide a range is safe, as an unknown address falls back.
+fn around(node: &Value) -> Vec<IpNet> {
+    let widened = |range: IpNet| {
+        let bits = range.prefix_len().min(if range.addr().is_ipv4() { 16 } else { 48 });
+        IpNet::new(range.addr(), bits).map_or(range, |wide| wide.trunc())
+    };
+    items(&node["spec"]["podCIDRs"]).flat_map(|range| cidrs(text(range))).map(widened).collect()
+}
+
+fn cidrs(list: &str) -> Vec<IpNet> {
+    list.split([',', ' ', '"', '\'']).filter_map(|word| word.parse().ok()).collect()
+}
+
+/// `None` if there is no such object.
+async fn get(caller: &Caller, resource: &str, path: &str) -> Result<Option<Value>> {
+    match caller.call(Ok(http::Request::get(path).body(Vec::new())?)).await {
+        Err(Failure { code: Some(404), .. }) => Ok(None),
+        reply => reply.with_context(|| format!("can't get {resource}")),
+    }
+}
+
+/// Holds only what `keep` takes from each item. A resource that the cluster lacks has no items.
+async fn list<T>(
+    caller: &Caller,
+    resource: &str,
+    path: &str,
+    keep: impl Fn(&Value) -> T,
+) -> Result<Vec<T>> {
+    let mut kept = Vec::new();
+    let mut take = |item: &[u8]| kept.extend(serde_json::from_slice(item).ok().as_ref().map(&keep));
+    let mut splitter = ListItems::default();
+    let request = Ok(http::Request::get(path).body(Vec::new())?);
+    let reply = caller.stream(request, |chunk| splitter.push(chunk, &mut take)).await;
+    match reply.and_then(|()| splitter.check_is_a_list()) {
+        Ok(()) | Err(Failure { code: Some(404), .. }) => Ok(kept),
+        Err(failure) => Err(failure).with_context(|| format!("can't list {resource}")),
+    }
+}
+
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Failure { code: Some(403), .. }))
+}
