@@ -10,7 +10,6 @@ use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
 use tokio::time::Instant;
 
 use crate::cli::config::ServeArgs;
-use crate::cli::parts;
 use crate::dns::wire::{Responder, parse};
 use crate::ingest::cluster::{ListItems, ListReader};
 use crate::ingest::decode::{Format, Item, decode};
@@ -55,8 +54,8 @@ impl Core {
         let args = ServeArgs::from_arg_matches(&command.try_get_matches_from(flags)?)?;
         let zone = Arc::new(Zone::default());
         Ok(Self {
-            writer: parts::writer(&args.names, &zone, feeds),
-            responder: parts::responder(&args, &zone),
+            writer: Writer::new(zone.clone(), args.names.rules(), feeds),
+            responder: args.responder(zone.clone()),
         })
     }
 

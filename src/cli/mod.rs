@@ -2,4 +2,3 @@
 
 pub mod commands;
 pub mod config;
-pub mod parts;

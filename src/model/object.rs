@@ -121,10 +121,15 @@ impl Arrival {
 pub struct Service {
     pub key: Key,
     pub version: u64,
+    pub created: Option<Timestamp>,
     pub kind: ServiceKind,
 }
 
 impl Service {
+    pub fn unusable(key: Key, version: u64) -> Self {
+        Self { key, version, created: None, kind: ServiceKind::Unusable }
+    }
+
     /// `None` for an alias, and for a Service that can't be read.
     pub fn selection(&self) -> Option<&Selection> {
         match &self.kind {
@@ -253,6 +258,8 @@ pub struct Slice {
     pub service: Key,
     pub version: u64,
     pub created: Option<Timestamp>,
+    /// When backfill last wrote it, if it is the controller's and still holds what backfill wrote.
+    pub corrected: Option<Timestamp>,
     /// Its `managed-by` label.
     pub manager: CompactString,
     pub ports: Arc<[Port]>,
@@ -277,6 +284,9 @@ impl Slice {
     /// That of backfill's slices, and that of those which it writes with `--selectorless`.
     pub const BACKFILL: &str = "slicedns-backfill";
     pub const SELECTORLESS: &str = "slicedns-selectorless";
+
+    /// The field manager of backfill's writes.
+    pub const FIELD_MANAGER: &str = "slicedns";
 
     /// The Pods that its endpoints name.
     pub fn pods(&self) -> impl Iterator<Item = &(Key, Uid)> {
@@ -314,6 +324,8 @@ pub struct Pod {
     pub key: Key,
     pub version: u64,
     pub created: Option<Timestamp>,
+    /// When it last got its network, or became ready or unready. `None` while it terminates.
+    pub changed: Option<Timestamp>,
     pub uid: Option<Uid>,
     pub labels: Labels,
     /// The Service that `spec.subdomain` names, and `spec.hostname`, if it has both.

@@ -2,5 +2,7 @@
 
 pub mod admin;
 pub mod explain;
+pub mod late;
 pub mod metrics;
+pub mod paths;
 pub mod status;

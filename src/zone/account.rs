@@ -7,11 +7,12 @@
 use std::net::IpAddr;
 
 use compact_str::CompactString;
+use jiff::Timestamp;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::claims::Sources;
-use super::judge::Verdict;
+use super::judge::{Flaw, Verdict};
 use super::precedence::{Claim, Origin, Outcome, Source};
 use crate::model::object::{Key, Slice};
 
@@ -44,6 +45,12 @@ pub struct LateMember {
     pub service: Key,
     pub host: CompactString,
     is_ipv6: bool,
+    /// If not, no answer of ours makes up for the controller.
+    pub is_headless: bool,
+    /// How its endpoint differs from its Pod. `None` if it has none, or no Pod is watched.
+    pub flaw: Option<Flaw>,
+    /// Since when the objects say that it has been so: its Pod's last change, or its Service's birth.
+    pub began: Option<Timestamp>,
     /// When it was first seen to be wrong or lacking.
     pub since: Instant,
     /// A stated address: one that we don't serve, if there is one.
@@ -67,14 +74,17 @@ impl Account {
         before: &Self,
         now: Instant,
     ) {
-        let winners = claims.iter().filter(|claim| claim.outcome == Outcome::Won);
-        if let Some(source) = winners.map(|claim| claim.source).min() {
-            self.won_by[source as usize] += 1;
-        }
-        self.unchecked_slices.extend(unchecked_slice(claims).cloned());
         let stated = addresses(claims, is_stated);
         let served = addresses(claims, |claim| claim.is_served());
-        self.overridden += usize::from(first_lacking(&stated, &served).is_some());
+        let is_headless = sources.object.is_headless();
+        let winners = claims.iter().filter(|claim| claim.outcome == Outcome::Won);
+        if is_headless {
+            if let Some(source) = winners.map(|claim| claim.source).min() {
+                self.won_by[source as usize] += 1;
+            }
+            self.unchecked_slices.extend(unchecked_slice(claims).cloned());
+            self.overridden += usize::from(first_lacking(&stated, &served).is_some());
+        }
 
         // The controller writes nothing for a Service without a selector, or for a family that the
         // Service lacks, so it can't be late there.
@@ -87,6 +97,9 @@ impl Account {
                 service: sources.service.clone(),
                 host: claims[0].host.clone(),
                 is_ipv6: claims[0].address.is_ipv6(),
+                is_headless,
+                flaw: flaw_of(claims),
+                began: pod_changed(claims).map(|at| at.max(sources.object.created.unwrap_or(at))),
                 since: known.map_or(now, |index| before.late[index].since),
                 stated: first_lacking(&stated, &served).or(stated.first().copied()),
                 served: first_lacking(&served, &stated).or(served.first().copied()),
@@ -126,6 +139,19 @@ fn is_late(claims: &[Claim<'_>], stated: &[IpAddr], served: &[IpAddr]) -> bool {
     // enough that the controller lists the address, even as unready.
     let listed = addresses(claims, |claim| claim.source == Source::OtherSlice);
     first_lacking(stated, served).or(first_lacking(served, &listed)).is_some()
+}
+
+fn flaw_of(claims: &[Claim<'_>]) -> Option<Flaw> {
+    claims.iter().find_map(|claim| match (claim.source, claim.verdict) {
+        (Source::OtherSlice, Verdict::Refuted(flaw)) => Some(flaw),
+        _ => None,
+    })
+}
+
+/// A Pod's status dates its address and its readiness, but not a change to its labels.
+fn pod_changed(claims: &[Claim<'_>]) -> Option<Timestamp> {
+    let is_dated = |verdict| matches!(verdict, Verdict::Agrees | Verdict::Refuted(Flaw::NotReady));
+    claims.iter().filter(|c| is_dated(c.verdict)).filter_map(|c| c.holder?.changed).max()
 }
 
 /// An own slice that wins with no UID, at an address where the member's live Pod isn't.

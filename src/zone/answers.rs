@@ -11,12 +11,12 @@ use super::claims::Sources;
 use super::plane::Plane;
 use super::reverse::Offer;
 use super::view::{Members, View};
-use crate::model::object::{Key, Service, ServiceKind};
+use crate::model::object::{Key, Service};
 
 /// Past this many endpoints, Pods or slices, a Service's names are refused, so that the forwarder
 /// asks elsewhere.
 pub const MAX_SERVICE_SIZE: usize = 20_000;
-/// Likewise for all the headless Services of a namespace: their endpoints, and each of them times
+/// Likewise for all the judged Services of a namespace: their endpoints, and each of them times
 /// each watched Pod. A rebuild of that size takes a fraction of a second.
 pub const MAX_NAMESPACE_SIZE: usize = 200_000;
 
@@ -34,13 +34,12 @@ impl Answers {
         let (endpoints, pairs) = size_of(plane);
         let is_too_large = endpoints + pairs > MAX_NAMESPACE_SIZE;
         for service in plane.services.values() {
-            match plane.purpose.members_of(service) {
-                Some(_) if is_too_large => answers.refuse(&service.key, Limit::NamespaceSize),
-                Some(_) => {}
-                None => {
-                    answers.reverse.add_cluster_ips(service);
-                    answers.add(View { service: service.clone(), members: None });
-                }
+            if !service.is_headless() {
+                answers.reverse.add_cluster_ips(service);
+                answers.add(View { service: service.clone(), members: None });
+            }
+            if is_too_large && plane.judged.selection_of(service).is_some() {
+                answers.refuse(service, Limit::NamespaceSize);
             }
         }
         if !is_too_large {
@@ -53,17 +52,19 @@ impl Answers {
 
     fn add_members(&mut self, plane: &Plane, sources: &Sources<'_>, rules: &Rules, now: Instant) {
         if sources.size() > MAX_SERVICE_SIZE {
-            return self.refuse(sources.service, Limit::ServiceSize);
+            return self.refuse(sources.object, Limit::ServiceSize);
         }
         let claims = sources.settled(rules);
         self.account.doubted_pods += sources.doubted_pods().len();
-        for member in claims.chunk_by(|a, b| a.member() == b.member()) {
-            self.reverse.add_member(sources.service, member);
-            self.account.add_member(sources, member, &plane.account, now);
+        let members = || claims.chunk_by(|a, b| a.member() == b.member());
+        members().for_each(|member| self.account.add_member(sources, member, &plane.account, now));
+        if !sources.object.is_headless() {
+            return;
         }
+        members().for_each(|member| self.reverse.add_member(sources.service, member));
         let incomplete = sources.slices.iter().any(|held| held.slice.incomplete);
         self.add(View {
-            service: plane.services[sources.service].clone(),
+            service: sources.object.clone(),
             members: Some(Box::new(Members::new(&claims, incomplete))),
         });
     }
@@ -86,10 +87,13 @@ impl Answers {
         self.views.push(view);
     }
 
-    fn refuse(&mut self, key: &Key, limit: Limit) {
-        self.account.past_a_limit.push((key.clone(), limit));
-        let service = Service { key: key.clone(), version: 0, kind: ServiceKind::Unusable };
-        self.views.push(View { service: Arc::new(service), members: None });
+    /// A cluster IP is still answered, since that takes no endpoint.
+    fn refuse(&mut self, service: &Service, limit: Limit) {
+        self.account.past_a_limit.push((service.key.clone(), limit));
+        if service.is_headless() {
+            let service = Arc::new(Service::unusable(service.key.clone(), 0));
+            self.views.push(View { service, members: None });
+        }
     }
 }
 
@@ -100,9 +104,9 @@ pub fn work_for(plane: &Plane) -> usize {
     endpoints + pairs / 10 + plane.services.len() + plane.slices.len() + plane.pods.len()
 }
 
-/// The endpoints of the Services that have members, and the pairs of such a Service and a Pod.
+/// The endpoints of the Services that are judged, and the pairs of such a Service and a Pod.
 fn size_of(plane: &Plane) -> (usize, usize) {
-    let has_members = |service: &Arc<Service>| plane.purpose.members_of(service).is_some();
+    let has_members = |service: &Arc<Service>| plane.judged.selection_of(service).is_some();
     let slices = plane.slices.values().map(|held| &held.slice);
     let used = slices.filter(|slice| plane.services.get(&slice.service).is_some_and(has_members));
     let endpoints: usize = used.map(|slice| slice.endpoints.len()).sum();

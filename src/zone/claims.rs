@@ -10,12 +10,13 @@ use super::offers::MAX_PORTS;
 use super::plane::{HeldSlice, Plane};
 use super::precedence::{self, Claim, Origin, Outcome, Source};
 use crate::model::name;
-use crate::model::object::{Key, Pod, Port, Selection, port_list};
+use crate::model::object::{Key, Pod, Port, Selection, Service, port_list};
 
 /// Everything that one Service's members are made from.
 pub struct Sources<'a> {
     plane: &'a Plane,
     pub service: &'a Key,
+    pub object: &'a Arc<Service>,
     pub selection: &'a Selection,
     pub slices: Vec<&'a HeldSlice>,
     /// Those that it selects, and those whose subdomain names it. The latter make no record, but
@@ -24,7 +25,7 @@ pub struct Sources<'a> {
 }
 
 impl Plane {
-    /// The sources of each Service that has members, in no order.
+    /// The sources of each Service that is judged, in no order.
     pub fn sources(&self) -> impl Iterator<Item = Sources<'_>> {
         let mut slices: HashMap<&Key, Vec<&HeldSlice>> = HashMap::default();
         for held in self.slices.values() {
@@ -35,7 +36,7 @@ impl Plane {
         })
     }
 
-    /// `None` unless the Service exists and has members.
+    /// `None` unless the Service exists and is judged.
     pub fn sources_of(&self, service: &Key) -> Option<Sources<'_>> {
         self.sources_with(service, || self.slices_of(service).collect())
     }
@@ -50,10 +51,10 @@ impl Plane {
         slices: impl FnOnce() -> Vec<&'a HeldSlice>,
     ) -> Option<Sources<'a>> {
         let (service, object) = self.services.get_key_value(service)?;
-        let selection = self.purpose.members_of(object)?;
+        let selection = self.judged.selection_of(object)?;
         let bears_on_it = |pod: &&Pod| selection.selects(pod) || pod.hostname_in(service).is_some();
         let pods = self.pods.values().map(Arc::as_ref).filter(bears_on_it).collect();
-        Some(Sources { plane: self, service, selection, slices: slices(), pods })
+        Some(Sources { plane: self, service, object, selection, slices: slices(), pods })
     }
 }
 

@@ -28,7 +28,7 @@ use std::sync::atomic::AtomicU64;
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 
-use crate::model::object::{Selection, Service, Slice};
+use crate::model::object::Slice;
 use crate::model::scope::Scope;
 
 pub use account::{Census, LateMember};
@@ -57,7 +57,8 @@ pub struct Zone {
 /// The settings that bear on answers.
 #[derive(Clone, Debug)]
 pub struct Rules {
-    pub purpose: Purpose,
+    /// Whether queries are answered. If not, the zone is kept only for its verdicts.
+    pub publishes: bool,
     pub scope: Scope,
     /// The `managed-by` labels that make a slice its Pod's own.
     pub self_registered_by: Vec<String>,
@@ -66,22 +67,5 @@ pub struct Rules {
 impl Rules {
     pub fn is_self_registered(&self, slice: &Slice) -> bool {
         self.self_registered_by.iter().any(|value| *value == slice.manager)
-    }
-}
-
-/// What a zone is kept for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Purpose {
-    /// To answer queries. Only a headless Service's endpoints bear on those.
-    #[default]
-    Names,
-    /// To know where each Service should route. Nothing is published.
-    Routing,
-}
-
-impl Purpose {
-    /// `None` if the Service's endpoints are of no concern.
-    fn members_of(self, service: &Service) -> Option<&Selection> {
-        service.selection().filter(|_| self == Self::Routing || service.is_headless())
     }
 }

@@ -1,6 +1,7 @@
 //! The command line: reads the arguments, runs a subcommand, and chooses the exit code.
 
 mod backfill;
+mod check;
 mod diff;
 mod explain;
 mod output;
@@ -27,7 +28,7 @@ use output::print;
 const EXAMPLE_CLUSTER: &str = include_str!("../../../config/example-cluster.yaml");
 const EXIT_FAILURE: u8 = 1;
 const EXIT_USAGE: u8 = 2;
-/// `verify` or `diff` could not make its check. As with diff(1), 1 means that the check was made
+/// `check`, `verify` or `diff` could not make its check. As with diff(1), 1 means that the check was made
 /// and failed.
 const EXIT_NO_VERDICT: u8 = 2;
 
@@ -40,10 +41,21 @@ const EXIT_NO_VERDICT: u8 = 2;
     max_term_width = 100,
     after_help = "\
 Examples:
+  slicedns check --kubeconfig ~/.kube/config
   slicedns example > cluster.yaml && slicedns serve --from-file cluster.yaml
   slicedns serve --kubeconfig ~/.kube/config --service etcd-discovery"
 )]
 enum Command {
+    /// Start here: say whether the controller is late, whether slicedns works, and what to do next
+    #[command(after_help = "\
+Exit codes:
+  0  all is well
+  1  the controller is late, or the installation has a problem
+  2  the cluster could not be asked
+
+Example:
+  slicedns check --kubeconfig ~/.kube/config")]
+    Check(check::CheckArgs),
     /// Answer DNS queries from a cluster or from files
     #[command(after_help = "\
 Examples:
@@ -170,6 +182,7 @@ fn execute(command: Command) -> Result<(), Exit> {
         Command::Wiring(args) => wiring::run(&block_on(args.printout()).map_err(Exit::usage)?),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Check(args) => return exit_by_verdict(block_on(check::run(args))),
         Command::Verify(args) => return exit_by_verdict(block_on(verify::run(args))),
         Command::Diff(args) => return exit_by_verdict(block_on(diff::run(args))),
         Command::Completions { shell } => {
@@ -194,7 +207,7 @@ fn exit_by_verdict(verdict: Result<Option<String>>) -> Result<(), Exit> {
 fn parse() -> Result<Command> {
     let mut cli = Command::command()
         .mut_subcommand("serve", config::with_variables)
-        .mut_subcommand("explain", explain::require_a_dump_for_settings);
+        .mut_subcommand("explain", explain::require_objects_for_settings);
     let mut matches = cli.clone().try_get_matches().map_err(one_line)?;
     let serve_matches = matches.subcommand_matches("serve");
     if let Some(path) = serve_matches.and_then(|serve| serve.get_one::<PathBuf>("config")) {

@@ -1,9 +1,11 @@
 //! What a command prints on stdout.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
+use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::util::report::{Report, wants_colour};
@@ -43,6 +45,13 @@ impl Output {
             }
         }
     }
+}
+
+/// Shows on stderr what a command is waiting for, if that is a terminal, until it is dropped.
+pub fn spinner() -> ProgressBar {
+    let spinner = ProgressBar::new_spinner();
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
 }
 
 /// Writes to stdout. A closed pipe is no error: it means that a reader like `head` has had enough.

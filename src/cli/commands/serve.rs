@@ -11,14 +11,14 @@ use tracing::{error, info, warn};
 
 use super::signals::Signals;
 use crate::cli::config::ServeArgs;
-use crate::cli::parts;
 use crate::dns::fallback::Fallback;
 use crate::dns::server::{self, Answering, Server};
-use crate::ingest::cluster::{Connector, watches_for};
+use crate::ingest::cluster::Connector;
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::{self, FeedStatus};
 use crate::ingest::files::Files;
 use crate::ops::admin::{self, Admin, Inspection};
+use crate::ops::explain::Explainer;
 use crate::ops::metrics::Metrics;
 use crate::tools::verify::Canary;
 use crate::util::health::{BEAT, Health, Phase};
@@ -81,32 +81,25 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
         scope.zone,
     );
 
-    let zone = Arc::new(Zone::default());
-    let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
-    let metrics = Metrics::new(zone.clone(), feeds.clone());
-    let explainer = parts::explainer(&args.names, &zone, feeds.clone());
+    let control = Control::new(origins, args.names.rules(), health);
+    let (zone, feeds) = (control.zone.clone(), control.feeds.clone());
+    let metrics = Metrics::new(&control);
+    let explainer = Explainer::new(zone.clone(), args.names.rules(), feeds.clone());
     let admin = Admin {
         health: health.clone(),
         metrics: metrics.clone(),
         feeds: feeds.clone(),
-        inspection: Inspection::new(explainer, args.admin_allow.clone()),
+        inspection: Inspection::new(explainer, metrics.clone(), args.admin_allow.clone()),
     };
     tokio::spawn(admin::port::serve(Arc::new(admin), admin_port));
-    let control = Control {
-        writer: parts::writer(&args.names, &zone, origins.iter().map(Origin::coverage).collect()),
-        zone: zone.clone(),
-        feeds: feeds.clone(),
-        update_delay: metrics.update_delay.clone(),
-        pulse: health.pulse("control"),
-    };
-    await_first_sync(control.start(origins)?, &zone, &feeds).await?;
+    await_first_sync(control.start()?, &zone, &feeds).await?;
 
     let workers = match args.workers {
         Some(workers) => usize::from(workers),
         None => std::thread::available_parallelism().map_or(1, usize::from),
     };
     let answering = Answering {
-        responder: parts::responder(args, &zone),
+        responder: args.responder(zone.clone()),
         fallback: Fallback::new(&args.fallback, &scope.zone),
         log_every: NonZeroU32::new(args.query_log),
     };
@@ -155,10 +148,7 @@ async fn open_origins(args: &ServeArgs) -> Result<(Vec<Origin>, String)> {
         return Ok((vec![Origin::Files(files)], source));
     }
     let connector = Connector::new(args.kubeconfig.as_deref()).await?;
-    let watches =
-        watches_for(&args.names.service, args.names.pod_selector.as_ref(), None).into_iter();
-    let origins = watches.map(|watch| Origin::Cluster(connector.clone(), watch)).collect();
-    Ok((origins, connector.server()))
+    Ok((Origin::watches(&connector, &args.names.scope(), None), connector.server()))
 }
 
 /// Waits until every feed has been listed, and logs the progress at ever longer intervals.

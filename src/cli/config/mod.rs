@@ -7,17 +7,19 @@ pub mod values;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 use ipnet::IpNet;
 
+use crate::dns::wire::Responder;
 use crate::model::name::DomainName;
 use crate::model::object::Slice;
 use crate::model::scope::{self, Scope, ServicePattern};
 use crate::model::selector::Selector;
 use crate::util::logging::{LogFormat, LogLevel};
-use crate::zone::{Purpose, Rules};
+use crate::zone::{Rules, Zone};
 
 pub use file::with_file_defaults;
 
@@ -101,6 +103,18 @@ pub struct ServeArgs {
     pub config: Option<PathBuf>,
 }
 
+impl ServeArgs {
+    pub fn responder(&self, zone: Arc<Zone>) -> Responder {
+        Responder {
+            zone,
+            scope: self.names.scope(),
+            ttl: self.ttl,
+            negative_ttl: self.negative_ttl,
+            allow: self.allow.clone(),
+        }
+    }
+}
+
 /// The settings that decide what each name answers.
 #[derive(Args, Debug)]
 pub struct NameArgs {
@@ -137,7 +151,7 @@ impl NameArgs {
 
     pub fn rules(&self) -> Rules {
         Rules {
-            purpose: Purpose::Names,
+            publishes: true,
             self_registered_by: self.self_registered_by.clone(),
             scope: self.scope(),
         }

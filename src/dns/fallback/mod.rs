@@ -111,9 +111,9 @@ impl Fallback {
         self.places.iter().map(|places| places.taken()).sum()
     }
 
-    /// How many of the servers answer, and send nothing back to us.
-    pub fn usable(&self) -> usize {
-        self.upstreams.iter().filter(|upstream| upstream.is_usable()).count()
+    /// Each server, and why it can't be used if it can't.
+    pub fn servers(&self) -> impl Iterator<Item = (SocketAddr, Option<&'static str>)> {
+        self.upstreams.iter().map(|upstream| (upstream.address, upstream.failure()))
     }
 
     fn give_up(&self, query: &Message, ending: Ending) -> Option<Relayed> {

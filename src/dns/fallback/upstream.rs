@@ -47,8 +47,13 @@ impl Upstream {
         self.loops[tree as usize].swap(loops, Relaxed) != loops
     }
 
-    pub fn is_usable(&self) -> bool {
-        !self.is_down() && !self.loops_for(Tree::Services) && !self.loops_for(Tree::Reverse)
+    /// Why it can't be used, if it can't.
+    pub fn failure(&self) -> Option<&'static str> {
+        if self.loops_for(Tree::Services) || self.loops_for(Tree::Reverse) {
+            Some("it sends our queries back to us")
+        } else {
+            self.is_down().then_some("it doesn't answer")
+        }
     }
 
     pub async fn ask(

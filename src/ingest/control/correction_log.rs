@@ -84,8 +84,9 @@ impl CorrectionLog {
         let mut started = Vec::new();
         let mut members = 0;
         zone.each_plane(|namespace, plane| {
-            members += plane.account.late.len();
-            let Some(oldest) = plane.account.late.iter().min_by_key(|late| late.since) else {
+            let corrected = plane.account.late.iter().filter(|late| late.is_headless);
+            members += corrected.clone().count();
+            let Some(oldest) = corrected.min_by_key(|late| late.since) else {
                 return;
             };
             match self.planes.get_mut(namespace) {

@@ -19,9 +19,10 @@ use crate::ingest::feed::{self, Feed, FeedStatus};
 use crate::ingest::files::Files;
 use crate::model::event::{Batch, Coverage};
 use crate::model::object::Kind;
-use crate::util::health::{BEAT, Pulse};
+use crate::model::scope::Scope;
+use crate::util::health::{BEAT, Health, Pulse};
 use crate::util::histogram::Histogram;
-use crate::zone::{Purpose, Writer, Zone};
+use crate::zone::{Rules, Writer, Zone};
 use correction_log::CorrectionLog;
 use lookups::Lookups;
 
@@ -37,14 +38,24 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn status(&self) -> Arc<FeedStatus> {
+    /// The watches that bring what `scope` covers. With no `namespace`, they cover them all.
+    pub fn watches(
+        connector: &Arc<Connector>,
+        scope: &Scope,
+        namespace: Option<&str>,
+    ) -> Vec<Self> {
+        let watches = cluster::watches_for(&scope.services, scope.pods.as_ref(), namespace);
+        watches.into_iter().map(|watch| Self::Cluster(connector.clone(), watch)).collect()
+    }
+
+    fn status(&self) -> Arc<FeedStatus> {
         match self {
             Self::Files(_) => FeedStatus::new("files", None),
             Self::Cluster(_, watch) => FeedStatus::new(&watch.name, Some(watch.kind)),
         }
     }
 
-    pub fn coverage(&self) -> Coverage {
+    fn coverage(&self) -> Coverage {
         match self {
             Self::Files(_) => Coverage::Snapshot,
             Self::Cluster(_, watch) => watch.coverage.clone(),
@@ -65,25 +76,43 @@ pub struct Control {
     pub feeds: Vec<Arc<FeedStatus>>,
     /// The time from receiving a change to publishing it.
     pub update_delay: Arc<Histogram>,
-    pub pulse: Pulse,
+    origins: Vec<Origin>,
+    pulse: Pulse,
 }
 
 impl Control {
+    pub fn new(origins: Vec<Origin>, rules: Rules, health: &Health) -> Self {
+        let zone = Arc::new(Zone::default());
+        Self {
+            writer: Writer::new(
+                zone.clone(),
+                rules,
+                origins.iter().map(Origin::coverage).collect(),
+            ),
+            zone,
+            feeds: origins.iter().map(Origin::status).collect(),
+            update_delay: Arc::default(),
+            origins,
+            pulse: health.pulse("control"),
+        }
+    }
+
     /// The receiver is told when the zone is first complete.
-    pub fn start(self, origins: Vec<Origin>) -> Result<oneshot::Receiver<()>> {
+    pub fn start(self) -> Result<oneshot::Receiver<()>> {
         let (synced, first_sync) = oneshot::channel();
         let run = move || {
             // Built here so that it is never dropped inside the caller's runtime.
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let Ok(runtime) = runtime else { return };
-            LocalSet::new().block_on(&runtime, self.run(origins, synced));
+            LocalSet::new().block_on(&runtime, self.run(synced));
         };
         thread::Builder::new().name("control".into()).spawn(run).context("can't start a thread")?;
         Ok(first_sync)
     }
 
-    /// Follows `origins` and keeps the zone current. Never returns.
-    pub async fn run(self, origins: Vec<Origin>, synced: oneshot::Sender<()>) {
+    /// Follows the origins and keeps the zone current. Never returns.
+    pub async fn run(mut self, synced: oneshot::Sender<()>) {
+        let origins = std::mem::take(&mut self.origins);
         let lookups = self.lookups_for(&origins);
         let (writer, batches) = mpsc::channel(QUEUED_BATCHES);
         // Dropping the set ends its tasks, so they don't outlive this future.
@@ -141,7 +170,7 @@ impl Control {
             let is_cut_off = self.feeds.iter().any(|feed| feed.progress().is_cut_off());
             self.zone.set_cut_off(is_cut_off);
             // While our own slices may be old, what looks like the controller's lag may be ours.
-            let corrects = self.writer.rules().purpose == Purpose::Names;
+            let corrects = self.writer.rules().publishes;
             if corrects && self.writer.is_serving() && !is_cut_off {
                 corrections.review(&self.zone, feed::slices_trusted_at(&self.feeds), now);
             }

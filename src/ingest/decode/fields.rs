@@ -23,6 +23,24 @@ pub struct Metadata<L = IgnoredAny> {
     pub creation_timestamp: Option<Text>,
     pub deletion_timestamp: Option<Text>,
     pub deletion_grace_period_seconds: Option<Text>,
+    managed_fields: Option<Vec<FieldManager>>,
+}
+
+#[derive(Default, Deserialize)]
+struct FieldManager {
+    manager: Option<Text>,
+    time: Option<Text>,
+}
+
+impl Message for FieldManager {
+    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
+        match number {
+            1 => self.manager = Some(value.text()?),
+            4 => self.time = value.time()?,
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 impl<L> Metadata<L> {
@@ -37,6 +55,12 @@ impl<L> Metadata<L> {
     pub fn created(&self) -> Option<Timestamp> {
         text(&self.creation_timestamp)?.parse().ok()
     }
+
+    pub fn last_written_by(&self, manager: &str) -> Option<Timestamp> {
+        let entries = self.managed_fields.iter().flatten();
+        let its = entries.filter(|entry| text(&entry.manager) == Some(manager));
+        its.filter_map(|entry| text(&entry.time)?.parse().ok()).max()
+    }
 }
 
 impl<L: LabelSet> Message for Metadata<L> {
@@ -50,6 +74,7 @@ impl<L: LabelSet> Message for Metadata<L> {
             9 => self.deletion_timestamp = value.time()?,
             10 => self.deletion_grace_period_seconds = Some(value.digits()?),
             11 => self.labels.get_or_insert_default().take_entry(value)?,
+            17 => self.managed_fields.get_or_insert_default().push(value.message()?),
             _ => {}
         }
         Ok(())
@@ -154,7 +179,7 @@ impl Value<'_> {
     }
 
     /// `None` for a time that isn't set.
-    fn time(self) -> protobuf::Result<Option<Text>> {
+    pub(super) fn time(self) -> protobuf::Result<Option<Text>> {
         let Some(seconds) = self.field(1)? else { return Ok(None) };
         let time = Timestamp::from_second(seconds.integer()?).unwrap_or(Timestamp::MAX);
         Ok(Some(Text(time.to_compact_string())))

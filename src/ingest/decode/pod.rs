@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Raw;
@@ -52,8 +53,10 @@ struct PodIp {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Condition {
     r#type: Option<Text>,
+    last_transition_time: Option<Text>,
     status: Option<Text>,
 }
 
@@ -84,6 +87,14 @@ impl PodStatus {
             .collect()
     }
 
+    fn changed(&self) -> Option<Timestamp> {
+        let conditions = self.conditions.iter().flatten();
+        conditions
+            .filter(|it| matches!(text(&it.r#type), Some("Ready" | "PodReadyToStartContainers")))
+            .filter_map(|it| text(&it.last_transition_time)?.parse().ok())
+            .max()
+    }
+
     fn is_ready(&self) -> bool {
         self.conditions.iter().flatten().any(|condition| {
             text(&condition.r#type) == Some("Ready")
@@ -97,16 +108,18 @@ impl RawPod {
         let spec = self.spec.unwrap_or_default();
         let status = self.status.unwrap_or_default();
         let named_ports = spec.ports().filter(|port| text(&port.name).is_some());
+        let terminating = text(&self.metadata.deletion_timestamp).is_some();
         Ok(Pod {
             version: self.metadata.version(),
             created: self.metadata.created(),
+            changed: status.changed().filter(|_| !terminating),
             uid: text(&self.metadata.uid).map(Uid::new),
             member: spec.member(key.namespace())?,
             addresses: sorted_set(status.addresses()?),
             ports: named_ports.filter_map(|port| port.slim(problem)).collect(),
             host_network: spec.host_network.unwrap_or(false),
             ready: status.is_ready(),
-            terminating: text(&self.metadata.deletion_timestamp).is_some(),
+            terminating,
             finished: matches!(text(&status.phase), Some("Succeeded" | "Failed")),
             past_grace: text(&self.metadata.deletion_grace_period_seconds) == Some("0"),
             labels: labels(self.metadata.labels),
@@ -202,6 +215,7 @@ impl Message for Condition {
         match number {
             1 => self.r#type = Some(value.text()?),
             2 => self.status = Some(value.text()?),
+            4 => self.last_transition_time = value.time()?,
             _ => {}
         }
         Ok(())

@@ -100,11 +100,12 @@ impl Raw for RawService {
             *problem = Some(cause);
             ServiceKind::Unusable
         });
-        Some(Object::Service(Arc::new(Service { key, version: self.metadata.version(), kind })))
+        let (version, created) = (self.metadata.version(), self.metadata.created());
+        Some(Object::Service(Arc::new(Service { key, version, created, kind })))
     }
 
     fn placeholder(metadata: Metadata, key: Key) -> Option<Object> {
-        let service = Service { key, version: metadata.version(), kind: ServiceKind::Unusable };
+        let service = Service::unusable(key, metadata.version());
         name::is_label(service.key.name()).then(|| Object::Service(Arc::new(service)))
     }
 }

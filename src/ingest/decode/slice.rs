@@ -106,11 +106,13 @@ impl RawEndpoint {
 /// Service.
 fn empty_slice(metadata: &Metadata<SliceLabels>, key: Key) -> Option<Slice> {
     let labels = metadata.labels.as_ref()?;
+    let is_controllers = text(&labels.manager) == Some(Slice::CONTROLLER);
     Some(Slice {
         service: Key::new(key.namespace(), text(&labels.service)?).shared(),
         key,
         version: metadata.version(),
         created: metadata.created(),
+        corrected: metadata.last_written_by(Slice::FIELD_MANAGER).filter(|_| is_controllers),
         manager: text(&labels.manager).unwrap_or_default().into(),
         ports: Arc::default(),
         endpoints: Box::default(),

@@ -19,13 +19,14 @@ use crate::dns::client::{self, Reply};
 use crate::dns::wire::{Responder, Transport};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::{Key, Service, ServiceKind};
-use crate::zone::{Rules, Zone};
-use topic::Topic;
+use crate::ops::late::LateMemberRow;
+use crate::ops::paths::Paths;
+use crate::zone::{LateMember, Rules, Zone};
 
 pub use model::{AnswerRow, Explanation, Row, RowVerdict, ServiceRow, WatchHealth};
 pub use names::{NamesPage, Question};
 pub use table::{render, render_watches};
-pub use topic::name_or_address;
+pub use topic::{Topic, name_or_address, parse as parse_topic};
 
 /// The most rows in one explanation. A member has a few, so only a very large Service or namespace
 /// reaches it.
@@ -94,7 +95,27 @@ impl Explainer {
         sources.truncate(MAX_ROWS);
         let name = name.to_ascii().trim_end_matches('.').into();
         let watches = self.feeds.iter().map(|feed| WatchHealth::of(feed)).collect();
-        Ok(Explanation { name, answers, notes, services, sources, omitted, watches })
+        let (late, paths) = (self.late_members(&topic), Paths::default());
+        Ok(Explanation { name, answers, notes, services, sources, omitted, late, watches, paths })
+    }
+
+    fn late_members(&self, topic: &Topic) -> Vec<LateMemberRow> {
+        let is_asked = |member: &&LateMember| match topic {
+            Topic::Service { key, below } => {
+                member.service == *key && below.as_ref().is_none_or(|host| member.host == host)
+            }
+            _ => true,
+        };
+        self.zone().with_plane(topic.namespace().unwrap_or_default(), |plane| {
+            plane
+                .account
+                .late
+                .iter()
+                .filter(is_asked)
+                .take(MAX_ROWS)
+                .map(LateMemberRow::of)
+                .collect()
+        })
     }
 
     pub fn feeds(&self) -> &[Arc<FeedStatus>] {

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::dns::client::Reply;
 use crate::ingest::feed::{FeedStatus, LATE_AFTER};
+use crate::ops::late::LateMemberRow;
+use crate::ops::paths::Paths;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Explanation {
@@ -19,8 +21,42 @@ pub struct Explanation {
     pub sources: Vec<Row>,
     /// How many more sources there are than `sources` holds.
     pub omitted: usize,
-    /// Empty when a dump is explained, since nothing is watched then.
+    /// The members among them that the controller has wrong or lacks.
+    pub late: Vec<LateMemberRow>,
+    /// Empty unless a running server was asked, and so are its paths.
     pub watches: Vec<WatchHealth>,
+    #[serde(flatten)]
+    pub paths: Paths,
+}
+
+impl Explanation {
+    /// Adds what a running server knows of the way to it, and of where its refusals go.
+    pub fn with_paths(mut self, paths: Paths) -> Self {
+        let is_refused = self.answers.iter().any(|answer| answer.reply.status == "REFUSED");
+        if is_refused && !paths.fallback.is_empty() {
+            self.notes.push("What slicedns would refuse is relayed to the fallback.".into());
+        }
+        if paths.canary.as_ref().is_some_and(|canary| canary.failure.is_some()) {
+            self.notes.push(
+                "The cluster's DNS bypasses slicedns, so clients may get stock answers instead."
+                    .into(),
+            );
+        }
+        Self { paths, ..self }
+    }
+
+    /// Adds the explanation of the same namespace by a zone with other Services.
+    pub fn absorb(&mut self, other: Self) {
+        if self.services.is_empty() && !other.services.is_empty() {
+            *self = other;
+        } else if !other.services.is_empty() {
+            self.notes.extend(other.notes);
+            self.services.extend(other.services);
+            self.sources.extend(other.sources);
+            self.late.extend(other.late);
+            self.omitted += other.omitted;
+        }
+    }
 }
 
 /// What a query of one type gets.

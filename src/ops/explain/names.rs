@@ -76,7 +76,7 @@ impl Explainer {
             questions.push(by_family(own_name(), address));
             questions.push(ask(address.to_string(), "PTR"));
         }
-        for row in self.rows_of(key, |claim| claim.ready) {
+        for row in self.rows_of(key, |claim| claim.ready && view.service.is_headless()) {
             questions.push(ask(row.address.to_string(), "PTR"));
             questions.push(by_family(own_name(), row.address));
             questions.push(by_family(row.name, row.address));

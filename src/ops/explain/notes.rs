@@ -55,7 +55,9 @@ impl Explainer {
                 )
             }
             (ServiceKind::ClusterIp { .. }, None) => {
-                format!("Service {key} has a cluster IP, so no slice counts.")
+                format!(
+                    "Service {key} has a cluster IP, so no slice counts for its name. Service proxies route it by its slices."
+                )
             }
             (ServiceKind::ExternalName(target), _) => {
                 format!("Service {key} is an alias of {target}.")

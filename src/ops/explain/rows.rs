@@ -3,14 +3,13 @@
 
 use std::net::IpAddr;
 
-use jiff::Timestamp;
-
 use super::{Explainer, Row, RowVerdict};
 use crate::model::object::Key;
+use crate::ops::late::{flaw_in_words, seconds_since};
 use crate::zone::{Claim, Flaw, MAX_PORTS, Origin, Outcome, Source, Verdict};
 
 impl Explainer {
-    /// The claims of a headless Service that `keep` picks, each member's winners first.
+    /// The claims of a Service that `keep` picks, each member's winners first.
     pub(super) fn rows_of(&self, key: &Key, keep: impl Fn(&Claim<'_>) -> bool) -> Vec<Row> {
         let row = |claim: &Claim<'_>| row(self.full_name(Some(&claim.host), key), claim);
         let mut rows: Vec<Row> = self.zone().with_plane(key.namespace(), |plane| {
@@ -33,6 +32,7 @@ impl Explainer {
         let services = self.zone().services_with(address);
         let mut rows: Vec<Row> = services
             .iter()
+            .filter(|key| self.service(key).is_some_and(|service| service.is_headless()))
             .flat_map(|key| self.rows_of(key, |claim| claim.address == address))
             .collect();
         let names: Vec<String> = winners
@@ -88,7 +88,7 @@ fn row(name: String, claim: &Claim<'_>) -> Row {
         object: claim.origin.key().name().into(),
         manager,
         resource_version: claim.origin.recency().version.0,
-        age_seconds: created.map(|at| Timestamp::now().duration_since(at).as_secs().max(0) as u64),
+        age_seconds: created.map(seconds_since),
         verdict,
         confirmed: claim.holder.is_some() && claim.verdict != Verdict::InDoubt,
         reason: reason.into(),
@@ -99,7 +99,7 @@ fn in_words(claim: &Claim<'_>) -> (RowVerdict, &'static str) {
     use RowVerdict::{Disproved, Ignored, Lost, Won};
     match (claim.outcome, claim.verdict, claim.source) {
         (_, Verdict::Refuted(flaw), Source::Pod) => (Ignored, of_a_pod(flaw)),
-        (_, Verdict::Refuted(flaw), _) => (Disproved, of_an_endpoint(flaw)),
+        (_, Verdict::Refuted(flaw), _) => (Disproved, flaw_in_words(flaw)),
         (Outcome::Void, ..) => (Ignored, "a slice may have newer word of it"),
         (Outcome::LostTo(Source::Pod), ..) => {
             (Lost, "another Pod with the hostname is newer, or not terminating")
@@ -124,18 +124,5 @@ fn of_a_pod(flaw: Flaw) -> &'static str {
         Flaw::NotReady => "it is not ready, or is terminating",
         Flaw::FamilyNotServed => "the Service's ipFamilies lack this one",
         _ => "it has finished",
-    }
-}
-
-fn of_an_endpoint(flaw: Flaw) -> &'static str {
-    match flaw {
-        Flaw::Replaced => "its Pod was replaced: the UID differs",
-        Flaw::Deleted => "its Pod was deleted",
-        Flaw::Finished => "its Pod has finished",
-        Flaw::Moved => "its Pod has left the address",
-        Flaw::NotSelected => "the Service's selector no longer matches its Pod",
-        Flaw::FamilyNotServed => "the Service's ipFamilies no longer have this one",
-        Flaw::NotReady => "its Pod is no longer ready, or is terminating",
-        Flaw::Ready => "its Pod is ready",
     }
 }

@@ -1,6 +1,7 @@
 //! An explanation for a terminal.
 
 use super::{Explanation, Row, RowVerdict, ServiceRow, WatchHealth};
+use crate::ops::late::LateMemberRow;
 use crate::util::report::{Report, Tone};
 use crate::util::text::{age, joined};
 
@@ -28,10 +29,16 @@ pub fn render(explanation: &Explanation, report: &mut Report) {
     if explanation.omitted > 0 {
         report.line(Tone::Plain, &format!("and {} more; ask for one member", explanation.omitted));
     }
+    if !explanation.late.is_empty() {
+        let rows = explanation.late.iter().map(|member| (Tone::Warning, member.cells()));
+        report.gap();
+        report.table_under(&LateMemberRow::HEAD, rows);
+    }
     if !explanation.watches.is_empty() {
         report.gap();
         render_watches(&explanation.watches, report);
     }
+    explanation.paths.render(report);
 }
 
 pub fn render_watches(watches: &[WatchHealth], report: &mut Report) {

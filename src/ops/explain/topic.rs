@@ -22,6 +22,16 @@ pub enum Topic {
     Other,
 }
 
+impl Topic {
+    pub fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Service { key, .. } => Some(key.namespace()),
+            Self::Namespace(namespace) => Some(namespace),
+            Self::Address(_) | Self::Other => None,
+        }
+    }
+}
+
 /// Checks what can be checked before the server's zone is known, by parsing with a made-up zone.
 pub fn name_or_address(typed: &str) -> Result<String, String> {
     parse(typed, &"z".parse()?).map(|_| typed.into())

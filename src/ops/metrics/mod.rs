@@ -10,9 +10,11 @@ mod scrape;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::paths::{Path, Paths};
 use crate::dns::fallback::Ending;
 use crate::dns::server::Activity;
 use crate::dns::server::counters::Closed;
+use crate::ingest::control::Control;
 use crate::ingest::feed::{self, FeedStatus};
 use crate::util::histogram::Histogram;
 use crate::zone::{Census, Source, Zone};
@@ -23,25 +25,38 @@ pub use scrape::{MetricSource, scrape};
 pub struct Metrics {
     zone: Arc<Zone>,
     feeds: Vec<Arc<FeedStatus>>,
-    pub update_delay: Arc<Histogram>,
+    update_delay: Arc<Histogram>,
     pub server: Activity,
-    canary_reached: Mutex<Option<bool>>,
+    canary: Mutex<Option<Path>>,
 }
 
 impl Metrics {
-    pub fn new(zone: Arc<Zone>, feeds: Vec<Arc<FeedStatus>>) -> Arc<Self> {
+    pub fn new(control: &Control) -> Arc<Self> {
         Arc::new(Self {
-            zone,
-            feeds,
-            update_delay: Arc::default(),
+            zone: control.zone.clone(),
+            feeds: control.feeds.clone(),
+            update_delay: control.update_delay.clone(),
             server: Activity::default(),
-            canary_reached: Mutex::default(),
+            canary: Mutex::default(),
         })
     }
 
-    /// Records whether the canary's check reached us, and returns the result of the check before.
-    pub fn set_canary(&self, reached: bool) -> Option<bool> {
-        self.canary_reached.lock().unwrap_or_else(PoisonError::into_inner).replace(reached)
+    /// Records the canary's check, and returns whether the one before reached us.
+    pub fn set_canary(&self, check: Path) -> Option<bool> {
+        let before = self.canary.lock().unwrap_or_else(PoisonError::into_inner).replace(check);
+        before.map(|path| path.failure.is_none())
+    }
+
+    pub fn paths(&self) -> Paths {
+        let servers = self.server.fallback().into_iter().flat_map(|fallback| fallback.servers());
+        let path = |(address, failure): (_, Option<&str>)| Path {
+            address,
+            failure: failure.map(Into::into),
+        };
+        Paths {
+            canary: self.canary.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            fallback: servers.map(path).collect(),
+        }
     }
 
     fn write_server(&self, page: &mut Page<'_>) -> fmt::Result {
@@ -81,13 +96,16 @@ impl Metrics {
         page.gauge(
             "slicedns_fallback_usable",
             "Fallback servers that answer, and don't loop.",
-            [([], fallback.map_or(0, |fallback| fallback.usable()) as f64)],
+            [(
+                [],
+                self.paths().fallback.iter().filter(|path| path.failure.is_none()).count() as f64,
+            )],
         )
     }
 
     /// There is no series until a check has ended, since 0 would read as a bypass.
     fn write_canary(&self, page: &mut Page<'_>) -> fmt::Result {
-        let reached = *self.canary_reached.lock().unwrap_or_else(PoisonError::into_inner);
+        let reached = self.paths().canary.map(|path| path.failure.is_none());
         page.gauge(
             "slicedns_canary_reached",
             "1 if the cluster's DNS reached slicedns at the last check.",

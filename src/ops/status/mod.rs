@@ -7,95 +7,104 @@ mod model;
 mod table;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
+use super::explain::WatchHealth;
+use super::late::{LateMemberRow, seconds_since};
 use crate::ingest::feed::{self, FeedStatus};
-use crate::model::object::{Slice, sorted_set};
-use crate::ops::explain::WatchHealth;
-use crate::zone::{self, LateMember, View, Zone};
+use crate::model::object::Slice;
+use crate::zone::{self, LateMember, Namespace, Zone};
 
-pub use model::{LateMemberRow, Plane, Status};
-pub use table::render;
+pub use model::{Fleet, Plane, Status};
+pub use table::{render, render_fleet};
 
 /// Every plane that needs attention is listed, but only so many with their members. That keeps
 /// a fleet-wide incident from costing the server megabytes for each request.
 const DETAILED_PLANES: usize = 100;
 const MEMBERS_PER_PLANE: usize = 10;
+/// A corrected slice looks like the controller's own, and a controller that recovers has nothing to
+/// write. So all that shows its lag is that backfill had to write within this time.
+const LATELY_SECONDS: u64 = 600;
 
 pub fn gather(zone: &Zone, feeds: &[Arc<FeedStatus>]) -> Status {
-    let blame_until = feed::blame_until(feeds);
-    let watches = feeds.iter().map(|feed| WatchHealth::of(feed)).collect();
-    let mut status = Status { watches, ..Status::default() };
-    zone.each_plane(|namespace, plane| {
-        let blamed = blamed(plane, blame_until);
-        let unjudged = plane.account.late.len() - blamed.len();
-        status.unjudged_members += unjudged;
-        let row = summary(zone, namespace, plane, &blamed);
-        let has_odd_slices = !row.unchecked_slices.is_empty() || !row.backfill_slices.is_empty();
-        if !blamed.is_empty() || !row.is_served() || has_odd_slices {
-            status.planes.push(row);
-        } else if unjudged > 0 {
-            status.unjudged_planes += 1;
-        } else if !plane.services.is_empty() {
-            status.healthy_planes += 1;
-        }
-    });
-    // The worst come first: those with late members, then those with a Service that has no
-    // answer, then the oldest lag, then the most late members. `false` sorts before `true`.
-    status.planes.sort_by_cached_key(|plane| {
-        let count = plane.wrong + plane.missing;
-        let place = (count == 0, plane.is_served(), Reverse(plane.age_seconds), Reverse(count));
-        (place, plane.namespace.clone())
-    });
-    for row in status.planes.iter_mut().take(DETAILED_PLANES) {
-        row.members = zone.with_plane(&row.namespace, |plane| {
-            blamed(plane, blame_until).into_iter().take(MEMBERS_PER_PLANE).map(member_row).collect()
+    let until = feed::blame_until(feeds);
+    Status {
+        watches: feeds.iter().map(|feed| WatchHealth::of(feed)).collect(),
+        fleet: fleet(&[zone], |member| Some(member.since) <= until),
+        ..Status::default()
+    }
+}
+
+/// The planes of zones that have no Service in common. A late member that isn't `blamed` on the
+/// controller may be the doing of a late watch of ours.
+pub fn fleet(zones: &[&Zone], is_blamed: impl Fn(&LateMember) -> bool) -> Fleet {
+    let mut rows: BTreeMap<Namespace, (Plane, usize)> = BTreeMap::new();
+    for zone in zones {
+        zone.each_plane(|namespace, plane| {
+            if !plane.services.is_empty() {
+                let (row, unjudged) = rows.entry(namespace.clone()).or_default();
+                let (blamed, others): (Vec<_>, Vec<_>) =
+                    plane.account.late.iter().partition(|member| is_blamed(member));
+                *unjudged += others.len();
+                blamed.into_iter().for_each(|member| add_member(row, member));
+                add_objects(row, zone, plane);
+            }
         });
     }
-    status
-}
-
-/// The late members that no late watch of ours can account for, the oldest first.
-fn blamed(plane: &zone::Plane, until: Option<Instant>) -> Vec<&LateMember> {
-    let late = plane.account.late.iter();
-    let mut blamed: Vec<_> = late.filter(|member| Some(member.since) <= until).collect();
-    blamed.sort_by_key(|member| member.since);
-    blamed
-}
-
-fn summary(zone: &Zone, namespace: &str, plane: &zone::Plane, blamed: &[&LateMember]) -> Plane {
-    let reader = zone.read();
-    let services_where = |is_so: fn(&View) -> bool| {
-        let views = plane.services.keys().filter_map(|key| reader.service(key.wire()));
-        sorted_set(views.filter(|view| is_so(view)).map(|view| view.service.key.name().to_owned()))
-    };
-    let backfills = plane.slices.values().filter(|held| held.slice.manager == Slice::BACKFILL);
-    let wrong = blamed.iter().filter(|member| member.stated.is_some()).count();
-    Plane {
-        namespace: namespace.into(),
-        wrong,
-        missing: blamed.len() - wrong,
-        age_seconds: blamed.first().map(|member| member.since.elapsed().as_secs()),
-        no_ready_member: services_where(View::is_empty),
-        refused: services_where(View::is_refused),
-        unchecked_slices: plane
-            .account
-            .unchecked_slices
-            .iter()
-            .map(|key| key.name().into())
-            .collect(),
-        backfill_slices: sorted_set(backfills.map(|held| held.slice.key.name().to_owned())),
-        members: Vec::new(),
+    let mut fleet = Fleet::default();
+    for (namespace, (row, unjudged)) in rows {
+        fleet.unjudged_members += unjudged;
+        if row.is_late() || !row.is_served() || !row.unchecked_slices.is_empty() {
+            fleet.planes.push(Plane { namespace: namespace.to_string(), ..row });
+        } else if unjudged > 0 {
+            fleet.unjudged_planes += 1;
+        } else {
+            fleet.healthy_planes += 1;
+        }
     }
+    // The worst come first: those with late members, then those with a Service that has no
+    // answer, then the oldest lag, then the most late members. `false` sorts before `true`.
+    fleet.planes.sort_by_cached_key(|plane| {
+        let count = plane.wrong + plane.missing;
+        let age = plane.since.map(seconds_since).max(plane.age_seconds);
+        (count == 0, plane.is_served(), Reverse(age), Reverse(count))
+    });
+    for row in fleet.planes.iter_mut().take(DETAILED_PLANES) {
+        let mut members: Vec<LateMember> = Vec::new();
+        for zone in zones {
+            zone.with_plane(&row.namespace, |plane| {
+                members.extend(plane.account.late.iter().filter(|late| is_blamed(late)).cloned());
+            });
+        }
+        members.sort_by_key(|member| member.since);
+        row.members = members.iter().take(MEMBERS_PER_PLANE).map(LateMemberRow::of).collect();
+    }
+    fleet
 }
 
-fn member_row(member: &LateMember) -> LateMemberRow {
-    LateMemberRow {
-        name: format!("{}.{}", member.host, member.service.name()),
-        controller: member.stated,
-        served: member.served,
-        age_seconds: member.since.elapsed().as_secs(),
+fn add_member(row: &mut Plane, member: &LateMember) {
+    *if member.stated.is_some() { &mut row.wrong } else { &mut row.missing } += 1;
+    row.with_cluster_ip += usize::from(!member.is_headless);
+    row.age_seconds = row.age_seconds.max(Some(member.since.elapsed().as_secs()));
+    row.since = row.since.into_iter().chain(member.began).min();
+}
+
+fn add_objects(row: &mut Plane, zone: &Zone, plane: &zone::Plane) {
+    let reader = zone.read();
+    for view in plane.services.keys().filter_map(|key| reader.service(key.wire())) {
+        let name = || view.service.key.name().to_owned();
+        row.no_ready_member.extend(view.is_empty().then(name));
+        row.refused.extend(view.is_refused().then(name));
+    }
+    for slice in plane.slices.values().map(|held| &held.slice) {
+        let is_backfills = slice.manager == Slice::BACKFILL;
+        row.backfill_slices.extend(is_backfills.then(|| slice.key.name().to_owned()));
+        let lately = slice.corrected.filter(|at| seconds_since(*at) < LATELY_SECONDS);
+        row.corrected = row.corrected.max(lately);
+    }
+    row.unchecked_slices.extend(plane.account.unchecked_slices.iter().map(|key| key.name().into()));
+    for names in [&mut row.no_ready_member, &mut row.refused, &mut row.backfill_slices] {
+        names.sort_unstable();
     }
 }

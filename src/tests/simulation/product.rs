@@ -11,9 +11,8 @@ use tokio::time::Instant;
 
 use super::objects::Resource;
 use crate::cli::config::ServeArgs;
-use crate::cli::parts;
 use crate::dns::wire::{Responder, Transport};
-use crate::ingest::cluster::{Connector, watches_for};
+use crate::ingest::cluster::Connector;
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::Kind;
@@ -49,32 +48,12 @@ impl Replica {
         let command = ServeArgs::augment_args(clap::Command::new("serve").no_binary_name(true));
         let args = ServeArgs::from_arg_matches(&command.get_matches_from(flags())).unwrap();
         let connector = Connector::simulated(client);
-        let origins: Vec<Origin> =
-            (watches_for(&args.names.service, args.names.pod_selector.as_ref(), None).into_iter())
-                .map(|watch| Origin::Cluster(connector.clone(), watch))
-                .collect();
-        let zone = Arc::new(Zone::default());
-        let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
-        let control = Control {
-            writer: parts::writer(
-                &args.names,
-                &zone,
-                origins.iter().map(Origin::coverage).collect(),
-            ),
-            zone: zone.clone(),
-            feeds: feeds.clone(),
-            update_delay: Arc::default(),
-            pulse: Arc::new(Health::default()).pulse("control"),
-        };
+        let origins = Origin::watches(&connector, &args.names.scope(), None);
+        let control = Control::new(origins, args.names.rules(), &Health::default());
+        let (zone, feeds) = (control.zone.clone(), control.feeds.clone());
         let (synced, first_sync) = oneshot::channel();
-        tokio::task::spawn_local(control.run(origins, synced));
-        Self {
-            responder: parts::responder(&args, &zone),
-            zone,
-            feeds,
-            first_sync,
-            is_serving: false,
-        }
+        tokio::task::spawn_local(control.run(synced));
+        Self { responder: args.responder(zone.clone()), zone, feeds, first_sync, is_serving: false }
     }
 
     /// Whether its DNS ports would be open.
@@ -94,7 +73,7 @@ impl Replica {
 
     /// How many members it says the controller is late for.
     pub fn lagging(&self) -> usize {
-        let planes = status::gather(&self.zone, &self.feeds).planes;
+        let planes = status::gather(&self.zone, &self.feeds).fleet.planes;
         planes.iter().map(|plane| plane.wrong + plane.missing).sum()
     }
 

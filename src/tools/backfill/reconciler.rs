@@ -14,13 +14,13 @@ use super::job::{Job, Worker};
 use super::queue::{Lane, Queue, TICK};
 use super::status::ReplicaStatus;
 use super::{Sender, Settings, plan};
-use crate::ingest::cluster::{Connector, watches_for};
+use crate::ingest::cluster::Connector;
 use crate::ingest::control::{Control, Origin};
 use crate::model::name::DomainName;
 use crate::model::object::Key;
 use crate::model::scope::Scope;
 use crate::util::health::Health;
-use crate::zone::{Namespace, Purpose, Rules, Writer, Zone};
+use crate::zone::{Namespace, Rules, Zone};
 
 const COUNT_EVERY: Duration = Duration::from_millis(250);
 
@@ -40,32 +40,18 @@ pub fn rules(settings: &Settings) -> Rules {
         pods: settings.pods.clone(),
     };
     // A Pod's own slice is not ours to judge: we never touch it.
-    Rules { purpose: Purpose::Routing, scope, self_registered_by: Vec::new() }
+    Rules { publishes: false, scope, self_registered_by: Vec::new() }
 }
 
 impl Reconciler {
     /// Starts the zone's watches, which run for as long as the caller's `LocalSet`.
     pub fn start(connector: &Arc<Connector>, settings: Settings, sender: &Sender) -> Self {
-        let watches =
-            watches_for(&settings.services, settings.pods.as_ref(), settings.namespace.as_deref());
-        let origins: Vec<_> =
-            watches.into_iter().map(|watch| Origin::Cluster(connector.clone(), watch)).collect();
-        let feeds: Vec<_> = origins.iter().map(Origin::status).collect();
-        let zone = Arc::new(Zone::default());
-        let mut writer = Writer::new(
-            zone.clone(),
-            rules(&settings),
-            origins.iter().map(Origin::coverage).collect(),
-        );
-        let changed = writer.rebuilt_planes();
-        let control = Control {
-            zone: zone.clone(),
-            writer,
-            feeds: feeds.clone(),
-            update_delay: Arc::default(),
-            pulse: Health::default().pulse("control"),
-        };
-        tokio::task::spawn_local(control.run(origins, oneshot::channel().0));
+        let rules = rules(&settings);
+        let origins = Origin::watches(connector, &rules.scope, settings.namespace.as_deref());
+        let mut control = Control::new(origins, rules, &Health::default());
+        let (zone, feeds) = (control.zone.clone(), control.feeds.clone());
+        let changed = control.writer.rebuilt_planes();
+        tokio::task::spawn_local(control.run(oneshot::channel().0));
         let status =
             ReplicaStatus::new(zone.clone(), feeds, sender.counts.clone(), settings.manager());
         Self {

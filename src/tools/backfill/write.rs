@@ -141,7 +141,10 @@ impl Sender {
 
     async fn write(&self, namespace: &str, change: &Change) -> Result<(), Failure> {
         let slices = Request::new(EndpointSlice::url_path(&(), Some(namespace)));
-        let params = PostParams { field_manager: Some("slicedns".into()), dry_run: false };
+        let params = PostParams {
+            field_manager: Some(crate::model::object::Slice::FIELD_MANAGER.into()),
+            dry_run: false,
+        };
         let request = match change {
             Change::Put(slice) if change.verb() == "create" => {
                 slices.create(&params, slice.to_string().into())

@@ -10,6 +10,7 @@ use super::probe::{self, MADE_UP_NAMESPACE, MissKind};
 use crate::dns::wire::Transport;
 use crate::model::scope::Scope;
 use crate::ops::metrics::Metrics;
+use crate::ops::paths::Path;
 
 const PAUSE: Duration = Duration::from_secs(5);
 /// How many questions one check asks over each transport. It is fewer than `verify` asks, since the
@@ -45,7 +46,8 @@ impl Canary {
         let Self { against, parent } = &self;
         loop {
             let result = self.check().await;
-            let was_reached = metrics.set_canary(result.is_ok());
+            let failure = result.as_ref().err().map(|why| format!("it bypasses slicedns {why}"));
+            let was_reached = metrics.set_canary(Path { address: *against, failure });
             match result {
                 _ if was_reached == Some(result.is_ok()) => {}
                 Ok(()) => info!("the DNS at {against} reaches slicedns for {parent}"),

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
-use super::Purpose;
 use super::account::Account;
 use super::judge::Flaw;
 use super::published::Footprint;
@@ -16,13 +15,14 @@ use crate::model::event::Moment;
 use crate::model::object::{
     Arrival, Key, Kind, Object, ObjectId, Pod, Selection, Service, Slice, Uid,
 };
+use crate::model::scope::Scope;
 
 pub use verdicts::HeldSlice;
 
 /// A namespace, which in a management cluster holds one hosted control plane.
 #[derive(Clone, Default)]
 pub struct Plane {
-    pub(super) purpose: Purpose,
+    pub(super) judged: Judged,
     pub services: HashMap<Key, Arc<Service>>,
     pub slices: HashMap<Key, HeldSlice>,
     /// Those that `--pod-selector` matches.
@@ -47,9 +47,27 @@ pub struct Plane {
     pub(super) footprint: Footprint,
 }
 
+/// The Services whose endpoints are judged.
+///
+/// A cluster IP's endpoints bear on no answer, but show whether the controller is late. In the whole
+/// zone most of them name Pods that we don't watch, and each change to one would cost a read.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Judged {
+    #[default]
+    Headless,
+    All,
+}
+
+impl Judged {
+    pub(super) fn selection_of(self, service: &Service) -> Option<&Selection> {
+        service.selection().filter(|_| self == Self::All || service.is_headless())
+    }
+}
+
 impl Plane {
-    pub(super) fn new(purpose: Purpose) -> Box<Self> {
-        Box::new(Self { purpose, ..Self::default() })
+    pub(super) fn new(scope: &Scope) -> Box<Self> {
+        let judged = if scope.is_whole_zone() { Judged::Headless } else { Judged::All };
+        Box::new(Self { judged, ..Self::default() })
     }
 
     pub(super) fn is_empty(&self) -> bool {

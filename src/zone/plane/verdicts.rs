@@ -96,7 +96,7 @@ impl Plane {
         let endings = self.endings.recall();
         for HeldSlice { slice, marks } in self.slices.values_mut() {
             let selection =
-                self.services.get(&slice.service).and_then(|s| self.purpose.members_of(s));
+                self.services.get(&slice.service).and_then(|s| self.judged.selection_of(s));
             let author = selection.and_then(|selection| author_of(slice, selection, rules));
             for (endpoint, mark) in slice.endpoints.iter().zip(marks) {
                 let case =

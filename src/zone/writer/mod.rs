@@ -113,7 +113,7 @@ impl Writer {
     ) {
         let planes = &self.zone.planes;
         let mut plane = planes.get_mut(namespace).unwrap_or_else(|| {
-            planes.entry(namespace.into()).or_insert(Plane::new(self.rules.purpose))
+            planes.entry(namespace.into()).or_insert(Plane::new(&self.rules.scope))
         });
         change(&mut plane, self.clock.tick());
         self.zone.skipped.fetch_add(std::mem::take(&mut plane.new_problems), Relaxed);

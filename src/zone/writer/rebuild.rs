@@ -10,7 +10,7 @@ use super::Writer;
 use crate::zone::account::{Account, Limit};
 use crate::zone::answers::{self, Answers, MAX_NAMESPACE_SIZE, MAX_SERVICE_SIZE};
 use crate::zone::published::Footprint;
-use crate::zone::{MAX_PORTS, Namespace, Plane, Purpose, Rules, Zone};
+use crate::zone::{MAX_PORTS, Namespace, Plane, Rules, Zone};
 
 /// About a millisecond's work, counted in objects and claims. A plane with more is *large*: it is
 /// rebuilt on another thread, and then rests while its changes are coalesced.
@@ -141,7 +141,7 @@ fn rebuild(
     now: Instant,
 ) -> Rebuilt {
     let Answers { views, reverse, account } = Answers::of(plane, rules, now);
-    if rules.purpose == Purpose::Names {
+    if rules.publishes {
         zone.published.replace(namespace, &mut footprint, views, reverse);
     }
     Rebuilt { footprint, account, work: answers::work_for(plane) }
