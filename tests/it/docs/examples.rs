@@ -46,6 +46,7 @@ const PLANS: &[(&str, Plan)] = &[
     ("slicedns completions ", Run(Nothing)),
     ("mkdir -p ~/", Run(Nothing)),
     ("dig ", Run(Dig)),
+    ("slicedns check ", RunBy("tests/node/first_day.rs", "check")),
     ("slicedns serve ", Run(Cluster)),
     ("slicedns backfill ", Run(Cluster)),
     ("slicedns diff ", Run(Cluster)),
