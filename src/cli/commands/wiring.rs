@@ -184,7 +184,10 @@ impl WiringArgs {
             shown.corefile = Some(input.context("kube-system has no Corefile; give it with --corefile, or on OpenShift use `wiring openshift`")?);
             shown.is_live = true;
         }
-        self.zone = self.zone.take().or_else(|| shown.corefile.as_ref()?.zone());
+        let zones = shown.corefile.as_ref().map(Input::zones).unwrap_or_default();
+        if self.zone.is_none() && !zones.iter().any(|zone| zone == DEFAULT_ZONE) {
+            self.zone = zones.first().and_then(|zone| parse_zone(zone).ok());
+        }
         if needs_version {
             let version = shown.pods.version();
             self.coredns_version = Some(version.context("no CoreDNS Pod in kube-system has an image whose tag tells its version; give it with --coredns-version")?);

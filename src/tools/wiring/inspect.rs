@@ -110,7 +110,7 @@ fn platform_of(input: &Input) -> Platform {
 }
 
 /// The choices that the present wiring was made with. An error is a problem that hides the others.
-fn wiring_in_corefile(input: Input, version: Option<Version>) -> Result<Found, String> {
+fn wiring_in_corefile(input: Input, version: Option<Version>) -> Result<Wiring, String> {
     let present = &input.present;
     let wiring =
         from_zones(platform_of(&input), present.servers(), &present.zones(), present.pattern());
@@ -124,33 +124,28 @@ fn wiring_in_corefile(input: Input, version: Option<Version>) -> Result<Found, S
     let fit = Fit::new(input, &wiring);
     wiring.fit =
         Some(fit.map_err(|error| format!("The Corefile no longer fits the wiring: {error:#}."))?);
-    let blocks = corefile::blocks(&wiring);
-    let is_current = wiring.fit.iter().all(|fit| fit.input.present.does_the_same_as(&blocks));
-    Ok(Found { wiring, is_current })
+    Ok(wiring)
 }
 
-fn wiring_in_operator(operator: Value, installed: &Installed) -> Result<Found, String> {
+fn wiring_in_operator(operator: Value, installed: &Installed) -> Result<Wiring, String> {
     let entry = openshift::entry(&operator).ok_or(UNREADABLE)?;
     let zones: Vec<String> = items(&entry["zones"]).map(|zone| text(zone).into()).collect();
     let upstreams = items(&entry["forwardPlugin"]["upstreams"]).map(text);
     let mut servers: Vec<SocketAddr> = upstreams.filter_map(|it| it.parse().ok()).collect();
     let standby = servers.pop_if(|last| Some(*last) == installed.standby);
     let wiring = from_zones(Platform::Openshift, servers, &zones, None).ok_or(UNREADABLE)?;
-    let wiring = Wiring { standby, ..wiring };
-    let is_current = openshift::wired(&wiring, operator.clone()).is_ok_and(|today| {
-        openshift::entry(&today) == Some(entry)
-            && today["spec"]["cache"] == operator["spec"]["cache"]
-    });
-    Ok(Found { wiring, is_current })
+    Ok(Wiring { standby, operator: Some(operator), ..wiring })
+}
+
+/// Whether the present wiring does what we would print today for the same choices.
+fn is_current(wiring: &Wiring) -> bool {
+    match &wiring.fit {
+        Some(fit) => fit.input.present.does_the_same_as(&corefile::blocks(wiring)),
+        None => openshift::is_current(wiring),
+    }
 }
 
 const UNREADABLE: &str = "The wiring isn't one that `slicedns wiring` prints; wire again.";
-
-struct Found {
-    wiring: Wiring,
-    /// Whether it does what we would print today for the same choices.
-    is_current: bool,
-}
 
 fn from_zones(
     platform: Platform,
@@ -193,18 +188,15 @@ fn read_suffixes(zones: &[String]) -> (Vec<ServicePattern>, Vec<String>) {
 
 async fn problems(
     caller: &Caller,
-    found: Result<Found, String>,
+    found: Result<Wiring, String>,
     pods: &DnsPods,
     installed: &Installed,
 ) -> Vec<String> {
-    let Found { wiring, is_current } = match found {
-        Ok(found) => found,
+    let wiring = match found {
+        Ok(wiring) => wiring,
         Err(problem) => return vec![problem],
     };
     let mut problems = disagreements(&wiring, installed);
-    if !is_current && problems.is_empty() {
-        problems.push("The wiring is outdated: slicedns, CoreDNS or its configuration has changed since it was made; wire again, with the same flags.".into());
-    }
     if wiring.should_take_pod_ranges() {
         // Ranges that we can't learn are no finding: the owner may well have given the right ones.
         let mut ranges =
@@ -228,6 +220,18 @@ fn disagreements(wiring: &Wiring, installed: &Installed) -> Vec<String> {
     if wiring.zone != installed.zone {
         problems.push(format!("The wiring hands over the zone {}, but slicedns serves {}; make the chart value zone and the wiring's --zone the cluster's domain.", wiring.zone, installed.zone));
     }
+    // A stray address may be a former standby, and then we can't tell what was chosen.
+    if strays.is_empty() {
+        problems.extend(service_disagreements(wiring, installed));
+        if !is_current(wiring) {
+            problems.push("The wiring is outdated: slicedns, CoreDNS or its configuration has changed since it was made; wire again, with the same flags.".into());
+        }
+    }
+    problems
+}
+
+fn service_disagreements(wiring: &Wiring, installed: &Installed) -> Vec<String> {
+    let mut problems = Vec::new();
     if installed.services.is_empty() {
         return problems;
     }
@@ -262,4 +266,109 @@ fn uncovered<'a>(
         }
     };
     patterns.iter().filter(|pattern| !others.iter().any(|other| covers(other, pattern))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tools::wiring::default_services;
+
+    const WIRED: &str =
+        include_str!("../../../tests/it/compatibility/corefile-0.2.0/wired.Corefile");
+    const OLDEST: &str = include_str!("../../../tests/it/compatibility/0.1.0/wiring.txt");
+
+    fn installed() -> Installed {
+        Installed {
+            servers: vec!["172.30.0.53:53".parse().unwrap()],
+            standby: "172.30.0.54:53".parse().ok(),
+            services: default_services(true),
+            zone: "cluster.local".parse().unwrap(),
+        }
+    }
+
+    /// What `wiring` prints today for the choices in `corefile`.
+    fn rewired(corefile: &str) -> String {
+        found_in(corefile, "1.13.1").unwrap().render()
+    }
+
+    fn found_in(corefile: &str, version: &str) -> Result<Wiring, String> {
+        wiring_in_corefile(Input::new(corefile, false).unwrap(), version.parse().ok())
+    }
+
+    #[track_caller]
+    fn expect(wiring: &Wiring, installed: &Installed, causes: &[&str]) {
+        let problems = disagreements(wiring, installed);
+        assert_eq!(problems.len(), causes.len(), "{problems:?}");
+        assert!(problems.iter().zip(causes).all(|(it, cause)| it.contains(cause)), "{problems:?}");
+    }
+
+    #[test]
+    fn a_wiring_is_outdated_when_it_does_something_else_than_todays() {
+        let stock = ".:53 {\nkubernetes cluster.local\n}";
+        let oldest = |case| {
+            format!(
+                "{}{stock}",
+                OLDEST.split("$ wiring").nth(case).unwrap().split_once('\n').unwrap().1
+            )
+        };
+        let current = rewired(WIRED);
+        for (corefile, version, causes) in [
+            (current.clone(), "1.13.1", &[][..]),
+            (current.clone(), "unknown", &[]),
+            (current.replace("cache 30", "acl"), "1.13.1", &["outdated"]),
+            (found_in(WIRED, "1.11.3").unwrap().render(), "unknown", &[]),
+            (found_in(WIRED, "1.11.3").unwrap().render(), "1.13.1", &["outdated"]),
+            (WIRED.into(), "1.13.1", &["outdated"]),
+            (oldest(1), "1.13.1", &["serves etcd-client, etcd-client-*, which", "outdated"]),
+            (rewired(&oldest(2)), "1.13.1", &["serves etcd-client, which"]),
+            (rewired(&oldest(4)), "1.13.1", &["every Service with no standby"]),
+        ] {
+            expect(&found_in(&corefile, version).unwrap(), &installed(), causes);
+        }
+        let refusal = found_in(&current.replace("cache 30", "dnssec"), "1.13.1").err().unwrap();
+        assert!(refusal.contains("`dnssec`"), "{refusal}");
+    }
+
+    #[test]
+    fn a_wiring_is_compared_with_the_server() {
+        let narrowed = rewired(WIRED).replace("[.][^.]+[.]svc", "[.](a|b)[.]svc");
+        let wiring = found_in(&narrowed, "1.13.1").unwrap();
+        assert!(!wiring.should_take_pod_ranges());
+        let serving = |patterns: &[&str]| Installed {
+            services: patterns.iter().map(|pattern| pattern.parse().unwrap()).collect(),
+            ..installed()
+        };
+        expect(&wiring, &serving(&[]), &[]);
+        expect(
+            &wiring,
+            &serving(&["etcd-discovery*"]),
+            &["over etcd-client, etcd-client-*,", "serves etcd-discovery*"],
+        );
+        let moved = Installed { servers: vec!["172.30.0.9:53".parse().unwrap()], ..installed() };
+        expect(&wiring, &moved, &["to 172.30.0.53:53, but slicedns answers at 172.30.0.9:53"]);
+        let renamed = Installed { zone: "fleet.example".parse().unwrap(), ..installed() };
+        expect(&wiring, &renamed, &["serves fleet.example"]);
+    }
+
+    #[test]
+    fn openshifts_entry_is_compared_too() {
+        let [server, standby] = ["172.30.0.53:53", "172.30.0.54:53"];
+        for (upstreams, ttl, causes) in [
+            (json!([server, server, standby]), "1s", &[][..]),
+            (json!([server, standby]), "1s", &["outdated"]),
+            (json!([server, server, standby]), "0s", &["outdated"]),
+            (json!([server, server, "172.30.0.9:53"]), "1s", &["to 172.30.0.9:53"]),
+        ] {
+            let entry = json!({
+                "name": "slicedns", "zones": ["svc.cluster.local", "in-addr.arpa", "ip6.arpa"],
+                // The API server fills in the defaults.
+                "forwardPlugin": {"policy": "Sequential", "upstreams": upstreams, "protocolStrategy": ""},
+            });
+            let cache = json!({"positiveTTL": ttl, "negativeTTL": ttl});
+            let operator = json!({"spec": {"servers": [entry], "cache": cache}});
+            expect(&wiring_in_operator(operator, &installed()).unwrap(), &installed(), causes);
+        }
+    }
 }

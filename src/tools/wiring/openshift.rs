@@ -59,6 +59,19 @@ pub fn wired(wiring: &Wiring, mut operator: Value) -> Result<Value> {
     Ok(operator)
 }
 
+/// Whether [`patch`] would change nothing that it sets. The API server adds defaults beside those.
+pub fn is_current(wiring: &Wiring) -> bool {
+    let effect = |operator: &Value| {
+        let entry = entry(operator).unwrap_or(&Value::Null);
+        let forward = &entry["forwardPlugin"];
+        json!([entry["zones"], forward["policy"], forward["upstreams"], operator["spec"]["cache"]])
+    };
+    let is_unchanged = |operator: &Value| {
+        wired(wiring, operator.clone()).is_ok_and(|today| effect(&today) == effect(operator))
+    };
+    wiring.operator.as_ref().is_some_and(is_unchanged)
+}
+
 /// The object without our entry, and without the short cache that came with a standby.
 pub fn unwired(mut operator: Value) -> Value {
     let takes_every_service =

@@ -15,5 +15,6 @@ mod stub_zone;
 mod tenants;
 mod verify;
 mod wiring;
+mod wiring_cluster;
 mod wiring_corefile;
 mod witness;

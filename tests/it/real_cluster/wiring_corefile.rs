@@ -77,6 +77,37 @@ fn the_owners_listener_and_rules_hold_and_the_fallback_reaches_them() {
     }
 }
 
+#[test]
+#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
+fn the_view_form_keeps_a_type_rewrite_and_a_wider_reverse_stub_zone() {
+    let cluster = Cluster::shared();
+    cluster.create(namespace("stubbed"));
+    cluster.create(Service::headless("stubbed", "etcd-discovery"));
+    cluster.create(Slice::controller("stubbed", "etcd-discovery", "a").member("m", "10.213.0.1"));
+    cluster.create(Slice::self_registered("stubbed", "etcd-discovery", "m", "10.213.0.2"));
+    let replica = Slicedns::watching(&cluster, &["--service=etcd-discovery"]);
+    let addr = ports::free();
+    let port = addr.port();
+    let original = format!(
+        ".:{port} {{\nbind 127.0.0.1\nrewrite stop type AAAA A\n\
+         kubernetes cluster.local in-addr.arpa {{\nkubeconfig {:?} test\n}}\n}}\n\
+         10.in-addr.arpa:{port} {{\nbind 127.0.0.1\n\
+         template IN PTR {{\nanswer \"{{{{ .Name }}}} 5 IN PTR stub.example.\"\n}}\n}}\n",
+        cluster.kubeconfig()
+    );
+    let args = format!("coredns --server {} --pod-cidr 10.213.0.0/16", replica.addr);
+    let wired = wiring(&args, &original);
+    assert!(wired.status.success(), "{wired:?}");
+    let _coredns = CoreDns::start(addr, &wired.stdout);
+    let dns = Dns::udp(addr).sending_from([127, 0, 0, 2]);
+
+    let member = "m.etcd-discovery.stubbed.svc.cluster.local";
+    dns.eventually(&format!("{member} AAAA"), &format!("{member}. 5 IN A 10.213.0.2"));
+    dns.expect("10.213.0.2 PTR", &format!("2.0.213.10.in-addr.arpa. 5 IN PTR {member}."));
+    dns.expect("10.213.0.9 PTR", "9.0.213.10.in-addr.arpa. 5 IN PTR stub.example.");
+    dns.expect("10.1.0.9 PTR", "9.0.1.10.in-addr.arpa. 5 IN PTR stub.example.");
+}
+
 #[cfg(target_os = "linux")]
 fn listening_sockets(addr: SocketAddr) -> usize {
     // Go opens 0.0.0.0 as an IPv6 socket where it can.

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::names::normalized;
+use super::names::zones_of;
 use super::present::{BEGIN, END, LOOPBACK, Present};
 use super::syntax::{Stanza, parse};
-use crate::model::name::DomainName;
 use crate::tools::wiring::{Platform, object};
 use crate::util::text::printable;
 
@@ -101,13 +100,11 @@ impl Input {
         parse(&self.text).is_ok_and(|blocks| blocks.iter().any(imports_servers))
     }
 
-    /// The cluster's domain, which `kubernetes` takes to be its first zone that isn't a reverse one.
-    pub fn zone(&self) -> Option<DomainName> {
-        let blocks = parse(&self.text).ok()?;
-        let zones = blocks.iter().flat_map(|block| block.all("kubernetes")).flat_map(Stanza::args);
-        let mut forward =
-            zones.map(normalized).filter(|it| !it.ends_with("arpa") && !it.contains('/'));
-        forward.next()?.parse().ok()
+    /// The zones that `kubernetes` serves, apart from reverse ones.
+    pub fn zones(&self) -> Vec<String> {
+        let blocks = parse(&self.text).unwrap_or_default();
+        let words = blocks.iter().flat_map(|block| block.all("kubernetes")).flat_map(Stanza::args);
+        words.flat_map(zones_of).filter(|zone| !zone.ends_with("arpa")).collect()
     }
 
     /// Says so if something manages the ConfigMap, and will take our edit out again.
