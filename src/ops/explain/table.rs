@@ -29,10 +29,11 @@ pub fn render(explanation: &Explanation, report: &mut Report) {
     if explanation.omitted > 0 {
         report.line(Tone::Plain, &format!("and {} more; ask for one member", explanation.omitted));
     }
-    if !explanation.late.is_empty() {
-        let rows = explanation.late.iter().map(|member| (Tone::Warning, member.cells()));
+    // For a headless Service the verdicts say it all. A cluster IP's clients get no such help.
+    let misrouted = || explanation.late.iter().filter(|member| !member.headless);
+    if misrouted().next().is_some() {
         report.gap();
-        report.table_under(&LateMemberRow::HEAD, rows);
+        report.table_under(&LateMemberRow::HEAD, misrouted().map(|it| (Tone::Bad, it.cells())));
     }
     if !explanation.watches.is_empty() {
         report.gap();
