@@ -71,11 +71,12 @@ fn treatment(directive: &Stanza) -> Treatment {
 
 /// Whether our blocks need a copy of the directive. An error says why it can't be wired.
 pub fn needs_copy(directive: &Stanza, wiring: &Wiring) -> Result<bool> {
+    let mut args: Vec<&str> = directive.args().collect();
     // `autopath` ends in a file or an @plugin, which is no zone.
-    let is_source = |arg: &&str| arg.starts_with(['@', '/']);
+    args.pop_if(|_| directive.name() == "autopath");
     // In a cloud plugin's argument, the zone is one of several parts between colons.
-    let parts = directive.args().filter(|arg| !is_source(arg)).flat_map(|arg| arg.split(':'));
-    let zones: Vec<String> = parts.flat_map(zones_of).collect();
+    let zones: Vec<String> =
+        args.iter().flat_map(|arg| arg.split(':')).flat_map(zones_of).collect();
     match treatment(directive) {
         Copied => return Ok(true),
         Harmless => {}
