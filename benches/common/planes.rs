@@ -16,7 +16,7 @@ const VOLUMES: [&str; 6] =
 pub const CONTROLLER: &str = "endpointslice-controller.k8s.io";
 pub const SELF_REGISTERED: &str = "etcd-self-register.hypershift.openshift.io";
 
-/// One namespace with 30 Services, 33 slices and three etcd Pods.
+/// One namespace with 30 Services, 33 slices, three etcd Pods and a Pod of another StatefulSet.
 #[derive(Clone, Copy)]
 pub struct Plane(pub usize);
 
@@ -130,6 +130,18 @@ impl Plane {
                 "initContainers": init_containers, "containers": containers, "volumes": volumes,
             },
         })
+    }
+
+    /// It is in no Service that the chart serves, but the chart's selector takes it in.
+    pub fn other_stateful_pod(self) -> Value {
+        let mut pod = self.pod(MEMBERS);
+        let (name, app) = (json!("prometheus-0"), json!("prometheus"));
+        pod["metadata"]["name"] = name.clone();
+        pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = name.clone();
+        pod["metadata"]["labels"]["app"] = app.clone();
+        pod["spec"]["hostname"] = name;
+        pod["spec"]["subdomain"] = app;
+        pod
     }
 
     fn container(self, name: &str) -> Value {

@@ -17,7 +17,7 @@ use crate::support::process::Process;
 /// From 1.33 on, each cluster IP that is allocated scans those before it.
 const API_FLAGS: &[&str] = &["--emulated-version=1.32"];
 /// Raise it when the planes' objects change, so that an older fill is not used.
-const FILL_VERSION: u32 = 2;
+const FILL_VERSION: u32 = 3;
 const WRITERS: usize = 8;
 
 /// A member: its plane, and its number there.
@@ -126,6 +126,9 @@ impl Fleet {
             self.create_pod((plane, member)).await;
             self.report_address((plane, member)).await;
         }
+        let other = plane.other_stateful_pod();
+        self.post(&other).await;
+        self.patch_status(&other, plane.pod_status(MEMBERS, 0)).await;
         for object in plane.objects(&self.of_plane(plane)) {
             self.post(&object).await;
         }
