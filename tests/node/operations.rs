@@ -16,6 +16,7 @@ const KUBECTL: &str = "kubectl -n slicedns";
 const REPLICAS: &str = "-n slicedns pods -l app.kubernetes.io/name=slicedns";
 const LIVE: &str = "10.244.0.252";
 const DEAD: &str = "10.244.0.251";
+const HELM_TEST: &str = "helm test slicedns --namespace slicedns --logs";
 /// The commit of the last release.
 const RELEASED: &str = "3b7d5ef";
 
@@ -82,22 +83,34 @@ fn the_last_releases_chart_is_upgraded_rolled_back_and_uninstalled() {
         manual::upgrade("");
         sh(&format!("{KUBECTL} rollout status deployment slicedns"));
         assert_ne!(replica_names(), released);
+        sh("kubectl label namespace slicedns pod-security.kubernetes.io/enforce=restricted");
+        assert!(sh(HELM_TEST).contains("answered by slicedns-"));
         sh("helm rollback slicedns --namespace slicedns --wait");
     });
     assert_eq!((tally.stock, tally.lost), (0, 0), "{tally:?}");
 
     // With every replica gone, the wiring fails open.
     let tally = member.ask_during(|| {
-        sh(&manual::command("Roll back", "--replicas 0"));
+        manual::upgrade("--set replicas=0");
         member.await_addresses(&[DEAD, LIVE]);
+        await_endpoints(0);
+    });
+    assert!(tally.stock > 0 && tally.lost == 0, "{tally:?}");
+    let failed = try_sh(HELM_TEST);
+    assert!(!failed.status.success() && failed.stdout.contains(manual::ADDRESS), "{failed:?}");
+    sh(&format!("{KUBECTL} delete pod slicedns-test"));
+
+    // So it does with the Service gone too, whose address then drops the queries.
+    let tally = member.ask_during(|| {
+        manual::uninstall();
+        let all = "pods,services,endpointslices,networkpolicies";
+        sh_until(&format!(r#"test -z "$({KUBECTL} get {all} -o name)""#));
     });
     assert!(tally.stock > 0 && tally.lost == 0, "{tally:?}");
 
     manual::unwire();
     assert!(!cluster_dns::corefile().contains(manual::ADDRESS));
-    manual::uninstall();
     member.await_addresses(&[DEAD, LIVE]);
-    sh_until(&format!(r#"test -z "$({KUBECTL} get pods,services,endpointslices -o name)""#));
 }
 
 fn replica_names() -> Vec<String> {
@@ -190,7 +203,7 @@ impl Member {
                 (false, _) => tally.lost += 1,
             }
         }
-        assert!(tally.right > 0, "{tally:?}");
+        assert!(tally.right + tally.stock > 0, "{tally:?}");
         tally
     }
 }

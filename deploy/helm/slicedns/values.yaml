@@ -179,6 +179,8 @@ networkPolicy:
               - openshift-user-workload-monitoring
               # Where AKS runs its collector.
               - kube-system
+              # Where ARO-HCP runs its agent.
+              - prometheus
 
 # Puts slicedns's requests in the API server's workload-high priority level, beside CoreDNS's.
 # It is left out where the cluster has no FlowSchema API.

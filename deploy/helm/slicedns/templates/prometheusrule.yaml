@@ -1,6 +1,15 @@
 {{- include "slicedns.restoreStrings" . -}}
 {{- if .Values.alerts.enabled -}}
 {{- $ours := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (include "slicedns.fullname" .)) -}}
+{{- $backfill := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (printf "%s-backfill" (include "slicedns.fullname" .))) -}}
+{{- /*
+Whether backfill wrote in the last 10 minutes. A replica that starts while the controller is late
+writes before its first scrape, which increase() doesn't see, so a new series above 0 counts too.
+*/ -}}
+{{- $writes := printf "slicedns_backfill_writes_total{%s, result=\"written\"}" $backfill -}}
+{{- $hasWritten := printf "sum by (namespace) (increase(%[1]s[10m]) > 0 or (%[1]s > 0 unless last_over_time(%[1]s[1h] offset 10m)))" $writes -}}
+{{- /* A range of samples outlives its Pod, and a current sample doesn't. */ -}}
+{{- $isThere := printf "and on (namespace, pod) slicedns_serving{%s}" $ours -}}
 {{- $manual := .Values.alerts.runbookUrl -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -20,30 +29,43 @@ spec:
           annotations:
             summary: A replica can't follow the API server, so its answers may be old.
             runbook_url: {{ printf "%s#a-watch-is-stale" $manual | quote }}
+        # A new replica counts the lag's age from 0, so a low age doesn't mean that the lag is over.
+        # This goes by whichever came last: an age of over 5 minutes, or 2 minutes with no lag.
+        # A slice that backfill has corrected looks like the controller's, so its writes count too.
         - alert: SlicednsControllerBehind
-          expr: max by (namespace) (slicedns_controller_lag_seconds{ {{- $ours -}} }) > 300
+          expr: |
+            last_over_time((
+              max by (namespace) (slicedns_controller_lag_seconds{ {{- $ours -}} }) > 300
+                or max by (namespace) (max_over_time(slicedns_controller_lag_seconds{ {{- $ours -}} }[2m])) == 0
+            )[15m:30s]) > 0
+              and on (namespace) last_over_time(slicedns_controller_lag_seconds{ {{- $ours -}} }[2m])
+            or {{ $hasWritten }}
           for: 1m
           labels: { severity: warning }
           annotations:
-            summary: The EndpointSlice controller is over 5 minutes late, so etcd depends on slicedns.
+            summary: The EndpointSlice controller is over 5 minutes late, or backfill has had to write for it.
             runbook_url: {{ printf "%s#the-controller-is-behind" $manual | quote }}
         # REFUSED is no error: it hands a name back to CoreDNS.
         - alert: SlicednsErrorAnswers
           expr: |
             sum by (namespace, pod) (rate(slicedns_queries_total{ {{- $ours }}, rcode=~"SERVFAIL|FORMERR|NOTIMP|BADVERS"}[5m]))
               / sum by (namespace, pod) (rate(slicedns_queries_total{ {{- $ours -}} }[5m])) > 0.01
+              {{ $isThere }}
           for: 5m
           labels: { severity: warning }
           annotations:
             summary: Over 1% of a replica's answers are errors.
             runbook_url: {{ printf "%s#queries-get-errors" $manual | quote }}
         - alert: SlicednsDroppingQueries
-          expr: sum by (namespace, pod) (rate(slicedns_dropped_total{ {{- $ours }}, reason!="not_a_query"}[2m])) > 0
+          expr: |
+            sum by (namespace, pod) (rate(slicedns_dropped_total{ {{- $ours }}, reason!="not_a_query"}[2m])) > 0
+              {{ $isThere }}
           for: 5m
           labels: { severity: warning }
           annotations:
             summary: A replica keeps dropping queries or replies.
             runbook_url: {{ printf "%s#queries-are-dropped" $manual | quote }}
+        {{- if int .Values.replicas }}
         # The disruption budget lets one be away.
         - alert: SlicednsTooFewReplicas
           expr: (sum(slicedns_serving{ {{- $ours -}} }) or vector(0)) < {{ max 1 (sub .Values.replicas 1) }}
@@ -52,6 +74,7 @@ spec:
           annotations:
             summary: Too few replicas are answering.
             runbook_url: {{ printf "%s#too-few-replicas-answer" $manual | quote }}
+        {{- end }}
         {{- if or (include "slicedns.standby.values" . | fromJson).enabled .Values.fallback }}
         - alert: SlicednsNoUsableFallback
           expr: max by (namespace, pod) (slicedns_fallback_usable{ {{- $ours -}} }) == 0
@@ -61,19 +84,37 @@ spec:
             summary: A replica has no fallback server to relay other names to.
             runbook_url: {{ printf "%s#no-fallback-is-usable" $manual | quote }}
         {{- end }}
-        {{- if .Values.canary }}
+        # This and the next are silent without a canary, so rules that are loaded elsewhere needn't
+        # change when it is turned on.
         # For each replica, since one that asks a sound DNS Pod would hide one that doesn't.
         # An average, since the canary flaps when only some DNS Pods bypass slicedns. One short
         # miss stays in the average for 5 minutes, so the alert waits for longer than that.
         - alert: SlicednsBypassed
-          expr: max by (namespace, pod) (avg_over_time(slicedns_canary_reached{ {{- $ours -}} }[5m])) < 0.9
+          expr: |
+            max by (namespace, pod) (avg_over_time(slicedns_canary_reached{ {{- $ours -}} }[5m])) < 0.9
+              {{ $isThere }}
           for: 10m
           labels: { severity: warning }
           annotations:
             summary: The cluster's DNS doesn't always reach slicedns, so etcd's names get stock answers.
             runbook_url: {{ printf "%s#the-clusters-dns-bypasses-slicedns" $manual | quote }}
-        {{- end }}
+        # The lag's age is read over 2 minutes, which carries it across a change of replicas.
+        # Backfill's writes don't count here: what it has corrected, stock CoreDNS answers rightly.
+        - alert: SlicednsBypassedWhileControllerBehind
+          expr: |
+            min by (namespace) (
+              avg_over_time(slicedns_canary_reached{ {{- $ours -}} }[2m]) < 0.5
+                {{ $isThere }}
+            )
+              and max by (namespace) (max_over_time(slicedns_controller_lag_seconds{ {{- $ours -}} }[2m])) > 30
+              and max by (namespace) (slicedns_controller_lag_members{ {{- $ours -}} }) > 0
+          for: 1m
+          labels: { severity: critical }
+          annotations:
+            summary: The cluster's DNS bypasses slicedns while the EndpointSlice controller is late, so etcd's names get wrong answers.
+            runbook_url: {{ printf "%s#bypassed-while-the-controller-is-behind" $manual | quote }}
         {{- range include "slicedns.writers" . | fromJsonArray }}
+        {{- if int .replicas }}
         {{- $isBackfill := eq .component "backfill" }}
         {{- $theirs := printf "namespace=%q, pod=~%q" .namespace (include "slicedns.podPattern" .name) }}
         - alert: {{ ternary "SlicednsBackfillInactive" "SlicednsSelectorlessInactive" $isBackfill }}
@@ -88,15 +129,15 @@ spec:
             {{- end }}
             runbook_url: {{ printf "%s#no-backfill-replica-is-active" $manual | quote }}
         {{- if $isBackfill }}
-        # A corrected slice looks like the controller's own, so only the writes show its lag. One
-        # write stays in the window for 10 minutes, so the alert needs writes that span 5 more.
+        # One write stays in the window for 10 minutes, so the alert needs writes that span 5 more.
         - alert: SlicednsBackfillWriting
-          expr: sum by (namespace) (rate(slicedns_backfill_writes_total{ {{- $theirs }}, result="written"}[10m])) > 0
+          expr: {{ $hasWritten }}
           for: 15m
           labels: { severity: warning }
           annotations:
             summary: The EndpointSlice controller keeps being late, so Services depend on backfill.
             runbook_url: {{ printf "%s#backfill-keeps-writing" $manual | quote }}
+        {{- end }}
         {{- end }}
         {{- end }}
 {{- end }}
