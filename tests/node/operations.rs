@@ -91,8 +91,9 @@ fn the_last_releases_chart_is_upgraded_rolled_back_and_uninstalled() {
 
     // With every replica gone, the wiring fails open.
     let tally = member.ask_during(|| {
-        manual::upgrade("--set replicas=0");
+        sh(&manual::command("Roll back", "--replicas 0"));
         member.await_addresses(&[DEAD, LIVE]);
+        manual::upgrade("--set replicas=0");
         await_endpoints(0);
     });
     assert!(tally.stock > 0 && tally.lost == 0, "{tally:?}");

@@ -39,7 +39,9 @@ fn the_overrides_reach_every_name_selector_and_reference() {
         "slicedns/service",
         "slicedns_",
         "slicedns's",
-        "on slicedns.",
+        "bypasses slicedns",
+        "reach slicedns",
+        "bypasses-slicedns",
     ] {
         rest = rest.replace(other_use, "");
     }
@@ -64,6 +66,41 @@ fn every_pod_takes_the_labels_and_annotations_and_no_selector_does() {
         workload["spec"]["template"]["metadata"]["annotations"]["cost"] = "7".into();
     }
     assert_eq!(of_kinds(&labelled, &["Deployment"]), expected);
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_part_with_no_replicas_stays_and_is_not_missed_by_an_alert() {
+    let manifest = with_every_part(&["replicas=0", "backfill.replicas=0", "standby.replicas=0"]);
+    for name in ["slicedns", "slicedns-backfill", "slicedns-standby"] {
+        assert_eq!(named(&manifest, "Deployment", name)["spec"]["replicas"], 0, "{name}");
+    }
+    // It must take the last replicas out of the Service, or their addresses would drop queries.
+    assert_eq!(named(&manifest, "Deployment", "slicedns-selectorless")["spec"]["replicas"], 2);
+    let running = with_every_part(&[]);
+    for alert in ["SlicednsTooFewReplicas", "SlicednsBackfillInactive"] {
+        assert!(running.contains(alert) && !manifest.contains(alert), "{alert}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_rendering_has_nothing_that_runs_once() {
+    let manifest = with_every_part(&[]);
+    assert_eq!(of_kinds(&manifest, &["Job", "Pod"]), [Value::Null; 0]);
+    assert!(!manifest.contains("helm.sh/hook"));
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn every_admin_port_admits_aro_hcps_prometheus() {
+    let policies = of_kinds(&with_every_part(&[]), &["NetworkPolicy"]);
+    assert_eq!(policies.len(), 4);
+    for policy in policies {
+        let admin_rule = items(&policy["spec"]["ingress"]).last().unwrap();
+        let namespaces = &admin_rule["from"][0]["namespaceSelector"]["matchExpressions"][0];
+        assert!(items(&namespaces["values"]).any(|name| name == "prometheus"), "{policy}");
+    }
 }
 
 #[test]

@@ -7,18 +7,22 @@ use tempfile::TempDir;
 
 use super::release::spawn_writer;
 use super::standby::with_standby;
-use super::{chart, object, output};
+use super::{chart, helm_template, object, output};
 use crate::docs::{anchors, words};
 use crate::support::cluster::Cluster;
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::{ports, programs, shipped, wait};
 
-const CANARY: &str = r#"canary="192.0.2.10""#;
+/// A plain rule file, made as docs/operations.md says: what follows `spec:`.
+fn rule_file() -> String {
+    let settings = ["alerts.enabled=true", "backfill.enabled=true", r#"fallback=["192.0.2.1"]"#];
+    let mut helm = helm_template("slicedns", "dns", &settings);
+    let object = output(helm.arg("--show-only=templates/prometheusrule.yaml"));
+    object.split_once("\nspec:\n").unwrap().1.into()
+}
 
 fn rules() -> Value {
-    let settings =
-        ["alerts.enabled=true", "backfill.enabled=true", r#"fallback=["192.0.2.1"]"#, CANARY];
-    object(&chart("dns", &settings), "PrometheusRule")["spec"].take()
+    serde_saphyr::from_str(&rule_file()).unwrap()
 }
 
 fn items(value: &Value) -> &[Value] {
@@ -36,9 +40,9 @@ fn panel_queries() -> Vec<String> {
         .collect()
 }
 
-fn promtool(rules: &Value, args: [&str; 3]) {
+fn promtool(rule_file: &str, args: [&str; 3]) {
     let dir = TempDir::new().unwrap();
-    fs::write(dir.path().join("rules.json"), rules.to_string()).unwrap();
+    fs::write(dir.path().join("rules.yaml"), rule_file).unwrap();
     fs::write(dir.path().join("alerts.yaml"), include_str!("alerts.yaml")).unwrap();
     output(programs::command("promtool").current_dir(dir.path()).args(args));
 }
@@ -46,9 +50,8 @@ fn promtool(rules: &Value, args: [&str; 3]) {
 #[test]
 #[ignore = "needs helm and promtool: run scripts/test"]
 fn each_alert_fires_for_its_fault_and_links_to_its_section_with_promtool() {
-    let rules = rules();
-    promtool(&rules, ["test", "rules", "alerts.yaml"]);
-    for rule in items(&rules["groups"][0]["rules"]) {
+    promtool(&rule_file(), ["test", "rules", "alerts.yaml"]);
+    for rule in items(&rules()["groups"][0]["rules"]) {
         let (page, anchor) =
             rule["annotations"]["runbook_url"].as_str().unwrap().split_once('#').unwrap();
         let page = fs::read_to_string(shipped(page)).unwrap();
@@ -69,8 +72,8 @@ fn every_panel_has_valid_queries_with_promtool() {
         .collect();
     assert!(rules.len() > 10);
     promtool(
-        &json!({"groups": [{"name": "panels", "rules": rules}]}),
-        ["check", "rules", "rules.json"],
+        &json!({"groups": [{"name": "panels", "rules": rules}]}).to_string(),
+        ["check", "rules", "rules.yaml"],
     );
 }
 
@@ -104,14 +107,8 @@ fn every_metric_in_a_rule_or_a_panel_is_in_a_real_scrape() {
 #[ignore = "needs helm: run scripts/test"]
 fn a_part_that_is_off_has_no_alert() {
     let bare = chart("dns", &["alerts.enabled=true", "service.selectorless=false"]);
-    let full = with_standby("dns", &["alerts.enabled=true", "backfill.enabled=true", CANARY]);
-    for alert in [
-        "NoUsableFallback",
-        "BackfillInactive",
-        "BackfillWriting",
-        "SelectorlessInactive",
-        "Bypassed",
-    ] {
+    let full = with_standby("dns", &["alerts.enabled=true", "backfill.enabled=true"]);
+    for alert in ["NoUsableFallback", "BackfillInactive", "BackfillWriting", "SelectorlessInactive"] {
         assert!(full.contains(alert) && !bare.contains(alert), "{alert}");
     }
 }

@@ -78,7 +78,7 @@ fn the_pod_monitor_takes_labels_and_scrapes_the_admin_port() {
 fn a_bad_value_is_refused_by_name() {
     for (setting, name) in [
         ("replicaCount=2", "replicaCount"),
-        ("replicas=0", "replicas"),
+        ("replicas=-1", "replicas"),
         (r#"lameduck="5s""#, "lameduck"),
         (r#"services=["hcp/etcd"]"#, "services"),
         (r#"service.clusterIP="None""#, "clusterIP"),

@@ -191,7 +191,7 @@ fn a_standby_that_could_not_work_is_refused_by_name() {
         (r#"standby.clusterIP="""#, "standby.clusterIP"),
         (r#"service.clusterIP="172.16.0.154""#, "must differ"),
         ("hostNetwork.enabled=true", "standby.relayFrom"),
-        ("standby.replicas=0", "replicas"),
+        ("standby.replicas=-1", "replicas"),
         ("standby.upstreams=[]", "upstreams"),
         (r#"standby.servers=[{"zones":["a {"],"upstreams":["192.0.2.1"]}]"#, "zones"),
         (r#"fallback=["dns.example"]"#, "fallback"),
