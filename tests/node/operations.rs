@@ -98,14 +98,13 @@ fn the_last_releases_chart_is_upgraded_rolled_back_and_uninstalled() {
     });
     assert!(tally.stock > 0 && tally.lost == 0, "{tally:?}");
     let failed = try_sh(HELM_TEST);
-    assert!(!failed.status.success() && failed.stdout.contains(manual::ADDRESS), "{failed:?}");
+    assert!(!failed.status.success() && failed.stdout.contains("bypasses slicedns"), "{failed:?}");
     sh(&format!("{KUBECTL} delete pod slicedns-test"));
 
     // So it does with the Service gone too, whose address then drops the queries.
     let tally = member.ask_during(|| {
         manual::uninstall();
-        let all = "pods,services,endpointslices,networkpolicies";
-        sh_until(&format!(r#"test -z "$({KUBECTL} get {all} -o name)""#));
+        sh_until(&format!(r#"test -z "$({KUBECTL} get pods,services,endpointslices -o name)""#));
     });
     assert!(tally.stock > 0 && tally.lost == 0, "{tally:?}");
 

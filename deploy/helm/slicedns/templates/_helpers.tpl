@@ -116,3 +116,24 @@ securityContext:
 {{- . }}
 {{- end }}
 {{- end }}
+
+{{/*
+The cluster DNS's address: `canary`, or else that of its usual Service, or nothing. Whoever may grant
+the chart's ClusterRole may list those Services.
+*/}}
+{{- define "slicedns.clusterDns" -}}
+{{- $address := .Values.canary | default "" }}
+{{- range $namespace := list "openshift-dns" "kube-system" }}
+{{- range (lookup "v1" "Service" $namespace "").items }}
+{{- $isDns := or (has .metadata.name (list "dns-default" "kube-dns")) (eq (dig "labels" "k8s-app" "" .metadata) "kube-dns") }}
+{{- $hasDnsPort := false }}
+{{- range .spec.ports }}
+{{- $hasDnsPort = or $hasDnsPort (eq (int .port) 53) }}
+{{- end }}
+{{- if and $isDns $hasDnsPort (ne (toString .spec.clusterIP) "None") }}
+{{- $address = $address | default .spec.clusterIP }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $address }}
+{{- end }}

@@ -30,5 +30,3 @@ spec:
   ports:
     - { name: dns, port: 53, targetPort: dns, protocol: UDP }
     - { name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP }
-    # For `helm test`. The NetworkPolicy guards it as it does the Pods' own port.
-    - { name: admin, port: 9153, targetPort: admin, protocol: TCP }

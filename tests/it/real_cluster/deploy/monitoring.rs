@@ -108,7 +108,8 @@ fn every_metric_in_a_rule_or_a_panel_is_in_a_real_scrape() {
 fn a_part_that_is_off_has_no_alert() {
     let bare = chart("dns", &["alerts.enabled=true", "service.selectorless=false"]);
     let full = with_standby("dns", &["alerts.enabled=true", "backfill.enabled=true"]);
-    for alert in ["NoUsableFallback", "BackfillInactive", "BackfillWriting", "SelectorlessInactive"] {
+    for alert in ["NoUsableFallback", "BackfillInactive", "BackfillWriting", "SelectorlessInactive"]
+    {
         assert!(full.contains(alert) && !bare.contains(alert), "{alert}");
     }
 }

@@ -39,7 +39,6 @@ fn the_service_lists_exactly_the_ready_replicas_with_no_controller() {
     let _writer = release.start_writer(WRITER);
     let slices = await_endpoints(&cluster, "chart-own", &["10.128.0.1", "10.128.0.2"]);
     let ports = json!([
-        { "name": "admin", "port": 9153, "protocol": "TCP" },
         { "name": "dns", "port": 1053, "protocol": "UDP" },
         { "name": "dns-tcp", "port": 1053, "protocol": "TCP" },
     ]);
