@@ -39,6 +39,7 @@ spec:
               - openshift-monitoring
               - openshift-user-workload-monitoring
               - kube-system
+              - prometheus
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -68,6 +69,7 @@ spec:
               - openshift-monitoring
               - openshift-user-workload-monitoring
               - kube-system
+              - prometheus
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -9,6 +9,8 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
+# With 0, CoreDNS goes back to its own answers, or on OpenShift to the standby's.
+# WARNING: on OpenShift with no standby, etcd's names then fail until the wiring is removed.
 replicas: 3
 
 # Objects take the release's name. nameOverride is added to it, and replaces "slicedns" in the Pods'
@@ -43,7 +45,8 @@ lameduck: 5
 fallback: []
 
 # The cluster DNS's address, as IP or IP:PORT. Each replica keeps checking that it reaches slicedns,
-# and an alert says when it doesn't. Set it once the wiring is in place.
+# and alerts say when it doesn't, as they will until the wiring is in place. Without this, no
+# alert does. Helm's notes give the address.
 canary: ""
 # SERVICE.NAMESPACE for it to ask below, if the wiring hands over only some namespaces.
 # It needs canary, and a Service that is in services.
@@ -57,7 +60,11 @@ standby:
   image: ""
   # Required: a free address in the Service network.
   clusterIP: ""
+  # WARNING: while the wiring is in place, 0 makes every Service name of the cluster fail.
   replicas: 3
+  # For that reason Helm leaves the standby running when it is turned off or uninstalled.
+  # Set this to false, in an upgrade of its own, once the wiring is gone.
+  keep: true
   # CoreDNS's peak at 2,500 control planes. See docs/performance.md.
   resources:
     requests:
@@ -196,6 +203,7 @@ podMonitor:
   labels: {}
 
 # A PrometheusRule. It needs the same CRDs, and the PodMonitor or a scrape with its labels.
+# A Prometheus agent evaluates no rules: docs/operations.md says where to load them instead.
 alerts:
   enabled: false
   # For your Prometheus's ruleSelector.

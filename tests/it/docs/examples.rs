@@ -70,6 +70,7 @@ const PLANS: &[(&str, Plan)] = &[
     ("cargo install cargo-fuzz ", NotRun("it downloads and installs a program")),
     ("scripts/valgrind", NotRun("it needs valgrind")),
     ("scripts/incident", NotRun("it needs root, and takes minutes")),
+    ("helm template ", RunBy("tests/it/real_cluster/deploy/monitoring.rs", "fn rule_file")),
     ("sudo ", NotRun("it needs root")),
     ("podman ", NotRun("it needs base images and a registry")),
     (

@@ -85,6 +85,18 @@ fn a_part_with_no_replicas_stays_and_is_not_missed_by_an_alert() {
 
 #[test]
 #[ignore = "needs helm: run scripts/test"]
+fn helm_keeps_the_whole_standby_and_nothing_else() {
+    for object in objects(&with_every_part(&[r#"service.annotations.owner="dns""#])) {
+        let metadata = &object["metadata"];
+        let is_standby = metadata["labels"]["app.kubernetes.io/name"] == "slicedns-standby";
+        let is_kept = metadata["annotations"]["helm.sh/resource-policy"] == "keep";
+        assert_eq!(is_kept, is_standby, "{object}");
+    }
+    assert!(!with_every_part(&["standby.keep=false"]).contains("resource-policy"));
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
 fn a_rendering_has_nothing_that_runs_once() {
     let manifest = with_every_part(&[]);
     assert_eq!(of_kinds(&manifest, &["Job", "Pod"]), [Value::Null; 0]);

@@ -5,6 +5,7 @@ leaves out what values.yaml gives, so the defaults that aren't empty are repeate
 {{- define "slicedns.standby.values" -}}
 {{- $values := deepCopy (.Values.standby | default dict) }}
 {{- $defaults := dict
+  "keep" true
   "replicas" 3
   "upstreams" (list "/etc/resolv.conf")
   "resources" (dict "requests" (dict "cpu" "200m" "memory" "1536Mi"))
@@ -24,8 +25,24 @@ leaves out what values.yaml gives, so the defaults that aren't empty are repeate
 {{- define "slicedns.standby.metadata" -}}
 name: {{ include "slicedns.standby.name" . }}
 namespace: {{ .Release.Namespace | quote }}
+{{ include "slicedns.standby.marks" (dict "root" .) }}
+{{- end }}
+
+{{/*
+The labels and annotations of each of its objects. Takes `root`, and any more `annotations`.
+While OpenShift's DNS is wired, every Service name fails without the standby, so Helm leaves it be.
+*/}}
+{{- define "slicedns.standby.marks" -}}
+{{- $annotations := deepCopy (.annotations | default dict) }}
+{{- if (include "slicedns.standby.values" .root | fromJson).keep }}
+{{- $_ := set $annotations "helm.sh/resource-policy" "keep" }}
+{{- end -}}
 labels:
-  {{- include "slicedns.standby.labels" . | nindent 2 }}
+  {{- include "slicedns.standby.labels" .root | nindent 2 }}
+{{- with $annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
 {{/* The name differs from slicedns's, so that neither one's selectors take the other's Pods. */}}

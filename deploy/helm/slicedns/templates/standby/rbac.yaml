@@ -10,8 +10,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ include "slicedns.clusterName" . }}:standby
-  labels:
-    {{- include "slicedns.standby.labels" . | nindent 4 }}
+  {{- include "slicedns.standby.marks" (dict "root" .) | nindent 2 }}
 # With `pods insecure`, CoreDNS reads no Pods.
 rules:
   - apiGroups: [""]
@@ -25,8 +24,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ include "slicedns.clusterName" . }}:standby
-  labels:
-    {{- include "slicedns.standby.labels" . | nindent 4 }}
+  {{- include "slicedns.standby.marks" (dict "root" .) | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

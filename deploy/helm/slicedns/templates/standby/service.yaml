@@ -8,11 +8,9 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "slicedns.standby.metadata" . | nindent 2 }}
-  {{- with .Values.service.annotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  name: {{ include "slicedns.standby.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "slicedns.standby.marks" (dict "root" . "annotations" .Values.service.annotations) | nindent 2 }}
 spec:
   {{- with .Values.service.ipFamilyPolicy }}
   ipFamilyPolicy: {{ . }}
