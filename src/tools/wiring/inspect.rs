@@ -17,7 +17,7 @@ use crate::model::scope::ServicePattern;
 use crate::util::text::joined;
 
 pub struct Installed {
-    /// Every address at which slicedns answers: its Service's cluster IPs, and host-network replicas.
+    /// Where slicedns answers: its Service's cluster IPs, and host-network replicas.
     pub servers: Vec<SocketAddr>,
     pub standby: Option<SocketAddr>,
     /// An empty list means every Service.

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use http::Method;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -23,13 +24,15 @@ fn each_platform_is_read_wired_and_unwired_with_nothing_else_lost() {
     let custom = cluster.create(config_map("coredns-custom", custom));
 
     what_is_missing_is_asked_for(&cluster);
+    let serve = ["serve", "--admin-listen=[::]:9153", "--lameduck=5s", "--zone=fleet.example"];
+    install(&cluster, "slicedns", "172.16.0.53", &serve);
     let wired = round_trip(&cluster, "coredns", &object_path(&corefile));
     let text = wired["data"]["Corefile"].as_str().unwrap();
     for part in ["fleet.example:53 {", "\n244.10.in-addr.arpa:53 {", "    log\n", "next REFUSED"] {
         assert!(text.contains(part) && text.ends_with(STOCK), "{part}: {text}");
     }
 
-    // kubeadm's range is preferred to the Nodes', but only if Pods really get their addresses there.
+    // kubeadm's range is preferred to the Nodes', but only if it holds the DNS Pods.
     let kubeadm = cluster.create(config_map("kubeadm-config", json!({})));
     for (range, zone) in [("10.0.0.0/8", "10.in-addr.arpa"), ("10.9.0.0/16", "244.10.in-addr.arpa")]
     {
@@ -44,13 +47,15 @@ fn each_platform_is_read_wired_and_unwired_with_nothing_else_lost() {
         "aks --server=172.16.0.53 --pod-cidr=10.7.0.0/16 --coredns-version=1.11.4",
     );
     assert!(given.stdout.contains(" 7.10.in-addr.arpa:53 {"), "{given:?}");
-    cluster.patch(&custom, json!({"data": {"b.server": "# A colleague's."}}));
+    assert!(kubectl(&cluster, "replace", &given.stdout).status.success());
+    assert!(check(&cluster).contains("leaves out reverse lookups in the Pod range 10.244.0.0/16"));
+    // The ConfigMap has changed since this was printed.
     assert!(kubectl(&cluster, "replace", &given.stdout).stderr.contains("has been modified"));
 
     become_openshift(&cluster);
     let wired = round_trip(&cluster, "openshift", OPERATOR);
     let ours = &wired["spec"]["servers"][1];
-    assert_eq!(ours["zones"], json!(["svc.cluster.local", "128.10.in-addr.arpa"]));
+    assert_eq!(ours["zones"], json!(["svc.fleet.example", "128.10.in-addr.arpa"]));
     assert_eq!(ours["forwardPlugin"]["upstreams"][2], "172.16.0.54:53");
 }
 
@@ -91,7 +96,7 @@ fn what_is_missing_is_asked_for(cluster: &Cluster) {
 fn become_openshift(cluster: &Cluster) {
     for (group, kind, plural) in [("operator", "DNS", "dnses"), ("config", "Network", "networks")] {
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+        let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema}});
         let definition = json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
             "metadata": {"name": format!("{plural}.{group}.openshift.io")},
@@ -109,18 +114,43 @@ fn become_openshift(cluster: &Cluster) {
         },
         {
             "apiVersion": "config.openshift.io/v1", "kind": "Network", "metadata": {"name": "cluster"},
-            "status": {"clusterNetwork": [{"cidr": "10.128.0.0/16"}]},
         },
     ]});
     wait::until("the new kinds to be served", || {
         let applied = kubectl(cluster, "apply", &objects.to_string());
         if applied.status.success() { Ok(()) } else { Err(applied.stderr) }
     });
+    for (path, status) in [
+        (OPERATOR, json!({"clusterDomain": "fleet.example"})),
+        (
+            "/apis/config.openshift.io/v1/networks/cluster",
+            json!({"clusterNetwork": [{"cidr": "10.128.0.0/16"}]}),
+        ),
+    ] {
+        let patch = json!({"status": status});
+        cluster.request(Method::PATCH, &format!("{path}/status"), Some(&patch)).unwrap();
+    }
     assert!(wiring(cluster, "openshift --server=172.16.0.53").stderr.contains("give --standby"));
-    let standby =
-        Service::cluster_ip("default", "standby", &["172.16.0.54"]).port("dns", "UDP", 53);
-    let labels = json!({"app.kubernetes.io/name": "slicedns-standby"});
-    cluster.patch(&cluster.create(standby), json!({"metadata": {"labels": labels}}));
+    install(cluster, "slicedns-standby", "172.16.0.54", &["-conf"]);
+}
+
+/// As much of one of the chart's Deployments as `wiring` and `check` go by.
+fn install(cluster: &Cluster, name: &str, address: &str, args: &[&str]) {
+    let labels = json!({"app.kubernetes.io/name": name, "app.kubernetes.io/instance": "slicedns"});
+    let service = Service::cluster_ip("default", name, &[address]).port("dns", "UDP", 53);
+    cluster.patch(&cluster.create(service), json!({"metadata": {"labels": labels}}));
+    let containers = json!([{"name": "main", "image": "dns.example/a", "args": args}]);
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
+    cluster.create(json!({
+        "apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": {"name": name, "namespace": "default", "labels": labels},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    }));
+}
+
+fn check(cluster: &Cluster) -> String {
+    let mut command = slicedns::command();
+    run(command.args(["check", "--output=json", "--kubeconfig"]).arg(cluster.kubeconfig())).stdout
 }
 
 /// Wires twice and unwires, which must leave the object as it was. Returns it as it was wired.
@@ -134,7 +164,10 @@ fn round_trip(cluster: &Cluster, platform: &str, path: &str) -> Value {
     let contents =
         |object: &Value| json!([object["data"], object["spec"], object["metadata"]["labels"]]);
     let before = cluster.get(path);
+    assert!(check(cluster).contains("isn't wired"), "{}", check(cluster));
     let wired = apply("--server=172.16.0.53");
+    let report = check(cluster);
+    assert!(!report.contains("isn't wired") && !report.contains("The wiring"), "{report}");
     assert_eq!(contents(&apply("--server=172.16.0.53")), contents(&wired));
     assert_eq!(contents(&apply("--remove")), contents(&before));
     wired

@@ -226,8 +226,8 @@ fn check_other_blocks(
         let wins_over =
             |ours: &String| is_within(&key.zone, ours) && !(comes_first && key.zone == *ours);
         let is_behind_stock = key.zone != stock.zone && is_within(&stock.zone, &key.zone);
-        // A block for a wider reverse zone loses only the Pod ranges to ours, and gets their unknown
-        // addresses back from the fallback, if it listens where that asks.
+        // A block for a wider reverse zone loses only the Pod ranges to ours, and gets their
+        // unknown addresses back from the fallback, if it listens where that asks.
         let is_fallen_back_on = key.zone.ends_with(".arpa") && !matches!(hop, Hop::AddedLoopback);
         let competes = if is_stock || is_fallen_back_on {
             our_zones.iter().any(wins_over)
