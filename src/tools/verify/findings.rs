@@ -84,11 +84,11 @@ impl VerifyFindings {
 
     /// The unrouted namespaces, or else the first part that failed, and why.
     pub fn failure(&self) -> Option<String> {
-        let Check { part, name, transport, cause, .. } =
+        let Check { part, name, transport, seen, cause, .. } =
             self.checks.iter().find(|check| check.result == Grade::Failed)?;
         let cause = cause.unwrap_or_default();
         if *part == FALLBACK {
-            return Some(format!("the fallback for other Services' names fails; likely {cause}"));
+            return Some(format!("the fallback fails ({name}: {seen}); likely {cause}"));
         }
         let what = match self.unrouted.as_slice() {
             [] => format!("for {name} over {transport}"),

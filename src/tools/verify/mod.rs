@@ -19,6 +19,7 @@ use hickory_proto::rr::{Name, RecordType};
 
 use crate::dns::client::Reply;
 use crate::dns::wire::Transport;
+use crate::ops::paths::Path;
 use crate::util::text::printable;
 use findings::{Check, FALLBACK, Grade};
 use plan::SampleMember;
@@ -47,7 +48,7 @@ const NO_SHARDS: &str =
 const NO_REVERSE: &str = "the reverse zones aren't wired: print the wiring with --pod-cidr, which in a view needs CoreDNS 1.11.4";
 const A_CACHE: &str = "a cache holds an older answer, or the member has just changed: try again when the cache's TTL has passed";
 const NO_FALLBACK: &str = "the wiring sends slicedns names that it doesn't serve, and it has no --fallback: turn the standby on, or hand over less";
-const DEAD_FALLBACK: &str = "the standby, or another --fallback server, is down, can't be reached, or loops back to slicedns: check its Pods and its Service's endpoints. slicedns's log names it";
+const DEAD_FALLBACK: &str = "the standby, or another --fallback server, is down, can't be reached, or loops back to slicedns: check its Pods and its Service's endpoints";
 
 pub struct Verifier {
     pub against: SocketAddr,
@@ -72,6 +73,7 @@ impl Verifier {
             if let Some(member) = &self.plan.reverse_stand_in {
                 checks.extend(self.check_reverse(member).await);
             }
+            checks.extend(self.plan.fallbacks.iter().map(check_fallback_server));
             checks.extend(join_all(TRANSPORTS.map(|over| self.check_other_service(over))).await);
         }
         if self.plan.members.is_empty() {
@@ -276,5 +278,19 @@ impl Verifier {
             }
         };
         join_all(TRANSPORTS.map(over)).await
+    }
+}
+
+/// A query through the cluster's DNS can't show a dead server that a cache or another one covers for.
+fn check_fallback_server(server: &Path) -> Check {
+    let Path { address, failure } = server;
+    Check {
+        part: FALLBACK,
+        name: address.to_string(),
+        transport: Transport::Udp.label(),
+        result: if failure.is_some() { Grade::Failed } else { Grade::Ok },
+        seen: printable(failure.as_deref().unwrap_or("it answers slicedns")),
+        cause: failure.is_some().then_some(DEAD_FALLBACK),
+        is_partial: false,
     }
 }

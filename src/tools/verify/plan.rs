@@ -9,6 +9,7 @@ use super::probe::{MADE_UP_NAMESPACE, sample};
 use crate::dns::client::Reply;
 use crate::model::scope::ServicePattern;
 use crate::ops::admin::client;
+use crate::ops::paths::Path;
 use crate::tools::wiring::default_services;
 
 const MAX_PAGES: usize = 1000;
@@ -28,6 +29,8 @@ pub struct VerifyPlan {
     pub members: Vec<SampleMember>,
     /// Stands in for the reverse lookup, when that is required and none of `members` has a PTR.
     pub reverse_stand_in: Option<SampleMember>,
+    /// The servers of `--fallback`, as the replica's own queries last found them.
+    pub fallbacks: Vec<Path>,
 }
 
 /// A real member, with slicedns's own answers.
@@ -68,6 +71,7 @@ impl VerifyPlan {
             shards: Vec::new(),
             members: Vec::new(),
             reverse_stand_in: None,
+            fallbacks: client::status(admin).await?.paths.fallback,
         };
         for (pattern, service) in patterns.iter().zip(&plan.services) {
             ensure!(

@@ -210,8 +210,10 @@ fn verify_fails_when_the_standby_is_dead_or_missing() {
     verify(&server, coredns.addr, &[]).expect(0, "", "kubernetes.default");
 
     drop(standby);
+    server.await_metric("slicedns_fallback_usable", &[], 0.0..=0.0);
     let verdict = verify(&server, coredns.addr, &[]);
-    verdict.expect(1, "fallback fallback", "standby");
+    verdict.expect(1, "fallback fallback fallback", "standby");
+    assert!(verdict.stderr.contains(&addr.to_string()), "{}", verdict.stderr);
     assert!(verdict.json["reached"] == true && !verdict.stderr.contains("bypasses"));
 
     let alone = serve_example(&[SERVED]);
