@@ -3,6 +3,7 @@
 mod api_server;
 mod backfill;
 mod captured;
+mod check;
 mod compare;
 mod controller;
 mod deploy;

@@ -7,5 +7,5 @@ mod corrections;
 mod lease;
 mod limits;
 mod own_slices;
-mod plane;
+pub mod plane;
 mod selectorless;
