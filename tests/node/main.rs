@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod first_day;
 mod harness;
 mod operations;
 mod planes;
