@@ -5,6 +5,7 @@ use std::net::{Ipv6Addr, SocketAddr, UdpSocket};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::explain::json_of;
 use crate::fixtures::{list, save};
 use crate::serve_example;
 use crate::support::coredns::CoreDns;
@@ -89,6 +90,10 @@ fn verify(server: &Slicedns, against: SocketAddr, flags: &[&str]) -> Verdict {
         .args(flags));
     let json = serde_json::from_str(&end.stdout).unwrap_or_default();
     Verdict { code: end.status.code().unwrap(), json, stderr: end.stderr }
+}
+
+fn status(server: &Slicedns) -> Value {
+    json_of(slicedns::command().args(["status", &format!("--admin={}", server.admin)]))
 }
 
 impl Verdict {
@@ -179,12 +184,14 @@ fn a_cache_neither_fakes_a_bypass_nor_hides_one() {
     verify(&watcher, addr, &[]).expect(1, "marker marker", "bypasses slicedns");
     coredns[1].udp().expect(&format!("{MEMBER} A"), "NXDOMAIN");
     assert_eq!(watcher.get("/readyz").status, 200);
+    assert!(status(&watcher)["canary"]["failure"].is_string());
 
     let mut serve = slicedns::serve();
     serve.arg("--from-file").arg(crate::support::shipped(crate::EXAMPLE));
     serve.arg(format!("--fallback={}", coredns[0].addr));
     let replica = Slicedns::start_at(routed, serve.arg(SERVED));
     watcher.await_metric(CANARY, &[], 1.0..=1.0);
+    assert_eq!(status(&watcher)["canary"], json!({ "address": addr, "failure": null }));
     verify(&watcher, addr, &[]).expect(0, "member member", "a cache holds");
 
     drop(replica);
@@ -211,6 +218,7 @@ fn verify_fails_when_the_standby_is_dead_or_missing() {
 
     drop(standby);
     server.await_metric("slicedns_fallback_usable", &[], 0.0..=0.0);
+    assert!(status(&server)["fallback"][0]["failure"].is_string());
     let verdict = verify(&server, coredns.addr, &[]);
     verdict.expect(1, "fallback fallback fallback", "standby");
     assert!(verdict.stderr.contains(&addr.to_string()), "{}", verdict.stderr);
