@@ -327,6 +327,8 @@ pub struct Pod {
     /// When it last got its network, or became ready or unready. `None` while it terminates.
     pub changed: Option<Timestamp>,
     pub uid: Option<Uid>,
+    /// Its Node's name, hashed as a UID is.
+    pub node: Option<Uid>,
     pub labels: Labels,
     /// The Service that `spec.subdomain` names, and `spec.hostname`, if it has both.
     pub member: Option<(Key, CompactString)>,

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use indicatif::ProgressBar;
-use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use crate::ingest::cluster::Connector;
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::{self, Fault, FeedStatus};
-use crate::model::scope::Scope;
+use crate::model::object::sorted_set;
+use crate::model::scope::{Scope, ServicePattern};
+use crate::model::selector::Selector;
 use crate::util::health::Health;
 use crate::util::yaml;
 use crate::zone::{Rules, Zone};
@@ -22,40 +24,56 @@ const POLL: Duration = Duration::from_millis(50);
 /// An overloaded API server may turn us away for this long before we give up.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ChartScope {
-    services: Vec<String>,
-    pod_selector: String,
-    backfill: Option<Box<Self>>,
+/// What to look at, if the user names no Services. Each part has a selector of its own, and no one
+/// selector takes in both, so each gets a zone.
+pub struct Coverage {
+    pub served: Watched,
+    pub backfilled: Watched,
 }
 
-impl ChartScope {
-    fn applied_to(&self, rules: &Rules) -> Result<Rules> {
-        let services: Result<_, _> = self.services.iter().map(|name| name.parse()).collect();
-        let services = services.map_err(anyhow::Error::msg)?;
-        let pods = Some(self.pod_selector.parse().map_err(anyhow::Error::msg)?);
-        Ok(Rules { scope: Scope { services, pods, ..rules.scope.clone() }, ..rules.clone() })
+pub struct Watched {
+    services: Vec<ServicePattern>,
+    pods: Option<Selector>,
+}
+
+impl Watched {
+    fn of(values: &Value) -> Self {
+        let services = values["services"].as_array().into_iter().flatten();
+        Self {
+            services: services.filter_map(|name| name.as_str()?.parse().ok()).collect(),
+            pods: values["podSelector"].as_str().and_then(|selector| selector.parse().ok()),
+        }
+    }
+
+    /// Takes in what an installation covers.
+    pub fn extend(&mut self, services: Vec<ServicePattern>, pods: Option<Selector>) {
+        self.services = sorted_set(self.services.drain(..).chain(services));
+        self.pods = pods.or(self.pods.take());
     }
 }
 
-/// What to look at. If `given` names no Services, that is what the chart's defaults cover: first
-/// `serve`'s Services, then backfill's others. Each has a selector, and no one selector takes in both.
-pub fn with_chart_defaults(given: &Rules) -> Result<Vec<Rules>> {
-    let values: Vec<ChartScope> = yaml::settings(CHART_VALUES, "")?;
-    let values = values.first().context("the chart has no values")?;
-    let served = values.applied_to(given)?;
-    let mut backfilled = values.backfill.as_ref().context("no backfill")?.applied_to(given)?;
-    backfilled.scope.services.retain(|pattern| !served.scope.services.contains(pattern));
-    let mut all = vec![served, backfilled];
-    if !given.scope.services.is_empty() {
-        all.truncate(1);
-        all[0].scope.services = given.scope.services.clone();
+impl Coverage {
+    pub fn of_the_chart() -> Result<Self> {
+        let values: Value = yaml::settings(CHART_VALUES, "")?.pop().unwrap_or_default();
+        Ok(Self { served: Watched::of(&values), backfilled: Watched::of(&values["backfill"]) })
     }
-    for rules in all.iter_mut().filter(|_| given.scope.pods.is_some()) {
-        rules.scope.pods = given.scope.pods.clone();
+
+    /// The rules of each zone, `serve`'s first. Whatever is `given` takes the place of the default.
+    pub fn rules(self, given: &Rules) -> Vec<Rules> {
+        let Self { mut served, mut backfilled } = self;
+        backfilled.services.retain(|pattern| !served.services.contains(pattern));
+        if !given.scope.services.is_empty() {
+            served.services = given.scope.services.clone();
+            backfilled.services.clear();
+        }
+        let parts = [served, backfilled].into_iter().filter(|part| !part.services.is_empty());
+        let rules = parts.map(|Watched { services, pods }| {
+            let scope =
+                Scope { services, pods: given.scope.pods.clone().or(pods), ..given.scope.clone() };
+            Rules { scope, ..given.clone() }
+        });
+        rules.collect()
     }
-    Ok(all)
 }
 
 /// One zone that is kept current for as long as the caller's `LocalSet` runs.

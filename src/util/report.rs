@@ -34,6 +34,11 @@ impl Report {
         self.push(tone, &printable(text));
     }
 
+    /// A line for the reader to run, which therefore is never cut short.
+    pub fn command(&mut self, command: &str) {
+        self.push(Tone::Plain, &format!("  {}", command.replace(char::is_control, "?")));
+    }
+
     pub fn gap(&mut self) {
         self.text.push('\n');
     }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::claims::Sources;
 use super::judge::{Flaw, Verdict};
 use super::precedence::{Claim, Origin, Outcome, Source};
-use crate::model::object::{Key, Slice};
+use crate::model::object::{Key, Slice, Uid};
 
 #[derive(Clone, Default)]
 pub struct Account {
@@ -51,6 +51,8 @@ pub struct LateMember {
     pub flaw: Option<Flaw>,
     /// Since when the objects say that it has been so: its Pod's last change, or its Service's birth.
     pub began: Option<Timestamp>,
+    /// The Node without which the controller is right to leave the member out.
+    pub needs_node: Option<Uid>,
     /// When it was first seen to be wrong or lacking.
     pub since: Instant,
     /// A stated address: one that we don't serve, if there is one.
@@ -100,6 +102,8 @@ impl Account {
                 is_headless,
                 flaw: flaw_of(claims),
                 began: pod_changed(claims).map(|at| at.max(sources.object.created.unwrap_or(at))),
+                needs_node: (claims.iter().find_map(|claim| claim.holder?.node))
+                    .filter(|_| stated.is_empty() && !sources.selection.publishes_not_ready),
                 since: known.map_or(now, |index| before.late[index].since),
                 stated: first_lacking(&stated, &served).or(stated.first().copied()),
                 served: first_lacking(&served, &stated).or(served.first().copied()),

@@ -62,7 +62,7 @@ standby:
   clusterIP: ""
   # WARNING: while the wiring is in place, 0 makes every Service name of the cluster fail.
   replicas: 3
-  # For that reason Helm leaves the standby running when it is turned off or uninstalled.
+  # For that reason Helm leaves the standby running when it is uninstalled, and refuses to turn it off.
   # Set this to false, in an upgrade of its own, once the wiring is gone.
   keep: true
   # CoreDNS's peak at 2,500 control planes. See docs/performance.md.

@@ -8,9 +8,8 @@ use tokio::task::LocalSet;
 
 use super::output::{Output, spinner};
 use crate::cli::config::NameArgs;
-use crate::ingest::cluster::{Caller, Connector};
+use crate::ingest::cluster::Connector;
 use crate::tools::check::{self, Checkup};
-use crate::tools::survey::{self, Survey};
 
 #[derive(Args, Debug)]
 pub struct CheckArgs {
@@ -40,11 +39,8 @@ pub async fn run(args: CheckArgs) -> Result<Option<String>> {
 
 async fn look(args: &CheckArgs) -> Result<Checkup> {
     let connector = Connector::new(args.kubeconfig.as_deref()).await?;
-    let progress = spinner();
-    let rules = survey::with_chart_defaults(&args.names.rules())?;
-    let surveys = Survey::each_of(&connector, rules, None, &progress).await?;
     let kubeconfig = for_a_shell(args.kubeconfig.as_deref())?;
-    check::run(&surveys, &Caller::new(connector), &kubeconfig, &progress).await
+    check::run(connector, &args.names.rules(), &kubeconfig, &spinner()).await
 }
 
 fn for_a_shell(kubeconfig: Option<&Path>) -> Result<String> {

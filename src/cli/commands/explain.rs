@@ -13,10 +13,10 @@ use super::output::{Output, spinner};
 use crate::cli::config::{DEFAULT_ADMIN, NameArgs, values};
 use crate::ingest::cluster::Connector;
 use crate::ingest::files::Files;
-use crate::model::event::{Batch, Coverage};
+use crate::model::event::{self, Batch};
 use crate::ops::admin;
 use crate::ops::explain::{self, Explainer, Explanation, Topic};
-use crate::tools::survey::{self, Survey};
+use crate::tools::survey::{Coverage, Survey};
 use crate::util::logging::{self, LogFormat, LogLevel};
 use crate::zone::{Writer, Zone};
 
@@ -67,7 +67,7 @@ fn explainer_of_dump(path: &Path, names: &NameArgs) -> Result<Explainer> {
     logging::init(LogFormat::Text, LogLevel::Warn);
     let zone = Arc::new(Zone::default());
     let events = Files::open(path)?.into_list();
-    let mut writer = Writer::new(zone.clone(), names.rules(), vec![Coverage::Snapshot]);
+    let mut writer = Writer::new(zone.clone(), names.rules(), vec![event::Coverage::Snapshot]);
     writer.apply(Batch { feed: 0, events, received: Instant::now() });
     writer.publish(Instant::now());
     Ok(Explainer::new(zone, names.rules(), Vec::new()))
@@ -76,7 +76,7 @@ fn explainer_of_dump(path: &Path, names: &NameArgs) -> Result<Explainer> {
 async fn from_cluster(kubeconfig: &Path, args: &ExplainArgs) -> Result<Explanation> {
     let (_, topic) =
         explain::parse_topic(&args.subject, &args.names.zone).map_err(|e| anyhow!(e))?;
-    let mut rules = survey::with_chart_defaults(&args.names.rules())?;
+    let mut rules = Coverage::of_the_chart()?.rules(&args.names.rules());
     // A namespace has Services in each zone. Anything else belongs to one, and by default the first.
     match &topic {
         Topic::Namespace(_) => {}

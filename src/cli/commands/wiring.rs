@@ -3,11 +3,9 @@
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, value_parser};
-use indicatif::{ProgressBar, ProgressFinish};
 use ipnet::IpNet;
 use serde_json::Value;
 
@@ -122,10 +120,8 @@ impl WiringArgs {
         self.check_platform_flags()?;
         let mut shown = self.read_files()?;
         let Some(kubeconfig) = &self.kubeconfig else { return self.print(shown, None).await };
-        // indicatif draws only on a terminal, and on stderr.
-        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        spinner.set_message("Reading the cluster's DNS settings");
-        spinner.enable_steady_tick(Duration::from_millis(100));
+        let spinner = super::output::spinner();
+        spinner.set_message("reading the cluster's DNS settings");
         let caller = Caller::new(Connector::new(Some(kubeconfig)).await?);
         if self.platform == Platform::Openshift {
             self.read_openshift(&caller, &mut shown).await?;

@@ -25,6 +25,7 @@ pub(super) struct RawPod {
 struct PodSpec {
     hostname: Option<Text>,
     subdomain: Option<Text>,
+    node_name: Option<Text>,
     host_network: Option<bool>,
     containers: Option<Vec<RawContainer>>,
     init_containers: Option<Vec<RawContainer>>,
@@ -114,6 +115,7 @@ impl RawPod {
             created: self.metadata.created(),
             changed: status.changed().filter(|_| !terminating),
             uid: text(&self.metadata.uid).map(Uid::new),
+            node: text(&spec.node_name).map(Uid::new),
             member: spec.member(key.namespace())?,
             addresses: sorted_set(status.addresses()?),
             ports: named_ports.filter_map(|port| port.slim(problem)).collect(),
@@ -167,6 +169,7 @@ impl Message for PodSpec {
     fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
         match number {
             2 => self.containers.get_or_insert_default().push(value.message()?),
+            10 => self.node_name = Some(value.text()?),
             11 => self.host_network = Some(value.flag()?),
             16 => self.hostname = Some(value.text()?),
             17 => self.subdomain = Some(value.text()?),

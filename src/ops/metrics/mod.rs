@@ -118,14 +118,22 @@ impl Metrics {
         write_census(page, &census)?;
         let until = feed::blame_until(&self.feeds);
         let mut late_since = Vec::new();
+        let mut headless = 0;
         self.zone.each_plane(|_, plane| {
-            let times = plane.account.late.iter().map(|member| member.since);
-            late_since.extend(times.filter(|since| Some(*since) <= until));
+            for member in plane.account.late.iter().filter(|member| Some(member.since) <= until) {
+                late_since.push(member.since);
+                headless += u32::from(member.is_headless);
+            }
         });
         page.gauge(
             "slicedns_controller_lag_members",
             "Members that the EndpointSlice controller has wrong or lacks.",
             [([], late_since.len() as f64)],
+        )?;
+        page.gauge(
+            "slicedns_controller_lag_headless_members",
+            "Those of them that are in a headless Service, for which stock DNS is wrong.",
+            [([], headless.into())],
         )?;
         page.gauge(
             "slicedns_controller_lag_seconds",

@@ -124,9 +124,14 @@ impl MetricSource for ReplicaStatus {
             "slicedns_backfill_writes",
             "Writes of EndpointSlices, by how they ended.",
             series.map(|(verb, result)| {
-                let count = writes.get(&(verb, result)).copied().unwrap_or(0);
+                let count = writes.by_verb_and_result.get(&(verb, result)).copied().unwrap_or(0);
                 ([("verb", verb), ("result", result)], count)
             }),
+        )?;
+        page.gauge(
+            "slicedns_backfill_last_write_timestamp_seconds",
+            "When this replica last wrote an EndpointSlice, or 0.",
+            [([], writes.last_written.as_second() as f64)],
         )?;
         feeds::write(page, &self.feeds)
     }

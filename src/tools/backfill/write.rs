@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::Resource;
 use kube::api::{DeleteParams, PostParams, Preconditions};
@@ -19,7 +20,7 @@ use super::Settings;
 use super::plan::Revision;
 use crate::ingest::cluster::{Caller, Failure};
 use crate::ingest::feed::Fault;
-use crate::model::object::Key;
+use crate::model::object::{Key, Slice};
 
 /// The shortest pause after a 429, which may come with no Retry-After.
 pub const LEAST_PAUSE: Duration = Duration::from_secs(1);
@@ -56,8 +57,13 @@ pub enum Delivery {
     Printed,
 }
 
-/// By verb and result.
-pub type WriteCounts = Arc<Mutex<BTreeMap<(&'static str, &'static str), u64>>>;
+pub type WriteCounts = Arc<Mutex<Writes>>;
+
+#[derive(Clone, Default)]
+pub struct Writes {
+    pub by_verb_and_result: BTreeMap<(&'static str, &'static str), u64>,
+    pub last_written: Timestamp,
+}
 
 pub struct Sender {
     pub(super) caller: Caller,
@@ -106,12 +112,11 @@ impl Sender {
                 )
             }
         };
-        *self
-            .counts
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry((verb, label))
-            .or_default() += 1;
+        let mut writes = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        *writes.by_verb_and_result.entry((verb, label)).or_default() += 1;
+        if matches!(result, Ok(Delivery::Written)) {
+            writes.last_written = Timestamp::now();
+        }
         result
     }
 
@@ -141,10 +146,8 @@ impl Sender {
 
     async fn write(&self, namespace: &str, change: &Change) -> Result<(), Failure> {
         let slices = Request::new(EndpointSlice::url_path(&(), Some(namespace)));
-        let params = PostParams {
-            field_manager: Some(crate::model::object::Slice::FIELD_MANAGER.into()),
-            dry_run: false,
-        };
+        let params =
+            PostParams { field_manager: Some(Slice::FIELD_MANAGER.into()), dry_run: false };
         let request = match change {
             Change::Put(slice) if change.verb() == "create" => {
                 slices.create(&params, slice.to_string().into())

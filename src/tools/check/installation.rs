@@ -12,8 +12,11 @@ use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::dns::client::server_address;
 use crate::ingest::cluster::{Caller, ListItems};
 use crate::ingest::decode::SERVICE_NAME_LABEL;
+use crate::model::scope::ServicePattern;
+use crate::model::selector::Selector;
 use crate::tools::wiring::inspect::Installed;
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";
@@ -138,6 +141,14 @@ impl Part {
         values
     }
 
+    pub fn services(&self) -> Vec<ServicePattern> {
+        self.values_of("--service").iter().filter_map(|it| it.parse().ok()).collect()
+    }
+
+    pub fn pod_selector(&self) -> Option<Selector> {
+        args_of(&self.spec).iter().find_map(|arg| arg.strip_prefix("--pod-selector=")?.parse().ok())
+    }
+
     async fn cluster_ips(&self, caller: &Caller) -> Result<Vec<SocketAddr>> {
         let by_name = ListParams::default().fields(&format!("metadata.name={}", self.name));
         let mut addresses = Vec::new();
@@ -173,22 +184,27 @@ impl Part {
         if let Some(listen) = listen.filter(|_| self.spec.host_network == Some(true)) {
             servers.extend(self.addresses.iter().map(|ip| SocketAddr::new(*ip, listen.port())));
         }
-        let standby = match standby {
-            Some(standby) => standby.cluster_ips(caller).await?.first().copied(),
-            None => None,
-        };
+        let mut fallback: Vec<SocketAddr> = self
+            .values_of("--fallback")
+            .into_iter()
+            .filter_map(|it| server_address(it).ok())
+            .collect();
+        if let Some(standby) = standby.filter(|standby| standby.wanted == 0) {
+            let stopped = standby.cluster_ips(caller).await?;
+            fallback.retain(|address| !stopped.contains(address));
+        }
         let zone = self.values_of("--zone").last().copied().unwrap_or("cluster.local");
         Ok(Installed {
             servers,
-            standby,
-            services: self.values_of("--service").iter().filter_map(|it| it.parse().ok()).collect(),
+            fallback,
+            services: self.services(),
             zone: zone.parse().map_err(anyhow::Error::msg).context("the server's --zone")?,
         })
     }
 }
 
 /// Gives each item of a list to `take`. With no `namespace`, the list is of them all.
-async fn each<K: Resource<DynamicType = ()> + DeserializeOwned>(
+pub async fn each<K: Resource<DynamicType = ()> + DeserializeOwned>(
     caller: &Caller,
     namespace: Option<&str>,
     params: &ListParams,

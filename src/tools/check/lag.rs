@@ -7,18 +7,20 @@ use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::Resource;
 use kube::api::ListParams;
 use kube::core::Request;
+use kube::{Resource, ResourceExt};
 use tokio::time::{Instant, sleep};
 
+use super::installation::each;
 use crate::ingest::cluster::Caller;
 use crate::ingest::decode::Item;
-use crate::model::object::{Arrival, Key, Kind, Object, Slice};
+use crate::model::object::{Arrival, Key, Kind, Object, Slice, Uid};
 use crate::ops::status::{self, Fleet};
 use crate::tools::survey::Survey;
-use crate::zone::{Namespace, Zone};
+use crate::zone::{LateMember, Namespace, Zone};
 
 /// A controller that is on time mends a difference well within this. It is backfill's default too.
 const GRACE: Duration = Duration::from_secs(5);
@@ -54,9 +56,13 @@ pub async fn find(surveys: &[Survey], caller: &Caller, progress: &ProgressBar) -
         sleep(POLL).await;
     };
     progress.set_message("confirming");
+    let nodes = if suspects.is_empty() { None } else { nodes(caller).await };
+    let has_its_node = |member: &LateMember| {
+        member.needs_node.zip(nodes.as_ref()).is_none_or(|(node, nodes)| nodes.contains(&node))
+    };
     let moved_on = services_ahead_of_us(&zones, suspects, caller).await?;
     let mut fleet = status::fleet(&zones, |member| {
-        member.since <= seen_by && !moved_on.contains(&member.service)
+        member.since <= seen_by && !moved_on.contains(&member.service) && has_its_node(member)
     });
     // What came up during the wait is in flight, as far as we know.
     if moved_on.is_empty() {
@@ -64,6 +70,14 @@ pub async fn find(surveys: &[Survey], caller: &Caller, progress: &ProgressBar) -
         fleet.unjudged_members = 0;
     }
     Ok(fleet)
+}
+
+/// `None` if we can't read them. The controller rightly drops the Pods of a deleted Node.
+async fn nodes(caller: &Caller) -> Option<HashSet<Uid>> {
+    let mut nodes = HashSet::default();
+    let note = |node: Node| nodes.extend([Uid::new(&node.name_any())]);
+    each(caller, None, &ListParams::default().match_any(), note).await.ok()?;
+    Some(nodes)
 }
 
 fn late_planes(zones: &[&Zone], seen_by: Instant) -> HashSet<Namespace> {

@@ -21,12 +21,14 @@ pub fn blocks(wiring: &Wiring) -> String {
     let quick_test = quick_test(wiring);
     let pattern = pattern(wiring);
     let names = format!("{quick_test}name() matches '{pattern}' && {not_the_fallback}");
-    let mut blocks = view(wiring, &[wiring.zone.to_string()], &names, "REFUSED SERVFAIL");
+    let mut blocks =
+        view(wiring, copied(wiring), &[wiring.zone.to_string()], &names, "REFUSED SERVFAIL");
     let zones = wiring.reverse_zones();
     if !zones.is_empty() {
         // Reverse lookups fall back on NXDOMAIN too. slicedns gives that for any unknown address in
         // `--reverse-cidr`, and stock CoreDNS may have a name for it.
-        blocks += &view(wiring, &zones, not_the_fallback, "REFUSED SERVFAIL NXDOMAIN");
+        let copied = wiring.fit.as_ref().map_or(copied(wiring), |fit| &fit.copied_for_reverse);
+        blocks += &view(wiring, copied, &zones, not_the_fallback, "REFUSED SERVFAIL NXDOMAIN");
     }
     blocks
 }
@@ -49,11 +51,16 @@ fn loop_guard(wiring: &Wiring) -> &'static str {
     }
 }
 
-fn view(wiring: &Wiring, zones: &[String], condition: &str, fall_back_on: &str) -> String {
+fn view(
+    wiring: &Wiring,
+    copied: &str,
+    zones: &[String],
+    condition: &str,
+    fall_back_on: &str,
+) -> String {
     let keys = keys(zones, &port(wiring));
     let servers = servers(wiring);
     let max_fails = max_fails(wiring);
-    let copied = copied(wiring);
     let stock = stock_address(wiring);
     let ending = if wiring.has_next() {
         format!("        next {fall_back_on}\n    }}\n    forward . {stock}")

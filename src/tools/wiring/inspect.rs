@@ -9,17 +9,19 @@ use serde_json::Value;
 use super::cluster::{self, DnsPods};
 use super::existing::{Fit, Input};
 use super::object::{items, text};
+use super::remedy::{flag, flags_to_mend, service_flag};
 use super::reverse_zones::range_of;
 use super::{DEFAULT_FALLBACK_PORT, Form, Platform, Version, Wiring, corefile, openshift};
 use crate::ingest::cluster::{Caller, Failure};
 use crate::model::name::DomainName;
-use crate::model::scope::ServicePattern;
+use crate::model::scope::{ServicePattern, parse_zone};
 use crate::util::text::joined;
 
 pub struct Installed {
     /// Where slicedns answers: its Service's cluster IPs, and host-network replicas.
     pub servers: Vec<SocketAddr>,
-    pub standby: Option<SocketAddr>,
+    /// The running servers that it relays other names to.
+    pub fallback: Vec<SocketAddr>,
     /// An empty list means every Service.
     pub services: Vec<ServicePattern>,
     pub zone: DomainName,
@@ -29,22 +31,25 @@ pub struct Inspection {
     /// `None` for a DNS that we don't recognise.
     pub platform: Option<Platform>,
     pub is_wired: bool,
+    /// The cluster's domain, if its DNS tells.
+    pub zone: Option<DomainName>,
     /// Each is a sentence with the cause and the fix.
     pub problems: Vec<String>,
+    /// What to do first about them, if a command can do it.
+    pub remedy: Option<Remedy>,
+}
+
+pub enum Remedy {
+    /// The flags for `wiring`, quoted for a shell. They keep the choices of the present wiring.
+    Wire(String),
+    Unwire,
+    ServeZone(DomainName),
+    RunStandby,
 }
 
 impl Platform {
-    /// The shell pipeline that wires this platform. The arguments go in as they are, so the caller
-    /// quotes them.
-    pub fn apply_command(self, kubeconfig: &str, server: &str) -> String {
-        self.pipeline(kubeconfig, &format!("--server {server}"))
-    }
-
-    pub fn remove_command(self, kubeconfig: &str) -> String {
-        self.pipeline(kubeconfig, "--remove")
-    }
-
-    fn pipeline(self, kubeconfig: &str, flags: &str) -> String {
+    /// The shell pipeline that applies what `wiring` prints. The caller quotes the arguments.
+    pub fn pipeline(self, kubeconfig: &str, flags: &str) -> String {
         let (name, client) = match self {
             Self::Coredns => ("coredns", "kubectl"),
             Self::Aks => ("aks", "kubectl"),
@@ -58,18 +63,53 @@ impl Platform {
 /// Fails only if the cluster can't be asked.
 pub async fn inspect(caller: &Caller, installed: Option<&Installed>) -> Result<Inspection> {
     let dns = Dns::read(caller).await?;
-    let (platform, is_wired) = match &dns {
+    let (platform, is_wired, zones) = match &dns {
         Dns::Openshift(operator) => {
-            (Some(Platform::Openshift), openshift::entry(operator).is_some())
+            let zone = text(&operator["status"]["clusterDomain"]).into();
+            (Some(Platform::Openshift), openshift::entry(operator).is_some(), vec![zone])
         }
-        Dns::Coredns(_, input) => (Some(platform_of(input)), input.wired_as.is_some()),
-        Dns::Unknown(_) => (None, false),
+        Dns::Coredns(_, input) => {
+            (Some(platform_of(input)), input.wired_as.is_some(), input.zones())
+        }
+        Dns::Unknown(_) => (None, false, Vec::new()),
     };
-    let problems = match (installed, dns) {
-        (None, _) if is_wired => vec!["The cluster's DNS is wired to slicedns, which isn't installed, so lookups wait or fail; install it, or take the wiring out with `slicedns wiring --remove`.".into()],
-        (None, _) => Vec::new(),
-        (Some(_), Dns::Unknown(cause)) => vec![format!("The cluster's DNS isn't recognised, so its wiring wasn't checked: {cause}. Give its Corefile to `slicedns wiring --corefile`.")],
-        (Some(_), _) if !is_wired => vec!["The cluster's DNS isn't wired, so no lookup reaches slicedns; apply what `slicedns wiring` prints.".into()],
+    let zones: Vec<DomainName> = zones.iter().filter_map(|zone| parse_zone(zone).ok()).collect();
+    let zone = zones.first().cloned();
+    let (problems, remedy) = match (installed, dns) {
+        (None, _) if is_wired => lone(
+            "The cluster's DNS is wired to slicedns, which isn't running, so lookups wait or fail.",
+            Some(Remedy::Unwire),
+        ),
+        (None, _) => (Vec::new(), None),
+        (Some(_), Dns::Unknown(cause)) => lone(
+            &format!(
+                "The cluster's DNS isn't recognised, so its wiring wasn't checked: {cause}. Give its Corefile to `slicedns wiring --corefile`."
+            ),
+            None,
+        ),
+        (Some(installed), _) if zone.is_some() && !zones.contains(&installed.zone) => lone(
+            &format!(
+                "slicedns serves the zone {}, but the cluster's is {}.",
+                installed.zone, zones[0]
+            ),
+            zone.clone().map(Remedy::ServeZone),
+        ),
+        (Some(installed), Dns::Openshift(_)) if !is_wired && installed.fallback.is_empty() => lone(
+            "The cluster's DNS isn't wired, and on OpenShift that takes a standby.",
+            Some(Remedy::RunStandby),
+        ),
+        (Some(installed), dns) if !is_wired => {
+            let standby = installed.fallback.first().filter(|_| matches!(dns, Dns::Openshift(_)));
+            let flags = flag("server", installed.servers.first())
+                + &match standby {
+                    Some(_) => flag("standby", standby),
+                    None => service_flag(&installed.services, Form::View),
+                };
+            lone(
+                "The cluster's DNS isn't wired, so no lookup reaches slicedns.",
+                Some(Remedy::Wire(flags)),
+            )
+        }
         (Some(installed), Dns::Openshift(operator)) => {
             let wiring = wiring_in_operator(operator, installed);
             problems(caller, wiring, &DnsPods::default(), installed).await
@@ -79,7 +119,11 @@ pub async fn inspect(caller: &Caller, installed: Option<&Installed>) -> Result<I
             problems(caller, wiring, &pods, installed).await
         }
     };
-    Ok(Inspection { platform, is_wired, problems })
+    Ok(Inspection { platform, is_wired, zone, problems, remedy })
+}
+
+fn lone(problem: &str, remedy: Option<Remedy>) -> (Vec<String>, Option<Remedy>) {
+    (vec![problem.into()], remedy)
 }
 
 enum Dns {
@@ -132,7 +176,7 @@ fn wiring_in_operator(operator: Value, installed: &Installed) -> Result<Wiring, 
     let zones: Vec<String> = items(&entry["zones"]).map(|zone| text(zone).into()).collect();
     let upstreams = items(&entry["forwardPlugin"]["upstreams"]).map(text);
     let mut servers: Vec<SocketAddr> = upstreams.filter_map(|it| it.parse().ok()).collect();
-    let standby = servers.pop_if(|last| Some(*last) == installed.standby);
+    let standby = servers.pop_if(|last| installed.fallback.contains(last));
     let wiring = from_zones(Platform::Openshift, servers, &zones, None).ok_or(UNREADABLE)?;
     Ok(Wiring { standby, operator: Some(operator), ..wiring })
 }
@@ -191,11 +235,21 @@ async fn problems(
     found: Result<Wiring, String>,
     pods: &DnsPods,
     installed: &Installed,
-) -> Vec<String> {
-    let wiring = match found {
+) -> (Vec<String>, Option<Remedy>) {
+    let mut wiring = match found {
         Ok(wiring) => wiring,
-        Err(problem) => return vec![problem],
+        Err(problem) => return (vec![problem], None),
     };
+    if wiring.form == Form::AllServices
+        && !installed.services.is_empty()
+        && installed.fallback.is_empty()
+    {
+        let problem = format!(
+            "The wiring hands over every Service, but slicedns serves only {}, and has no running standby to relay the others to, so their names fail.",
+            joined(&installed.services)
+        );
+        return (vec![problem], Some(Remedy::RunStandby));
+    }
     let mut problems = disagreements(&wiring, installed);
     if wiring.should_take_pod_ranges() {
         // Ranges that we can't learn are no finding: the owner may well have given the right ones.
@@ -206,8 +260,10 @@ async fn problems(
         if !ranges.is_empty() {
             problems.push(format!("The wiring leaves out reverse lookups in the Pod range {}, by which etcd checks its peers; wire again.", joined(&ranges)));
         }
+        wiring.pod_cidrs.extend(ranges);
     }
-    problems
+    let remedy = (!problems.is_empty()).then(|| Remedy::Wire(flags_to_mend(&wiring, installed)));
+    (problems, remedy)
 }
 
 fn disagreements(wiring: &Wiring, installed: &Installed) -> Vec<String> {
@@ -218,13 +274,16 @@ fn disagreements(wiring: &Wiring, installed: &Installed) -> Vec<String> {
         problems.push(format!("The wiring sends queries to {}, but slicedns answers at {}; wire again with that --server.", joined(&strays), joined(&installed.servers)));
     }
     if wiring.zone != installed.zone {
-        problems.push(format!("The wiring hands over the zone {}, but slicedns serves {}; make the chart value zone and the wiring's --zone the cluster's domain.", wiring.zone, installed.zone));
+        problems.push(format!(
+            "The wiring hands over the zone {}, but slicedns serves {}; wire again.",
+            wiring.zone, installed.zone
+        ));
     }
     // A stray address may be a former standby, and then we can't tell what was chosen.
     if strays.is_empty() {
         problems.extend(service_disagreements(wiring, installed));
         if !is_current(wiring) {
-            problems.push("The wiring is outdated: slicedns, CoreDNS or its configuration has changed since it was made; wire again, with the same flags.".into());
+            problems.push("The wiring is outdated: slicedns, CoreDNS or its configuration has changed since it was made; wire again.".into());
         }
     }
     problems
@@ -232,13 +291,7 @@ fn disagreements(wiring: &Wiring, installed: &Installed) -> Vec<String> {
 
 fn service_disagreements(wiring: &Wiring, installed: &Installed) -> Vec<String> {
     let mut problems = Vec::new();
-    if installed.services.is_empty() {
-        return problems;
-    }
-    if wiring.form == Form::AllServices {
-        if wiring.standby.is_none() {
-            problems.push(format!("The wiring hands over every Service with no standby, but slicedns serves only {}; empty the chart value services, or wire again.", joined(&installed.services)));
-        }
+    if installed.services.is_empty() || wiring.form == Form::AllServices {
         return problems;
     }
     let unserved = uncovered(&wiring.services, &installed.services);
@@ -282,7 +335,7 @@ mod tests {
     fn installed() -> Installed {
         Installed {
             servers: vec!["172.30.0.53:53".parse().unwrap()],
-            standby: "172.30.0.54:53".parse().ok(),
+            fallback: vec!["172.30.0.54:53".parse().unwrap()],
             services: default_services(true),
             zone: "cluster.local".parse().unwrap(),
         }
@@ -323,7 +376,7 @@ mod tests {
             (WIRED.into(), "1.13.1", &["outdated"]),
             (oldest(1), "1.13.1", &["serves etcd-client, etcd-client-*, which", "outdated"]),
             (rewired(&oldest(2)), "1.13.1", &["serves etcd-client, which"]),
-            (rewired(&oldest(4)), "1.13.1", &["every Service with no standby"]),
+            (rewired(&oldest(4)), "1.13.1", &[]),
         ] {
             expect(&found_in(&corefile, version).unwrap(), &installed(), causes);
         }
@@ -348,6 +401,10 @@ mod tests {
         );
         let moved = Installed { servers: vec!["172.30.0.9:53".parse().unwrap()], ..installed() };
         expect(&wiring, &moved, &["to 172.30.0.53:53, but slicedns answers at 172.30.0.9:53"]);
+        assert_eq!(
+            flags_to_mend(&wiring, &Installed { services: serving(&["kafka*"]).services, ..moved }),
+            " --server 172.30.0.9:53 --service 'kafka*' --namespace 'a,b' --pod-cidr 10.128.0.0/14"
+        );
         let renamed = Installed { zone: "fleet.example".parse().unwrap(), ..installed() };
         expect(&wiring, &renamed, &["serves fleet.example"]);
     }

@@ -10,6 +10,7 @@ pub mod existing;
 pub mod inspect;
 pub mod object;
 pub mod openshift;
+mod remedy;
 mod reverse_zones;
 mod version;
 mod warnings;

@@ -1,5 +1,9 @@
 {{- include "slicedns.restoreStrings" . -}}
 {{- $standby := include "slicedns.standby.values" . | fromJson }}
+{{- $kept := lookup "v1" "Service" .Release.Namespace (include "slicedns.standby.name" .) }}
+{{- if and (not $standby.enabled) (dig "metadata" "annotations" "helm.sh/resource-policy" "" $kept) }}
+{{- fail "a standby is running, and while OpenShift's DNS is wired every Service name depends on it: take the wiring out, upgrade with standby.enabled=true and standby.keep=false, and then turn it off" }}
+{{- end }}
 {{- $host := .Values.hostNetwork }}
 {{- $ports := include "slicedns.ports" . | fromJson }}
 {{- $annotations := dict }}

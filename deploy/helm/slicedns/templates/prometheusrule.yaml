@@ -2,12 +2,8 @@
 {{- if .Values.alerts.enabled -}}
 {{- $ours := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (include "slicedns.fullname" .)) -}}
 {{- $backfill := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (printf "%s-backfill" (include "slicedns.fullname" .))) -}}
-{{- /*
-Whether backfill wrote in the last 10 minutes. A replica that starts while the controller is late
-writes before its first scrape, which increase() doesn't see, so a new series above 0 counts too.
-*/ -}}
-{{- $writes := printf "slicedns_backfill_writes_total{%s, result=\"written\"}" $backfill -}}
-{{- $hasWritten := printf "sum by (namespace) (increase(%[1]s[10m]) > 0 or (%[1]s > 0 unless last_over_time(%[1]s[1h] offset 10m)))" $writes -}}
+{{- /* By a time, since a counter's increase misses the writes before a new replica's first scrape. */ -}}
+{{- $hasWritten := printf "time() - max by (namespace) (max_over_time(slicedns_backfill_last_write_timestamp_seconds{%s}[10m]) > 0) < 600" $backfill -}}
 {{- /* A range of samples outlives its Pod, and a current sample doesn't. */ -}}
 {{- $isThere := printf "and on (namespace, pod) slicedns_serving{%s}" $ours -}}
 {{- $manual := .Values.alerts.runbookUrl -}}
@@ -107,7 +103,7 @@ spec:
                 {{ $isThere }}
             )
               and max by (namespace) (max_over_time(slicedns_controller_lag_seconds{ {{- $ours -}} }[2m])) > 30
-              and max by (namespace) (slicedns_controller_lag_members{ {{- $ours -}} }) > 0
+              and max by (namespace) (slicedns_controller_lag_headless_members{ {{- $ours -}} }) > 0
           for: 1m
           labels: { severity: critical }
           annotations:

@@ -26,6 +26,8 @@ pub struct Fit {
     pub hop: Hop,
     /// Directives for each of our blocks, as indented text.
     pub copied: String,
+    /// The same for the block of reverse lookups, which may have been a stub zone's.
+    pub copied_for_reverse: String,
     /// The owner's `kubernetes` directive, for the suffix form's fallback.
     pub kubernetes: String,
     /// Where in the Corefile to make the stock block bind 127.0.0.1 too, if it must.
@@ -59,7 +61,13 @@ impl Fit {
         check_other_rewrites(&blocks, stock.block, wiring)?;
         check_platform(&input, wiring)?;
 
-        let copied = copied_directives(&keys, stock, wiring)?;
+        let copied = copied_directives(&keys, stock, stock.block, wiring)?;
+        let is_reverse_stub = |key: &&BlockKey| {
+            key.port == stock.port && key.zone.ends_with(".arpa") && holds_ours(wiring, &key.zone)
+        };
+        let stub = keys.iter().filter(is_reverse_stub).max_by_key(|key| key.zone.len());
+        let copied_for_reverse =
+            copied_directives(&keys, stock, stub.unwrap_or(stock).block, wiring)?;
         let mut add_loopback_at = None;
         let mut warnings = warnings(&blocks, stock.block, kubernetes, wiring);
         warnings.extend(input.revert_warning(wiring.platform));
@@ -77,7 +85,16 @@ impl Fit {
         }
         let kubernetes = without_fallthrough(kubernetes).render(1);
         let port = stock.port.clone();
-        Ok(Self { input, port, hop, copied, kubernetes, add_loopback_at, warnings })
+        Ok(Self {
+            input,
+            port,
+            hop,
+            copied,
+            copied_for_reverse,
+            kubernetes,
+            add_loopback_at,
+            warnings,
+        })
     }
 }
 
@@ -95,15 +112,23 @@ fn check_platform(input: &Input, wiring: &Wiring) -> Result<()> {
     Ok(())
 }
 
-/// The owner's directives that each of our blocks needs too, as indented text.
-fn copied_directives(keys: &[BlockKey], stock: &BlockKey, wiring: &Wiring) -> Result<String> {
+/// The directives that a block of ours needs, as indented text: those of the block that its names
+/// leave, and those that make it share the stock block's listener.
+fn copied_directives(
+    keys: &[BlockKey],
+    stock: &BlockKey,
+    left: &Stanza,
+    wiring: &Wiring,
+) -> Result<String> {
     let mut copied = String::new();
-    for directive in stock.block.children() {
+    let is_stock = std::ptr::eq(left, stock.block);
+    let own = left.children().iter().filter(|directive| is_stock || directive.name() != "bind");
+    for directive in stock.block.all("bind").filter(|_| !is_stock).chain(own) {
         if plugins::needs_copy(directive, wiring).with_context(|| directive.place())? {
             copied += &directive.render(1);
         }
     }
-    if stock.block.all("errors").next().is_none() {
+    if left.all("errors").next().is_none() {
         copied += "    errors\n";
     }
     // Ours become the listener's first blocks, and only the first one's `multisocket` counts.
@@ -228,13 +253,15 @@ fn check_other_blocks(
         let is_behind_stock = key.zone != stock.zone && is_within(&stock.zone, &key.zone);
         // A block for a wider reverse zone loses only the Pod ranges to ours, and gets their
         // unknown addresses back from the fallback, if it listens where that asks.
-        let is_fallen_back_on = key.zone.ends_with(".arpa") && !matches!(hop, Hop::AddedLoopback);
+        let is_fallen_back_on = wiring.form == Form::View
+            && key.zone.ends_with(".arpa")
+            && !matches!(hop, Hop::AddedLoopback);
         let competes = if is_stock || is_fallen_back_on {
             our_zones.iter().any(wins_over)
         } else {
             !is_behind_stock
         };
-        if is_fallen_back_on && wiring.form == Form::View && holds_ours(wiring, &key.zone) {
+        if is_fallen_back_on && holds_ours(wiring, &key.zone) {
             hop.check_passes(key.block, wiring)?;
         }
         ensure!(
@@ -268,6 +295,12 @@ fn warnings(
     wiring: &Wiring,
 ) -> Vec<String> {
     let mut warnings = Vec::new();
+    if blocks.iter().all(|block| block.all("reload").next().is_none()) {
+        warnings.push(
+            "The Corefile has no `reload`, so CoreDNS reads a change only when its Pods restart."
+                .into(),
+        );
+    }
     let imports = blocks.iter().chain(stock.children()).chain(kubernetes.children());
     for import in imports.filter(|stanza| stanza.name() == "import") {
         warnings.push(format!("{} names files that weren't given, so a bind, rewrite, acl or server block in them wasn't checked. To have them read, give their ConfigMap together with the Corefile's.", import.place()));

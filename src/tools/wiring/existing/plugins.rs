@@ -52,6 +52,8 @@ fn treatment(directive: &Stanza) -> Treatment {
         "rewrite" if rule(directive).first().is_some_and(|field| field == "name") => {
             Checked(check_rewrite)
         }
+        // Options mean nothing to slicedns, and a query that falls back would get them twice.
+        "rewrite" if rule(directive).first().is_some_and(|field| field == "edns0") => Harmless,
         // Any other rule leaves the name alone, and so does in our blocks what it did here.
         "rewrite" => Copied,
         "route53" | "azure" | "clouddns" | "k8s_external" => {

@@ -1,11 +1,12 @@
 //! A wiring that is already in a Corefile. It is found by what its blocks do, since tools that
 //! rewrite a ConfigMap can strip the comments around them.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 
 use anyhow::Result;
 
+use super::names::normalized;
 use super::syntax::{Stanza, parse};
 use super::{binds, keys};
 
@@ -23,6 +24,14 @@ impl Present {
     pub fn cut_from(text: &str) -> Result<(Self, String)> {
         let text = text.replace(LOOPBACK, "").replace(&LOOPBACK.replace('\n', "\r\n"), "");
         let blocks = parse(&text)?;
+        // Our fallback serves the stock block's zone a second time. A lone `kubernetes` is another's.
+        let is_stub_zone = |stub: &Stanza, fallback: &Stanza| {
+            let others = blocks.iter().filter(|block| !std::ptr::eq(*block, fallback));
+            let zones: Vec<_> = others.filter_map(cluster_zone).collect();
+            is_stub_zone(stub, fallback)
+                && (zones.is_empty()
+                    || cluster_zone(fallback).is_some_and(|it| zones.contains(&it)))
+        };
         let is_ours = |block: &&Stanza| {
             has_our_view(block)
                 || blocks
@@ -105,8 +114,16 @@ impl Present {
         let bind = block.children().first().filter(|first| first.words == ["bind", "127.0.0.1"])?;
         let mut others = binds(block);
         others.retain(|host| *host != "127.0.0.1");
-        (!copied.is_empty() && others == copied).then_some(bind)
+        // We add it only where the owner's name no address at which the fallback could ask.
+        let names_no_address = copied.iter().all(|host| host.parse::<IpAddr>().is_err());
+        let is_stock = block.all("kubernetes").next().is_some();
+        (is_stock && names_no_address && !copied.is_empty() && others == copied).then_some(bind)
     }
+}
+
+/// The first zone of a block's `kubernetes`, which is empty if that names none.
+fn cluster_zone(block: &Stanza) -> Option<String> {
+    Some(block.all("kubernetes").next()?.args().next().map(normalized).unwrap_or_default())
 }
 
 fn has_our_view(block: &Stanza) -> bool {
@@ -120,6 +137,7 @@ fn is_stub_zone(stub: &Stanza, fallback: &Stanza) -> bool {
     let ends_there = |forward: &Stanza| {
         forward.args().last() == Some(&format!("127.0.0.1:{port}"))
             && forward.all("policy").any(|policy| policy.args().eq(["sequential"]))
+            && forward.all("max_fails").next().is_some()
     };
     fallback.children().iter().map(Stanza::name).eq(["bind", "kubernetes"])
         && stub.name().split('.').any(|label| label == "svc")

@@ -53,7 +53,7 @@ tests:
   # Writes that go on are a late controller.
   - interval: 1m
     input_series:
-      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-a-1", verb="update", result="written"}', values: 0 1 1 1 1 2 2 2 2 3x15 }
+      - { series: 'slicedns_backfill_last_write_timestamp_seconds{namespace="dns", pod="slicedns-backfill-a-1"}', values: 0 60x3 300x3 540x15 }
     promql_expr_test:
       - eval_time: 17m
         expr: count by (namespace) (ALERTS{alertname="SlicednsBackfillWriting", alertstate="firing"})
@@ -63,9 +63,9 @@ tests:
   # One short burst is none. Nor is a race that the controller won, or slicedns's own Service.
   - interval: 1m
     input_series:
-      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-a-1", verb="update", result="written"}', values: 0 50 90x28 }
+      - { series: 'slicedns_backfill_last_write_timestamp_seconds{namespace="dns", pod="slicedns-backfill-a-1"}', values: 0 60 120x28 }
       - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-a-1", verb="update", result="overtaken"}', values: 0+1x30 }
-      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-selectorless-a-1", verb="create", result="written"}', values: 0+1x30 }
+      - { series: 'slicedns_backfill_last_write_timestamp_seconds{namespace="dns", pod="slicedns-selectorless-a-1"}', values: 0+60x30 }
     promql_expr_test:
       - eval_time: 30m
         expr: last_over_time(ALERTS{alertname="SlicednsBackfillWriting", alertstate="firing"}[30m])
@@ -110,15 +110,17 @@ tests:
   - interval: 1m
     input_series:
       - { series: 'slicedns_controller_lag_seconds{namespace="dns", pod="slicedns-a-1"}', values: 0x40 }
-      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-a-1", verb="update", result="written"}', values: 0x11 1x6 stale }
-      - { series: 'slicedns_backfill_writes_total{namespace="dns", pod="slicedns-backfill-b-1", verb="update", result="written"}', values: _x25 40x15 }
+      - { series: 'slicedns_backfill_last_write_timestamp_seconds{namespace="dns", pod="slicedns-backfill-a-1"}', values: 0x11 720x6 stale }
+      - { series: 'slicedns_backfill_last_write_timestamp_seconds{namespace="dns", pod="slicedns-backfill-b-1"}', values: _x25 1490x15 }
+      # First scraped at 37:00, long after its last write.
+      - { series: 'slicedns_backfill_last_write_timestamp_seconds{namespace="dns", pod="slicedns-backfill-c-1"}', values: _x37 60x3 }
     promql_expr_test:
       - { eval_time: 11m, expr: &behind 'count(ALERTS{alertname="SlicednsControllerBehind", alertstate="firing"})', exp_samples: [] }
       - { eval_time: 13m, expr: *behind, exp_samples: [{ value: 1 }] }
       - { eval_time: 20m, expr: *behind, exp_samples: [{ value: 1 }] }
       - { eval_time: 24m, expr: *behind, exp_samples: [] }
       - { eval_time: 26m, expr: *behind, exp_samples: [{ value: 1 }] }
-      - { eval_time: 37m, expr: *behind, exp_samples: [] }
+      - { eval_time: 39m, expr: *behind, exp_samples: [] }
 
   # A Pod's alerts end with it, whether they were firing or about to.
   - interval: 1m
@@ -128,7 +130,7 @@ tests:
       - { series: 'slicedns_dropped_total{namespace="dns", pod="slicedns-a-1", reason="send_failed"}', values: 0+9x8 stale }
       - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-1"}', values: 0x8 stale }
       - { series: 'slicedns_controller_lag_seconds{namespace="dns", pod="slicedns-a-1"}', values: 0+60x8 stale }
-      - { series: 'slicedns_controller_lag_members{namespace="dns", pod="slicedns-a-1"}', values: 1x8 stale }
+      - { series: 'slicedns_controller_lag_headless_members{namespace="dns", pod="slicedns-a-1"}', values: 1x8 stale }
     promql_expr_test:
       - { eval_time: 8m, expr: &of_a_pod 'count(ALERTS{pod!=""})', exp_samples: [{ value: 3 }] }
       - { eval_time: 9m, expr: *of_a_pod, exp_samples: [] }
@@ -140,11 +142,11 @@ tests:
       - { series: 'slicedns_serving{namespace="dns", pod="slicedns-a-1"}', values: 1x7 stale }
       - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-1"}', values: 1 1 1 0x4 stale }
       - { series: 'slicedns_controller_lag_seconds{namespace="dns", pod="slicedns-a-1"}', values: 0+60x7 stale }
-      - { series: 'slicedns_controller_lag_members{namespace="dns", pod="slicedns-a-1"}', values: 1x7 stale }
+      - { series: 'slicedns_controller_lag_headless_members{namespace="dns", pod="slicedns-a-1"}', values: 1x7 stale }
       - { series: 'slicedns_serving{namespace="dns", pod="slicedns-b-1"}', values: _x8 1x7 }
       - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-b-1"}', values: _x8 0x3 1x3 }
       - { series: 'slicedns_controller_lag_seconds{namespace="dns", pod="slicedns-b-1"}', values: _x8 5+60x7 }
-      - { series: 'slicedns_controller_lag_members{namespace="dns", pod="slicedns-b-1"}', values: _x8 1x7 }
+      - { series: 'slicedns_controller_lag_headless_members{namespace="dns", pod="slicedns-b-1"}', values: _x8 1x7 }
     promql_expr_test:
       - { eval_time: 5m, expr: &outage 'count(ALERTS{alertname="SlicednsBypassedWhileControllerBehind", alertstate="firing", severity="critical"})', exp_samples: [{ value: 1 }] }
       - { eval_time: 8m, expr: *outage, exp_samples: [{ value: 1 }] }
@@ -156,7 +158,7 @@ tests:
       - { series: 'slicedns_serving{namespace="dns", pod="slicedns-a-1"}', values: 1x20 }
       - { series: 'slicedns_canary_reached{namespace="dns", pod="slicedns-a-1"}', values: 1 1 1 0 1x5 0x10 }
       - { series: 'slicedns_controller_lag_seconds{namespace="dns", pod="slicedns-a-1"}', values: 0+60x6 2x13 }
-      - { series: 'slicedns_controller_lag_members{namespace="dns", pod="slicedns-a-1"}', values: 1x20 }
+      - { series: 'slicedns_controller_lag_headless_members{namespace="dns", pod="slicedns-a-1"}', values: 1x20 }
     promql_expr_test:
       - eval_time: 20m
         expr: last_over_time(ALERTS{alertname="SlicednsBypassedWhileControllerBehind"}[20m])
