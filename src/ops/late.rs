@@ -25,7 +25,7 @@ pub struct LateMemberRow {
 }
 
 impl LateMemberRow {
-    pub const HEAD: [&str; 5] = ["MEMBER", "CONTROLLER", "SHOULD BE", "FOR", "BECAUSE"];
+    pub const HEAD: [&str; 5] = ["MEMBER", "CONTROLLER", "SHOULD BE", "FOR AT LEAST", "BECAUSE"];
 
     pub fn of(member: &LateMember) -> Self {
         let reason = match (member.flaw, member.stated) {
@@ -45,15 +45,12 @@ impl LateMemberRow {
     }
 
     pub fn cells(&self) -> Vec<String> {
-        let duration = match self.since {
-            Some(since) => age(seconds_since(since)),
-            None => format!("{} or more", age(self.age_seconds)),
-        };
+        let seconds = self.since.map_or(self.age_seconds, seconds_since);
         vec![
             self.name.clone(),
             self.controller.map_or("missing".into(), |address| address.to_string()),
             or_none(self.served),
-            duration,
+            age(seconds),
             self.reason.clone(),
         ]
     }

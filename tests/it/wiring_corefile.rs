@@ -58,6 +58,30 @@ fn a_wiring_is_found_after_its_comments_were_stripped() {
 }
 
 #[test]
+fn what_only_looks_like_a_wiring_is_left_alone() {
+    let federated = "svc.other.local:53 {\nforward . 192.0.2.1 127.0.0.1:5400 {\npolicy sequential\nmax_fails 1\n}\n}\n\
+        .:5400 {\nbind 127.0.0.1\nkubernetes other.local\n}\n";
+    let bound = "example:53 {\nbind 127.0.0.1\nbind 10.0.0.10\nwhoami\n}\n";
+    for original in [federated.to_owned() + &stock(""), bound.to_owned() + &stock("bind 10.0.0.10")]
+    {
+        assert_eq!(wiring("coredns --remove", &wiring(CURRENT, &original).stdout).stdout, original);
+    }
+}
+
+#[test]
+fn addresses_that_leave_a_reverse_stub_zone_keep_its_treatment() {
+    let corefile = "10.in-addr.arpa {\nforward . 192.0.2.1\n}\n".to_owned()
+        + &stock("template IN PTR in-addr.arpa {\nrcode NXDOMAIN\n}");
+    let args = format!("{CURRENT} --pod-cidr 10.244.0.0/16 --namespace a");
+    let wired = wiring(&args, &corefile).stdout;
+    let reverse_block =
+        wired.split("244.10.in-addr.arpa:53 {").nth(1).unwrap().split("\n}").next().unwrap();
+    assert!(!reverse_block.contains("template"), "{wired}");
+    // That form can't fall back on the stub.
+    assert!(wiring(&format!("{args} --suffix"), &corefile).stderr.contains("takes names"));
+}
+
+#[test]
 fn the_blocks_that_0_1_0_printed_are_removed() {
     let cases = include_str!("compatibility/0.1.0/wiring.txt").split("$ wiring ");
     let cases: Vec<_> =

@@ -28,8 +28,9 @@ impl Step {
 impl Setup {
     pub fn next_step(&self, fleet: &Fleet, kubeconfig: &str) -> Step {
         let is_late = fleet.planes.iter().any(Plane::is_late);
-        let needs_backfill = fleet.planes.iter().any(|plane| plane.with_cluster_ip > 0)
-            && self.part(Role::Backfill).is_none_or(|backfill| backfill.wanted == 0);
+        let is_misrouted = fleet.planes.iter().any(|plane| plane.with_cluster_ip > 0);
+        let needs_backfill =
+            is_misrouted && self.part(Role::Backfill).is_none_or(|backfill| backfill.wanted == 0);
         let wiring = self.wiring.as_ref();
         let remedy = wiring.and_then(|wiring| wiring.remedy.as_ref());
         let apply = |flags: &str| Some(wiring?.platform?.pipeline(kubeconfig, flags));
@@ -89,6 +90,10 @@ impl Setup {
                     &format!("{BACKFILL}{replicas}"),
                 )
             }
+            None if is_misrouted => Step::new(
+                "Backfill runs, but Services with a cluster IP are still wrong. Look at its log, and at the values backfill.services and backfill.podSelector.",
+                None,
+            ),
             None if is_late => Step::new(
                 "slicedns is in working order, and stands in for the controller. Find out why kube-controller-manager is late.",
                 None,
