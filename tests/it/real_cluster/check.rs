@@ -40,7 +40,7 @@ fn check_tells_the_truth_before_during_and_after_an_incident() {
     fleet.iter().for_each(|hosted| hosted.await_members(&[1, 2]));
 
     a_missing_permission_is_named(&cluster);
-    a_healthy_fleet_passes(&cluster);
+    a_healthy_fleet_passes(&fleet[0].plane);
     a_change_in_flight_is_no_finding(&fleet[0], &controller);
     a_broken_installation_is_reported(&cluster);
     drop(controller);
@@ -56,9 +56,20 @@ fn a_missing_permission_is_named(cluster: &Cluster) {
     expect(&end, 2, &["list deployments", "4 healthy"]);
 }
 
-fn a_healthy_fleet_passes(cluster: &Cluster) {
+fn a_healthy_fleet_passes(plane: &Plane) {
+    let cluster = plane.cluster;
+    // The controller rightly leaves out a Pod whose Node is gone.
+    let mut stranded = Value::from(
+        Pod::member(plane.name, "none", "stranded")
+            .label("app", "kube-apiserver")
+            .label("hypershift.openshift.io/hosted-control-plane", plane.name),
+    );
+    stranded["spec"]["nodeName"] = "gone".into();
+    let stranded = plane.report(&cluster.create(stranded), "Running", &["10.1.8.1"]);
+    set_ready(cluster, &stranded, true);
     let end = run(&mut check(&cluster.kubeconfig()));
     expect(&end, 0, &["4 healthy, 0 with a late controller", "not installed", "None is needed"]);
+    plane.remove(&stranded);
 }
 
 fn a_change_in_flight_is_no_finding(hosted: &Hosted, controller: &Process) {
@@ -154,11 +165,14 @@ fn a_broken_installation_is_reported(cluster: &Cluster) {
     set_ready(cluster, &backfill, true);
 
     install(cluster, "--set 'services={etcd-discovery,db}'");
-    expect(&check(), 1, &["which slicedns doesn't serve", "slicedns serves db"]);
+    let at_odds = check();
+    expect(&at_odds, 1, &["which slicedns doesn't serve", "slicedns serves db"]);
+    take_next_step(&at_odds);
+    expect(&check(), 0, &["is wired"]);
 
     sh(cluster, "kubectl --namespace slicedns delete deployments --all");
     let abandoned = check();
-    expect(&abandoned, 1, &["wired to slicedns, which isn't installed"]);
+    expect(&abandoned, 1, &["wired to slicedns, which isn't running"]);
     take_next_step(&abandoned);
     let config_map = cluster.get("/api/v1/namespaces/kube-system/configmaps/coredns");
     assert_eq!(config_map["data"]["Corefile"], COREFILE);

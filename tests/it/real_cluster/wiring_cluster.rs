@@ -24,7 +24,13 @@ fn each_platform_is_read_wired_and_unwired_with_nothing_else_lost() {
     let custom = cluster.create(config_map("coredns-custom", custom));
 
     what_is_missing_is_asked_for(&cluster);
-    let serve = ["serve", "--admin-listen=[::]:9153", "--lameduck=5s", "--zone=fleet.example"];
+    let serve = [
+        "serve",
+        "--admin-listen=[::]:9153",
+        "--lameduck=5s",
+        "--zone=fleet.example",
+        "--fallback=172.16.0.54",
+    ];
     install(&cluster, "slicedns", "172.16.0.53", &serve);
     let wired = round_trip(&cluster, "coredns", &object_path(&corefile));
     let text = wired["data"]["Corefile"].as_str().unwrap();
