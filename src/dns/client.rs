@@ -1,36 +1,137 @@
-//! Asks another DNS server one question.
+//! Asks another DNS server one question, through hickory's client.
 
 use std::fmt;
-use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use hickory_proto::op::{Edns, Message, MessageType, Query, ResponseCode};
+use anyhow::Result;
+use hickory_proto::op::{
+    DnsRequest, DnsRequestOptions, DnsResponse, Edns, Message, Query, ResponseCode,
+};
 use hickory_proto::rr::{Name, RData, RecordType};
+use hickory_server::net::runtime::TokioRuntimeProvider;
+use hickory_server::net::tcp::TcpClientStream;
+use hickory_server::net::udp::UdpClientStream;
+use hickory_server::net::xfer::{DnsRequestSender, FirstAnswer};
+use hickory_server::net::{DnsHandle, NetError};
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, UdpSocket};
 
 use crate::dns::wire::{MAX_UDP_REPLY, Transport};
 use crate::model::object::sorted_set;
+use crate::util::report::word;
 
 /// Longer than the 2 s after which CoreDNS gives up on an upstream and tries the next.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Question {
+    /// An address stands for its reverse name.
+    pub name: String,
+    pub r#type: QueryType,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum QueryType {
+    A,
+    Aaaa,
+    Cname,
+    Ptr,
+    Srv,
+    Txt,
+}
+
+impl QueryType {
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::A } else { Self::Aaaa }
+    }
+}
+
+impl From<QueryType> for RecordType {
+    fn from(qtype: QueryType) -> Self {
+        match qtype {
+            QueryType::A => Self::A,
+            QueryType::Aaaa => Self::AAAA,
+            QueryType::Cname => Self::CNAME,
+            QueryType::Ptr => Self::PTR,
+            QueryType::Srv => Self::SRV,
+            QueryType::Txt => Self::TXT,
+        }
+    }
+}
+
+impl Question {
+    pub fn new(name: impl ToString, r#type: QueryType) -> Self {
+        Self { name: name.to_string(), r#type }
+    }
+
+    pub async fn ask(&self, server: SocketAddr) -> Result<DnsResponse> {
+        self.ask_over(Transport::Udp, server, TIMEOUT).await
+    }
+
+    /// Starts with this transport. A truncated reply over UDP leads to a second query, over TCP.
+    pub async fn ask_over(
+        &self,
+        transport: Transport,
+        server: SocketAddr,
+        patience: Duration,
+    ) -> Result<DnsResponse> {
+        let name = match self.name.parse::<IpAddr>() {
+            Ok(address) => address.into(),
+            Err(_) => Name::from_labels(self.name.split('.').map(str::as_bytes))?,
+        };
+        let over =
+            |transport| exchange(server, query(&name, self.r#type.into()), transport, patience);
+        let reply = over(transport).await?;
+        if reply.metadata.truncation && transport == Transport::Udp {
+            return Ok(over(Transport::Tcp).await?);
+        }
+        Ok(reply)
+    }
+}
+
 /// The parts of a reply that two servers should agree on.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Reply {
-    /// As dig prints it, or NODATA.
-    pub status: String,
+    pub status: Status,
     /// Sorted, with names in lower case. An SRV record is `PORT TARGET`.
     pub records: Vec<String>,
+}
+
+/// As dig prints it, or NODATA.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Status {
+    NoError,
+    NoData,
+    NxDomain,
+    #[default]
+    ServFail,
+    Refused,
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl Status {
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::NoData | Self::NxDomain)
+    }
+
+    /// Whether the server knew. A denial counts.
+    pub fn is_answer(&self) -> bool {
+        *self == Self::NoError || self.is_denial()
+    }
 }
 
 impl Reply {
     pub fn of(message: &Message) -> Self {
         let status = match message.metadata.response_code {
-            ResponseCode::NoError if message.answers.is_empty() => "NODATA".into(),
-            code => format!("{code:?}").to_ascii_uppercase(),
+            ResponseCode::NoError if message.answers.is_empty() => Status::NoData,
+            ResponseCode::NoError => Status::NoError,
+            ResponseCode::NXDomain => Status::NxDomain,
+            ResponseCode::ServFail => Status::ServFail,
+            ResponseCode::Refused => Status::Refused,
+            code => Status::Other(format!("{code:?}").to_ascii_uppercase()),
         };
         let name = |name: &Name| name.to_ascii().trim_end_matches('.').to_ascii_lowercase();
         let records = message.answers.iter().map(|record| match &record.data {
@@ -46,7 +147,7 @@ impl Reply {
 impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.records.is_empty() {
-            f.write_str(&self.status)
+            f.write_str(&word(&self.status))
         } else {
             f.write_str(&self.records.join(", "))
         }
@@ -62,64 +163,30 @@ pub fn query(name: &Name, qtype: RecordType) -> Message {
     query
 }
 
-/// Over UDP, and again over TCP if the reply is truncated.
-pub async fn ask(server: SocketAddr, name: &Name, qtype: RecordType) -> io::Result<Message> {
-    ask_over(Transport::Udp, server, name, qtype, TIMEOUT).await
-}
-
-/// Starts with this transport. A truncated reply over UDP still leads to TCP.
-pub async fn ask_over(
-    transport: Transport,
+/// Sends one query, once, from a socket of its own.
+pub async fn exchange(
     server: SocketAddr,
-    name: &Name,
-    qtype: RecordType,
+    query: Message,
+    transport: Transport,
     patience: Duration,
-) -> io::Result<Message> {
-    let query = query(name, qtype);
+) -> Result<DnsResponse, NetError> {
+    let request = DnsRequest::new(query, DnsRequestOptions::default());
+    // A connection's task ends when the last copy of its provider is dropped.
+    let provider = TokioRuntimeProvider::new();
     let exchange = async {
         if transport == Transport::Tcp {
-            return over_tcp(server, &query).await;
+            let client = TcpClientStream::exchange(server, None, patience, None, provider.clone());
+            return client.await?.send(request).first_answer().await;
         }
-        let reply = over_udp(server, &query).await?;
-        if reply.metadata.truncation { over_tcp(server, &query).await } else { Ok(reply) }
+        let mut client = UdpClientStream::builder(server, provider.clone())
+            .with_timeout(Some(patience))
+            // Each retry would hold another socket, and hide a lost reply from `verify`.
+            .with_max_retries(1)
+            .with_os_port_selection(true)
+            .build();
+        client.send_message(request).first_answer().await
     };
-    let silence = |_| {
-        io::Error::new(io::ErrorKind::TimedOut, format!("no reply in {} s", patience.as_secs()))
-    };
-    tokio::time::timeout(patience, exchange).await.map_err(silence)?
-}
-
-async fn over_udp(server: SocketAddr, query: &Message) -> io::Result<Message> {
-    let any: IpAddr =
-        if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let socket = UdpSocket::bind((any, 0)).await?;
-    socket.connect(server).await?;
-    socket.send(&query.to_vec().map_err(io::Error::other)?).await?;
-    let mut bytes = [0; 4096];
-    loop {
-        let len = socket.recv(&mut bytes).await?;
-        if let Some(reply) = reply_to(query, &bytes[..len]) {
-            return Ok(reply);
-        }
-    }
-}
-
-async fn over_tcp(server: SocketAddr, query: &Message) -> io::Result<Message> {
-    let mut socket = TcpStream::connect(server).await?;
-    let bytes = query.to_vec().map_err(io::Error::other)?;
-    let length = (bytes.len() as u16).to_be_bytes();
-    socket.write_all(&[&length[..], &bytes].concat()).await?;
-    let mut bytes = vec![0; socket.read_u16().await?.into()];
-    socket.read_exact(&mut bytes).await?;
-    reply_to(query, &bytes).ok_or_else(|| io::Error::other("the reply is not to our question"))
-}
-
-fn reply_to(query: &Message, bytes: &[u8]) -> Option<Message> {
-    Message::from_vec(bytes).ok().filter(|reply| {
-        reply.metadata.message_type == MessageType::Response
-            && reply.metadata.id == query.metadata.id
-            && (reply.queries.is_empty() || reply.queries == query.queries)
-    })
+    tokio::time::timeout(patience, exchange).await.unwrap_or(Err(NetError::Timeout))
 }
 
 /// The address of a DNS server to ask. Its port is 53 unless one is given.

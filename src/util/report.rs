@@ -1,8 +1,10 @@
 //! Lines and tables for people. Every cell is escaped, since most come from outside.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use tabwriter::TabWriter;
 
 use crate::util::text::printable;
 
@@ -23,6 +25,11 @@ pub struct Report {
 /// Only on a terminal, and not under NO_COLOR.
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// The word that JSON has for a state, so that a table shows the same one.
+pub fn word(state: &impl Serialize) -> String {
+    serde_json::to_value(state).unwrap_or_default().as_str().unwrap_or_default().into()
 }
 
 impl Report {
@@ -49,15 +56,17 @@ impl Report {
     }
 
     pub fn table(&mut self, rows: impl Iterator<Item = (Tone, Vec<String>)>) {
-        let rows: Vec<(Tone, Vec<String>)> = rows
-            .map(|(tone, cells)| (tone, cells.iter().map(|cell| printable(cell)).collect()))
-            .collect();
-        let columns = rows.first().map_or(0, |(_, cells)| cells.len());
-        let width = |column: usize| rows.iter().map(|(_, row)| row[column].chars().count()).max();
-        let widths: Vec<usize> = (0..columns).filter_map(width).collect();
-        for (tone, cells) in &rows {
-            let padded = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
-            self.push(*tone, padded.collect::<String>().trim_end());
+        let mut tones = Vec::new();
+        let mut table = TabWriter::new(Vec::new()).minwidth(0).padding(2);
+        for (tone, cells) in rows {
+            let cells: Vec<String> = cells.iter().map(|cell| printable(cell)).collect();
+            tones.push(tone);
+            // Writing to memory can't fail.
+            let _ = writeln!(table, "{}", cells.join("\t"));
+        }
+        let table = table.into_inner().unwrap_or_default();
+        for (tone, line) in tones.into_iter().zip(String::from_utf8_lossy(&table).lines()) {
+            self.push(tone, line.trim_end());
         }
     }
 

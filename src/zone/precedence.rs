@@ -96,7 +96,10 @@ impl Claim<'_> {
 }
 
 /// The kind of object that makes a claim, in the order of precedence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, serde::Serialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum Source {
     SelfRegistered,
     Pod,

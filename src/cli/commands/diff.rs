@@ -12,9 +12,9 @@ use super::output::Output;
 use crate::cli::config::{DEFAULT_ADMIN, DEFAULT_LISTEN, values};
 use crate::dns::client::Reply;
 use crate::model::scope::ServicePattern;
-use crate::tools::diff::{Capture, Comparison, DiffFindings, Difference, Group, Search};
+use crate::tools::diff::{Capture, Comparison, DiffFindings, Difference, Group};
 use crate::tools::wiring::{Version, default_services};
-use crate::util::report::{Report, Tone};
+use crate::util::report::{Report, Tone, word};
 
 /// The most unanswered questions that are named. JSON has them all.
 const SHOWN: usize = 50;
@@ -81,20 +81,20 @@ struct WiringFlags {
 }
 
 impl WiringFlags {
-    fn search(mut self) -> Search {
+    fn capture(mut self) -> Capture {
         self.falls_back |= self.is_a_view() && self.coredns_version.is_some_and(Version::has_next);
         if self.is_a_view() && !self.falls_back {
             // A view that can't fall back takes no reverse lookups, so its ranges are only searched
             // for names.
             self.search_cidr.append(&mut self.pod_cidr);
         }
-        let wiring = Capture {
+        Capture {
             services: self.services(),
             namespaces: self.namespace,
             ranges: self.pod_cidr,
             falls_back: self.falls_back,
-        };
-        Search { wiring, other_ranges: self.search_cidr, limit: self.sweep_limit as usize }
+            other_ranges: self.search_cidr,
+        }
     }
 
     /// Whether the wiring routes by pattern, with CoreDNS's `view` plugin, and not by suffix.
@@ -129,9 +129,11 @@ pub async fn run(args: DiffArgs) -> Result<Option<String>> {
     // indicatif draws the bar only on a terminal, so piped output stays clean.
     let style = ProgressStyle::with_template("{msg:20} {wide_bar} {pos}/{len}, {eta} left")?;
     let progress = ProgressBar::no_length().with_style(style);
+    let sweep_limit = args.wiring.sweep_limit as usize;
+    let wiring = args.wiring.capture();
     let comparison =
-        Comparison::new(args.server, args.against, args.admin, args.rate, progress.clone());
-    let findings = comparison.run(args.wiring.search()).await;
+        Comparison::new(args.server, args.against, args.admin, wiring, args.rate, progress.clone());
+    let findings = comparison.await?.run(sweep_limit).await;
     progress.finish_and_clear();
     let findings = findings?;
     args.output.print(&findings, render)?;
@@ -182,7 +184,10 @@ fn render(findings: &DiffFindings, report: &mut Report) {
         report.line(Tone::Warning, &text);
     }
     for question in findings.unanswered.iter().take(SHOWN) {
-        report.line(Tone::Warning, &format!("no answer for {} {}", question.name, question.r#type));
+        report.line(
+            Tone::Warning,
+            &format!("no answer for {} {}", question.name, word(&question.r#type)),
+        );
     }
 }
 
@@ -211,12 +216,12 @@ fn render_group(findings: &DiffFindings, group: Group, report: &mut Report) {
 fn render_counts(differences: &[&Difference], report: &mut Report) {
     let mut kinds: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for Difference { question, slicedns, against, .. } in differences {
-        let kind = (&question.r#type, &slicedns.status, &against.status);
+        let kind = (word(&question.r#type), word(&slicedns.status), word(&against.status));
         kinds.entry(kind).or_default().push(&question.name);
     }
     let rows = kinds.into_iter().map(|((qtype, ours, theirs), names)| {
         let count = names.len().to_string();
-        (Tone::Plain, vec![count, qtype.clone(), ours.clone(), theirs.clone(), names[0].into()])
+        (Tone::Plain, vec![count, qtype, ours, theirs, names[0].into()])
     });
     report.table_under(&["COUNT", "TYPE", "SLICEDNS", "PRESENT DNS", "FOR EXAMPLE"], rows);
 }
@@ -225,7 +230,7 @@ fn cells(difference: &Difference) -> Vec<String> {
     let Difference { question, slicedns, against, .. } = difference;
     let ours = what_differs(slicedns, against);
     let theirs = what_differs(against, slicedns);
-    vec![question.name.clone(), question.r#type.clone(), ours, theirs]
+    vec![question.name.clone(), word(&question.r#type), ours, theirs]
 }
 
 /// Every record that the other reply lacks. Those that both have are only counted.

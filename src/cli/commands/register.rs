@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use hickory_proto::rr::Name;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
@@ -102,7 +101,7 @@ pub async fn run(args: RegisterArgs) -> Result<()> {
         None => DEFAULT_ZONE.parse().map_err(|error: String| anyhow!(error))?,
     };
     let name = args.member.name_in(&zone);
-    info!("registering {name} at {}", joined(&args.addresses));
+    info!(%name, addresses = %joined(&args.addresses), "registering");
 
     let (write, written) = watch::channel(WriteState::Trying);
     let mut seen = String::from("none");
@@ -141,7 +140,7 @@ async fn keep_writing(args: &RegisterArgs, state: &watch::Sender<WriteState>) ->
         let failed = WriteState::Failed(cause.clone());
         let previous = state.send_replace(failed.clone());
         if previous != failed {
-            warn!("{cause}; trying again, and waiting for DNS in case the controller catches up");
+            warn!(%cause, "the write failed; trying again, and waiting for DNS in case the controller catches up");
         }
         let retry_after = error.downcast_ref::<Failure>().map(|failure| failure.retry_after);
         sleep(backoff.next_wait().max(retry_after.unwrap_or_default())).await;
@@ -160,20 +159,19 @@ async fn await_answer(
     // Wait for the first try at writing to end. A question before it could put a denial into a
     // cache, and a right answer before it would end the command with no slice written.
     written.wait_for(|state| *state != WriteState::Trying).await?;
-    let question = Name::from_ascii(format!("{name}."))?;
     for (index, &address) in args.addresses.iter().enumerate() {
         let mut poll = FIRST_POLL;
         let mut reported = Instant::now();
         // The first address is always awaited. The second is awaited only if we wrote its slice,
         // since the controller may never publish a second address family.
         while index == 0 || *written.borrow() == WriteState::Done {
-            match resolver.look_for(&question, address).await {
+            match resolver.look_for(name, address).await {
                 Ok(seen) => {
-                    info!("{name} resolves: {seen}");
+                    info!(%name, answer = %seen, "the name resolves");
                     break;
                 }
                 Err(seen) if seen != *last_seen || reported.elapsed() >= REPORT_EVERY => {
-                    info!("waiting for {address}; the answer is {seen}");
+                    info!(%address, answer = %seen, "waiting for DNS");
                     *last_seen = seen;
                     reported = Instant::now();
                 }

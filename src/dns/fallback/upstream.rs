@@ -4,14 +4,11 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use hickory_proto::op::{DnsRequest, DnsRequestOptions, DnsResponse, Message};
-use hickory_server::net::runtime::TokioRuntimeProvider;
-use hickory_server::net::tcp::TcpClientStream;
-use hickory_server::net::udp::UdpClientStream;
-use hickory_server::net::xfer::{DnsRequestSender, FirstAnswer};
-use hickory_server::net::{DnsHandle, NetError};
+use hickory_proto::op::{DnsResponse, Message};
+use hickory_server::net::NetError;
 
 use super::checks::Tree;
+use crate::dns::client;
 use crate::dns::wire::{MAX_UDP_REPLY, Transport};
 
 /// As long as CoreDNS's `forward` waits for us.
@@ -67,29 +64,6 @@ impl Upstream {
         if let Some(edns) = &mut query.edns {
             edns.set_max_payload(edns.max_payload().min(MAX_UDP_REPLY));
         }
-        let request = DnsRequest::new(query, DnsRequestOptions::default());
-        let exchange = async {
-            match transport {
-                Transport::Udp => self.over_udp(request).await,
-                Transport::Tcp => self.over_tcp(request).await,
-            }
-        };
-        tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or(Err(NetError::Timeout))
-    }
-
-    async fn over_udp(&self, request: DnsRequest) -> Result<DnsResponse, NetError> {
-        let mut client = UdpClientStream::builder(self.address, TokioRuntimeProvider::new())
-            // Each retry would hold another socket, and our own client retries anyway.
-            .with_max_retries(1)
-            .with_os_port_selection(true)
-            .build();
-        client.send_message(request).first_answer().await
-    }
-
-    async fn over_tcp(&self, request: DnsRequest) -> Result<DnsResponse, NetError> {
-        // The connection's task ends when the last copy of its provider is dropped.
-        let provider = TokioRuntimeProvider::new();
-        let client = TcpClientStream::exchange(self.address, None, TIMEOUT, None, provider.clone());
-        client.await?.send(request).first_answer().await
+        client::exchange(self.address, query, transport, TIMEOUT).await
     }
 }

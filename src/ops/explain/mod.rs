@@ -13,9 +13,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use hickory_proto::op::Message;
-use hickory_proto::rr::{Name, RecordType};
+use hickory_proto::rr::Name;
 
-use crate::dns::client::{self, Reply};
+use crate::dns::client::{self, QueryType, Reply};
 use crate::dns::wire::{Responder, Transport};
 use crate::ingest::feed::FeedStatus;
 use crate::model::object::{Key, Service, ServiceKind};
@@ -23,8 +23,8 @@ use crate::ops::late::LateMemberRow;
 use crate::ops::paths::Paths;
 use crate::zone::{LateMember, Rules, Zone};
 
-pub use model::{AnswerRow, Explanation, Row, RowVerdict, ServiceRow, WatchHealth};
-pub use names::{NamesPage, Question};
+pub use model::{AnswerRow, Explanation, Row, RowVerdict, ServiceRow, ServiceType, WatchHealth};
+pub use names::NamesPage;
 pub use table::{render, render_watches};
 pub use topic::{Topic, name_or_address, parse as parse_topic};
 
@@ -63,11 +63,11 @@ impl Explainer {
     /// Fails, with advice, if `typed` is not a name, a namespace or an address.
     pub fn explain(&self, typed: &str) -> Result<Explanation, String> {
         let (name, topic) = topic::parse(typed, &self.responder.scope.zone)?;
-        let types: &[RecordType] = match topic {
-            Topic::Address(_) => &[RecordType::PTR],
+        let types: &[QueryType] = match topic {
+            Topic::Address(_) => &[QueryType::Ptr],
             Topic::Namespace(_) => &[],
-            _ if name.to_ascii().starts_with('_') => &[RecordType::SRV],
-            _ => &[RecordType::A, RecordType::AAAA],
+            _ if name.to_ascii().starts_with('_') => &[QueryType::Srv],
+            _ => &[QueryType::A, QueryType::Aaaa],
         };
         let mut answers: Vec<_> = types.iter().map(|qtype| self.answer(&name, *qtype)).collect();
         let has_records = answers.iter().any(|answer| !answer.reply.records.is_empty());
@@ -84,7 +84,7 @@ impl Explainer {
         if let Topic::Service { key, .. } = &topic
             && self.is_external_name(key)
         {
-            answers.push(self.answer(&name, RecordType::CNAME));
+            answers.push(self.answer(&name, QueryType::Cname));
         }
         if self.zone().read().is_cut_off() {
             notes.push(
@@ -149,12 +149,12 @@ impl Explainer {
     }
 
     /// Puts a real query through the packet core, as over TCP so that nothing is truncated.
-    fn answer(&self, name: &Name, qtype: RecordType) -> AnswerRow {
-        let query = client::query(name, qtype).to_vec().unwrap_or_default();
+    fn answer(&self, name: &Name, qtype: QueryType) -> AnswerRow {
+        let query = client::query(name, qtype.into()).to_vec().unwrap_or_default();
         let mut bytes = Vec::new();
         self.responder.respond(&query, Ipv4Addr::LOCALHOST.into(), Transport::Tcp, &mut bytes);
         let reply =
             Message::from_vec(&bytes).map(|message| Reply::of(&message)).unwrap_or_default();
-        AnswerRow { r#type: qtype.to_string(), reply }
+        AnswerRow { r#type: qtype, reply }
     }
 }

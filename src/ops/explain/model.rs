@@ -4,10 +4,12 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::dns::client::Reply;
+use crate::dns::client::{QueryType, Reply, Status};
 use crate::ingest::feed::{FeedStatus, LATE_AFTER};
+use crate::model::object::Kind;
 use crate::ops::late::LateMemberRow;
 use crate::ops::paths::Paths;
+use crate::zone::Source;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Explanation {
@@ -15,8 +17,7 @@ pub struct Explanation {
     pub name: String,
     pub answers: Vec<AnswerRow>,
     pub notes: Vec<String>,
-    /// Only for a namespace. An older server doesn't give it.
-    #[serde(default)]
+    /// Only for a namespace.
     pub services: Vec<ServiceRow>,
     pub sources: Vec<Row>,
     /// How many more sources there are than `sources` holds.
@@ -30,10 +31,19 @@ pub struct Explanation {
 }
 
 impl Explanation {
+    /// Whether slicedns itself refuses the name. A query can't show that, since with `--fallback`
+    /// it gets another server's reply instead.
+    pub fn is_refused(&self) -> bool {
+        self.answers.iter().any(|answer| answer.reply.status == Status::Refused)
+    }
+
+    pub fn reply_to(&self, qtype: QueryType) -> Option<&Reply> {
+        self.answers.iter().find(|answer| answer.r#type == qtype).map(|answer| &answer.reply)
+    }
+
     /// Adds what a running server knows of the way to it, and of where its refusals go.
     pub fn with_paths(mut self, paths: Paths) -> Self {
-        let is_refused = self.answers.iter().any(|answer| answer.reply.status == "REFUSED");
-        if is_refused && !paths.fallback.is_empty() {
+        if self.is_refused() && !paths.fallback.is_empty() {
             self.notes.push("What slicedns would refuse is relayed to the fallback.".into());
         }
         if paths.canary.as_ref().is_some_and(|canary| canary.failure.is_some()) {
@@ -62,7 +72,7 @@ impl Explanation {
 /// What a query of one type gets.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct AnswerRow {
-    pub r#type: String,
+    pub r#type: QueryType,
     #[serde(flatten)]
     pub reply: Reply,
 }
@@ -72,11 +82,20 @@ pub struct AnswerRow {
 pub struct ServiceRow {
     /// Without its namespace.
     pub name: String,
-    pub kind: String,
+    pub kind: ServiceType,
     /// How many addresses its own name has.
     pub address_count: usize,
     /// The first few of those, or an alias's target.
     pub records: Vec<String>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServiceType {
+    Headless,
+    ClusterIp,
+    ExternalName,
+    Unusable,
 }
 
 /// One object's claim that a member has an address.
@@ -87,8 +106,8 @@ pub struct Row {
     pub address: IpAddr,
     pub ready: bool,
     pub ports: Vec<u16>,
-    pub source: String,
-    pub kind: String,
+    pub source: Source,
+    pub kind: Kind,
     pub namespace: String,
     pub object: String,
     pub manager: Option<String>,
@@ -97,7 +116,6 @@ pub struct Row {
     pub age_seconds: Option<u64>,
     pub verdict: RowVerdict,
     /// Whether a watched Pod has this address, and no slice may know better.
-    #[serde(default)]
     pub confirmed: bool,
     pub reason: String,
 }

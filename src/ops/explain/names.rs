@@ -1,11 +1,10 @@
 //! The `/names` route: every question that the zone answers, or for which it hides a slice's
 //! answer, a page at a time. `diff` and `verify` learn from it what to ask.
 
-use std::net::IpAddr;
-
 use serde::{Deserialize, Serialize};
 
 use super::Explainer;
+use crate::dns::client::{QueryType, Question};
 use crate::model::object::{Key, ServiceKind, sorted_set};
 
 /// A page ends after this many Services, or with the Service that brings it to this many questions.
@@ -17,18 +16,8 @@ pub struct NamesPage {
     pub questions: Vec<Question>,
     /// The `after` of the next page.
     pub next: Option<String>,
-    /// An older server gives neither this nor its ranges.
-    #[serde(default)]
-    pub zone: Option<String>,
-    #[serde(default)]
+    pub zone: String,
     pub reverse_cidrs: Vec<String>,
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Question {
-    /// For a PTR, the address.
-    pub name: String,
-    pub r#type: String,
 }
 
 impl Explainer {
@@ -50,36 +39,35 @@ impl Explainer {
     fn page(&self, questions: Vec<Question>, next: Option<String>) -> NamesPage {
         let scope = &self.responder.scope;
         let reverse_cidrs = scope.reverse_cidrs.iter().map(ToString::to_string).collect();
-        NamesPage { questions, next, zone: Some(scope.zone.to_string()), reverse_cidrs }
+        NamesPage { questions, next, zone: scope.zone.to_string(), reverse_cidrs }
     }
 
     fn questions_on(&self, key: &Key) -> Vec<Question> {
         let reader = self.zone().read();
         let Some(view) = reader.service(key.wire()) else { return Vec::new() };
-        let ask = |name: String, qtype: &str| Question { name, r#type: qtype.into() };
-        let by_family =
-            |name: String, address: IpAddr| ask(name, if address.is_ipv4() { "A" } else { "AAAA" });
         let own_name = || self.full_name(None, key);
 
         let mut questions = Vec::new();
         match view.service.kind {
-            ServiceKind::ExternalName(_) => return vec![ask(own_name(), "CNAME")],
+            ServiceKind::ExternalName(_) => {
+                return vec![Question::new(own_name(), QueryType::Cname)];
+            }
             ServiceKind::Unusable => return questions,
             ServiceKind::Headless(_) | ServiceKind::ClusterIp { .. } => {}
         }
         let ports = view.ports().unwrap_or_default();
         for port in ports.iter().filter(|port| !port.name.is_empty()) {
             let labels = format!("_{}.{}", port.name, port.protocol.srv_label());
-            questions.push(ask(self.full_name(Some(&labels), key), "SRV"));
+            questions.push(Question::new(self.full_name(Some(&labels), key), QueryType::Srv));
         }
         for &address in view.addresses() {
-            questions.push(by_family(own_name(), address));
-            questions.push(ask(address.to_string(), "PTR"));
+            questions.push(Question::new(own_name(), QueryType::of(address)));
+            questions.push(Question::new(address, QueryType::Ptr));
         }
         for row in self.rows_of(key, |claim| claim.ready && view.service.is_headless()) {
-            questions.push(ask(row.address.to_string(), "PTR"));
-            questions.push(by_family(own_name(), row.address));
-            questions.push(by_family(row.name, row.address));
+            questions.push(Question::new(row.address, QueryType::Ptr));
+            questions.push(Question::new(own_name(), QueryType::of(row.address)));
+            questions.push(Question::new(row.name, QueryType::of(row.address)));
         }
         sorted_set(questions)
     }

@@ -1,6 +1,6 @@
 //! All that we serve in one namespace.
 
-use super::{Background, Explainer, MAX_ROWS, ServiceRow};
+use super::{Background, Explainer, MAX_ROWS, ServiceRow, ServiceType};
 use crate::model::object::{Key, ServiceKind};
 use crate::util::text::joined;
 
@@ -41,17 +41,14 @@ impl Explainer {
         let addresses = view.addresses();
         let first_few = addresses.iter().take(MAX_RECORDS).map(ToString::to_string).collect();
         let (kind, records) = match &view.service.kind {
-            ServiceKind::Headless(_) => ("headless", first_few),
-            ServiceKind::ClusterIp { .. } => ("cluster_ip", first_few),
-            ServiceKind::ExternalName(target) => ("external_name", vec![target.to_string()]),
-            ServiceKind::Unusable => ("unusable", Vec::new()),
+            ServiceKind::Headless(_) => (ServiceType::Headless, first_few),
+            ServiceKind::ClusterIp { .. } => (ServiceType::ClusterIp, first_few),
+            ServiceKind::ExternalName(target) => {
+                (ServiceType::ExternalName, vec![target.to_string()])
+            }
+            ServiceKind::Unusable => (ServiceType::Unusable, Vec::new()),
         };
-        Some(ServiceRow {
-            name: key.name().into(),
-            kind: kind.into(),
-            address_count: addresses.len(),
-            records,
-        })
+        Some(ServiceRow { name: key.name().into(), kind, address_count: addresses.len(), records })
     }
 
     fn empty_namespace_note(&self, namespace: &str) -> String {

@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use super::{Explainer, Row, RowVerdict};
-use crate::model::object::Key;
+use crate::model::object::{Key, Kind};
 use crate::ops::late::{flaw_in_words, seconds_since};
 use crate::zone::{Claim, Flaw, MAX_PORTS, Origin, Outcome, Source, Verdict};
 
@@ -70,10 +70,10 @@ impl Explainer {
 
 fn row(name: String, claim: &Claim<'_>) -> Row {
     let (kind, manager, created) = match claim.origin {
-        Origin::Pod(pod) => ("Pod", None, pod.created),
+        Origin::Pod(pod) => (Kind::Pod, None, pod.created),
         Origin::Slice(slice) => {
             let manager = (!slice.manager.is_empty()).then(|| slice.manager.to_string());
-            ("EndpointSlice", manager, slice.created)
+            (Kind::EndpointSlice, manager, slice.created)
         }
     };
     let (verdict, reason) = in_words(claim);
@@ -82,8 +82,8 @@ fn row(name: String, claim: &Claim<'_>) -> Row {
         address: claim.address,
         ready: claim.ready,
         ports: claim.ports.iter().take(MAX_PORTS).map(|port| port.number).collect(),
-        source: claim.source.label().into(),
-        kind: kind.into(),
+        source: claim.source,
+        kind,
         namespace: claim.origin.key().namespace().into(),
         object: claim.origin.key().name().into(),
         manager,

@@ -1,15 +1,16 @@
 //! An explanation for a terminal.
 
 use super::{Explanation, Row, RowVerdict, ServiceRow, WatchHealth};
+use crate::model::object::Kind;
 use crate::ops::late::LateMemberRow;
-use crate::util::report::{Report, Tone};
+use crate::util::report::{Report, Tone, word};
 use crate::util::text::{age, joined};
 
 pub fn render(explanation: &Explanation, report: &mut Report) {
     report.line(Tone::Heading, &explanation.name);
     let answers = explanation.answers.iter();
     report.table(
-        answers.map(|answer| (Tone::Plain, vec![answer.r#type.clone(), answer.reply.to_string()])),
+        answers.map(|answer| (Tone::Plain, vec![word(&answer.r#type), answer.reply.to_string()])),
     );
     if !explanation.services.is_empty() {
         let rows = explanation.services.iter().map(service_cells);
@@ -65,7 +66,7 @@ fn service_cells(service: &ServiceRow) -> (Tone, Vec<String>) {
         tone = Tone::Bad;
         answer = "none".into();
     }
-    (tone, vec![service.name.clone(), service.kind.clone(), answer])
+    (tone, vec![service.name.clone(), word(&service.kind), answer])
 }
 
 /// A member's name without the part that the heading already shows. The heading for an address
@@ -93,10 +94,10 @@ fn source_cells(row: &Row, explanation: &Explanation) -> (Tone, Vec<String>) {
         short_name(row, explanation).into(),
         row.address.to_string(),
         if row.ready { "yes" } else { "no" }.into(),
-        format!("{}/{}", if row.kind == "Pod" { "pod" } else { "slice" }, row.object),
+        format!("{}/{}", if row.kind == Kind::Pod { "pod" } else { "slice" }, row.object),
         row.manager.clone().unwrap_or("-".into()),
         row.age_seconds.map_or("-".into(), age),
-        format!("{:?}", row.verdict).to_lowercase() + ": " + &row.reason,
+        format!("{}: {}", word(&row.verdict), row.reason),
     ];
     (tone, cells)
 }

@@ -4,20 +4,20 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Pod, PodSpec, Service};
-use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::core::v1::PodSpec;
+use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::core::Request;
-use kube::{Resource, ResourceExt};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::dns::client::server_address;
-use crate::ingest::cluster::{Caller, ListItems};
-use crate::ingest::decode::SERVICE_NAME_LABEL;
+use crate::ingest::cluster::Caller;
+use crate::ingest::decode::{SERVICE_NAME_LABEL, decode};
+use crate::model::object::{Kind, Object};
 use crate::model::scope::ServicePattern;
 use crate::model::selector::Selector;
+use crate::tools::api;
 use crate::tools::wiring::inspect::Installed;
+use crate::tools::wiring::object::{items, text};
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";
 const RELEASE_LABEL: &str = "app.kubernetes.io/instance";
@@ -53,11 +53,12 @@ pub async fn parts(caller: &Caller) -> Result<Vec<Part>> {
     // A fleet has too many Deployments to be read from etcd, and the server's cache filters cheaply.
     let labelled =
         ListParams::default().labels(&format!("{NAME_LABEL},{RELEASE_LABEL}")).match_any();
-    let mut found: Vec<(Role, Deployment)> = Vec::new();
-    each(caller, None, &labelled, |deployment: Deployment| {
-        found.extend(role_of(&deployment).map(|role| (role, deployment)));
-    })
-    .await?;
+    let with_role = |item: &[u8]| {
+        let deployment: Deployment = serde_json::from_slice(item).ok()?;
+        Some((role_of(&deployment)?, deployment))
+    };
+    let found =
+        api::list(caller, "deployments", "/apis/apps/v1/deployments", labelled, with_role).await?;
     let is_standby_of = |standby: &Deployment, (role, server): &(Role, Deployment)| {
         *role == Role::Server && release_of(standby) == release_of(server)
     };
@@ -101,29 +102,24 @@ impl Part {
         let spec = deployment.spec.clone().unwrap_or_default();
         let labels = spec.selector.match_labels.iter().flatten();
         let labels: Vec<String> = labels.map(|(key, value)| format!("{key}={value}")).collect();
-        let mut part = Self {
+        let namespace = deployment.namespace().unwrap_or_default();
+        let path = format!("/api/v1/namespaces/{namespace}/pods");
+        let own = ListParams::default().labels(&labels.join(","));
+        let if_ready = |item: &[u8]| match decode(Kind::Pod, item).object? {
+            Object::Pod(pod) if pod.is_serving() => Some(pod.addresses.to_vec()),
+            _ => None,
+        };
+        let ready = api::list(caller, "pods", &path, own, if_ready).await?;
+        Ok(Self {
             role,
-            namespace: deployment.namespace().unwrap_or_default(),
+            namespace,
             name: deployment.name_any(),
             release: deployment.labels().get(RELEASE_LABEL).cloned().unwrap_or_default(),
             wanted: spec.replicas.unwrap_or(1).try_into().unwrap_or(0),
-            ready: 0,
-            addresses: Vec::new(),
+            ready: ready.len(),
+            addresses: ready.concat(),
             spec: spec.template.spec.unwrap_or_default(),
-        };
-        let own = ListParams::default().labels(&labels.join(","));
-        each(caller, Some(&part.namespace), &own, |pod: Pod| {
-            let status = pod.status.unwrap_or_default();
-            let mut conditions = status.conditions.iter().flatten();
-            let is_ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
-            if is_ready && pod.metadata.deletion_timestamp.is_none() {
-                part.ready += 1;
-                let addresses = status.pod_ips.iter().flatten();
-                part.addresses.extend(addresses.filter_map(|it| it.ip.parse::<IpAddr>().ok()));
-            }
         })
-        .await?;
-        Ok(part)
     }
 
     /// The values of a flag, however they are written: after `=` or a space, or joined by commas.
@@ -149,31 +145,27 @@ impl Part {
         args_of(&self.spec).iter().find_map(|arg| arg.strip_prefix("--pod-selector=")?.parse().ok())
     }
 
+    /// The primary one is first, which the slim Service doesn't tell.
     async fn cluster_ips(&self, caller: &Caller) -> Result<Vec<SocketAddr>> {
+        let path = format!("/api/v1/namespaces/{}/services", self.namespace);
         let by_name = ListParams::default().fields(&format!("metadata.name={}", self.name));
-        let mut addresses = Vec::new();
-        each(caller, Some(&self.namespace), &by_name, |service: Service| {
-            let ips = service.spec.and_then(|spec| spec.cluster_ips).unwrap_or_default();
-            addresses
-                .extend(ips.iter().filter_map(|ip| Some(SocketAddr::new(ip.parse().ok()?, 53))));
-        })
-        .await?;
-        Ok(addresses)
+        let ips = api::from_json(|service| service["spec"]["clusterIPs"].clone());
+        let ips = api::list(caller, "services", &path, by_name, ips).await?;
+        Ok(ips.iter().flat_map(items).filter_map(|ip| server_address(text(ip)).ok()).collect())
     }
 
     /// Whether its Service's slices lead to one of its ready Pods.
     pub async fn is_routed(&self, caller: &Caller) -> Result<bool> {
+        let path =
+            format!("/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices", self.namespace);
         let own = ListParams::default().labels(&format!("{SERVICE_NAME_LABEL}={}", self.name));
-        let mut is_routed = false;
-        each(caller, Some(&self.namespace), &own, |slice: EndpointSlice| {
-            let endpoints = slice.endpoints.iter();
-            let ready =
-                endpoints.filter(|it| it.conditions.as_ref().and_then(|c| c.ready) != Some(false));
-            let mut addresses = ready.flat_map(|it| &it.addresses).filter_map(|it| it.parse().ok());
-            is_routed |= addresses.any(|address| self.addresses.contains(&address));
-        })
-        .await?;
-        Ok(is_routed)
+        let leads_here = |item: &[u8]| {
+            let Object::Slice(slice) = decode(Kind::EndpointSlice, item).object? else {
+                return None;
+            };
+            Some(slice.endpoints.iter().any(|it| it.ready && self.addresses.contains(&it.address)))
+        };
+        Ok(api::list(caller, "endpointslices", &path, own, leads_here).await?.contains(&true))
     }
 
     /// Of a server: what the wiring must agree with.
@@ -201,20 +193,4 @@ impl Part {
             zone: zone.parse().map_err(anyhow::Error::msg).context("the server's --zone")?,
         })
     }
-}
-
-/// Gives each item of a list to `take`. With no `namespace`, the list is of them all.
-pub async fn each<K: Resource<DynamicType = ()> + DeserializeOwned>(
-    caller: &Caller,
-    namespace: Option<&str>,
-    params: &ListParams,
-    mut take: impl FnMut(K),
-) -> Result<()> {
-    let mut items = ListItems::default();
-    let mut decode = |item: &[u8]| serde_json::from_slice(item).into_iter().for_each(&mut take);
-    let request = Request::new(K::url_path(&(), namespace)).list(params);
-    let listed = caller.stream(request, |chunk| items.push(chunk, &mut decode)).await;
-    listed
-        .and_then(|()| items.check_is_a_list())
-        .with_context(|| format!("can't list {}", K::plural(&())))
 }

@@ -7,18 +7,17 @@ use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
-use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::Resource;
 use kube::api::ListParams;
 use kube::core::Request;
-use kube::{Resource, ResourceExt};
 use tokio::time::{Instant, sleep};
 
-use super::installation::each;
 use crate::ingest::cluster::Caller;
 use crate::ingest::decode::Item;
 use crate::model::object::{Arrival, Key, Kind, Object, Slice, Uid};
 use crate::ops::status::{self, Fleet};
+use crate::tools::api;
 use crate::tools::survey::Survey;
 use crate::zone::{LateMember, Namespace, Zone};
 
@@ -74,10 +73,11 @@ pub async fn find(surveys: &[Survey], caller: &Caller, progress: &ProgressBar) -
 
 /// `None` if we can't read them. The controller rightly drops the Pods of a deleted Node.
 async fn nodes(caller: &Caller) -> Option<HashSet<Uid>> {
-    let mut nodes = HashSet::default();
-    let note = |node: Node| nodes.extend([Uid::new(&node.name_any())]);
-    each(caller, None, &ListParams::default().match_any(), note).await.ok()?;
-    Some(nodes)
+    let name =
+        api::from_json(|node| Uid::new(node["metadata"]["name"].as_str().unwrap_or_default()));
+    let names =
+        api::list(caller, "nodes", "/api/v1/nodes", ListParams::default().match_any(), name);
+    Some(names.await.ok()?.into_iter().collect())
 }
 
 fn late_planes(zones: &[&Zone], seen_by: Instant) -> HashSet<Namespace> {

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::dns::client::Reply;
+use crate::dns::client::{QueryType, Reply, Status};
+use crate::model::object::Kind;
 use crate::ops::explain::{Explanation, Row, RowVerdict, WatchHealth};
 use crate::zone::Source;
 
@@ -49,7 +50,7 @@ impl Group {
 /// Two different replies to one question, and all that is known of why. Ours is slicedns's, and
 /// theirs is the present DNS's.
 pub struct Disagreement<'a> {
-    pub qtype: &'a str,
+    pub qtype: QueryType,
     pub ours: &'a Reply,
     pub theirs: &'a Reply,
     pub explanation: &'a Explanation,
@@ -70,18 +71,17 @@ pub fn classify(disagreement: &Disagreement<'_>) -> Group {
         let all_stale = theirs.records.iter().all(is_stale);
         return if all_stale { Group::StaleAddressHidden } else { Group::WouldBreak };
     }
-    let own = explanation.answers.iter().find(|answer| answer.r#type == qtype);
     // Our reply differs from the explanation's own if the server relayed the query to its fallback,
     // or if --admin belongs to another server than --server.
-    let is_own = own.is_some_and(|answer| answer.reply == *ours);
-    let is_denial = |reply: &Reply| ["NXDOMAIN", "NODATA"].contains(&&*reply.status);
-    if is_denial(ours) && is_denial(theirs) && (is_own || is_refused(explanation)) {
+    let is_own = explanation.reply_to(qtype) == Some(ours);
+    if ours.status.is_denial() && theirs.status.is_denial() && (is_own || explanation.is_refused())
+    {
         return Group::DocumentedDifference;
     }
     if !is_own {
         return Group::Unexplained;
     }
-    if ours.status == "REFUSED" {
+    if ours.status == Status::Refused {
         return Group::DocumentedDifference;
     }
     let hidden = only_in(theirs, ours).map(|record| why_hidden(record, explanation, foreign));
@@ -96,7 +96,8 @@ fn only_in<'a>(one: &'a Reply, other: &'a Reply) -> impl Iterator<Item = &'a Str
 /// Why the present DNS gives a record that slicedns doesn't.
 fn why_hidden(record: &str, explanation: &Explanation, foreign: &[String]) -> Group {
     // Stock CoreDNS gives the ready endpoints of every slice, and nothing else.
-    let in_slices = || claims_for(record, explanation).filter(|row| row.ready && row.kind != "Pod");
+    let in_slices =
+        || claims_for(record, explanation).filter(|row| row.ready && row.kind != Kind::Pod);
     // The address is not stale if the winner has it too, and only calls it unready.
     let is_withdrawn = |lost: &Row| {
         let mut winners = explanation.sources.iter().filter(|row| row.verdict == RowVerdict::Won);
@@ -121,18 +122,12 @@ fn why_hidden(record: &str, explanation: &Explanation, foreign: &[String]) -> Gr
 /// a Pod is its sole source, since stock CoreDNS would know of any slice.
 fn why_supplied(record: &str, explanation: &Explanation) -> Group {
     let ready = || claims_for(record, explanation).filter(|row| row.ready);
-    let only_pods = ready().any(Row::is_served) && ready().all(|row| row.kind == "Pod");
+    let only_pods = ready().any(Row::is_served) && ready().all(|row| row.kind == Kind::Pod);
     if only_pods { Group::MissingNameSupplied } else { Group::Unexplained }
 }
 
 pub fn is_stale_record(record: &str, explanation: &Explanation) -> bool {
     claims_for(record, explanation).any(|row| row.ready && is_known_stale(row, explanation))
-}
-
-/// Whether slicedns itself refuses the name. A query can't show that, since with `--fallback` it
-/// gets another server's reply instead.
-pub fn is_refused(explanation: &Explanation) -> bool {
-    explanation.answers.iter().any(|answer| answer.reply.status == "REFUSED")
 }
 
 /// Whether a claim is disproved, or lost to one that is known to be newer. Losing alone doesn't
@@ -143,7 +138,7 @@ fn is_known_stale(row: &Row, explanation: &Explanation) -> bool {
     }
     let watches_are_current = explanation.watches.iter().all(is_current);
     let is_newer = |winner: &Row| {
-        let registered_later = winner.source == Source::SelfRegistered.label()
+        let registered_later = winner.source == Source::SelfRegistered
             && winner.resource_version >= row.resource_version;
         // Of a claim whose address a Pod confirms, only the ports can be out of date.
         let may_be_stale =

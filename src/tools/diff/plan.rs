@@ -1,79 +1,66 @@
 //! What to ask: the names that slicedns holds, and those that a wiring would send to it besides.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ipnet::IpNet;
 
-use super::capture::{Capture, Captured};
 use super::sweep::{self, Sweep};
-use crate::dns::client::Reply;
-use crate::ops::admin::client as admin;
-use crate::ops::explain::Question;
+use crate::dns::client::QueryType::{A, Aaaa, Cname, Ptr, Srv};
+use crate::dns::client::{Question, Reply, Status};
+use crate::model::name::DomainName;
+use crate::model::scope::ServicePattern;
+use crate::tools::inventory::{Inventory, Place};
 
-/// Where to look for names besides those that slicedns holds.
-pub struct Search {
-    /// If it has no ranges, those of the server's `--reverse-cidr` stand in.
-    pub wiring: Capture,
-    /// Ranges that the wiring doesn't capture, but whose PTRs may lead to names that it does.
+/// The names and addresses that a wiring captures: those whose queries it sends to slicedns.
+pub struct Capture {
+    /// An empty list captures no Service.
+    pub services: Vec<ServicePattern>,
+    /// An empty list means every namespace.
+    pub namespaces: Vec<String>,
+    /// If there are none, those of the server's `--reverse-cidr` stand in.
+    pub ranges: Vec<IpNet>,
+    /// Whether the forwarder asks the present DNS when slicedns gives no answer.
+    pub falls_back: bool,
+    /// Ranges that it leaves alone, but whose PTRs may lead to names that it captures.
     pub other_ranges: Vec<IpNet>,
-    /// The most addresses to ask about in one range.
-    pub limit: usize,
 }
 
 pub struct DiffPlan {
-    /// The questions that slicedns's admin port lists.
-    pub held: BTreeSet<Question>,
-    pub captured: Captured,
-    ranges: Vec<IpNet>,
-    limit: usize,
+    pub held: Inventory,
+    wiring: Capture,
 }
 
 impl DiffPlan {
-    pub async fn load(admin: SocketAddr, search: Search) -> Result<Self> {
-        let mut held = BTreeSet::new();
-        let mut after = None;
-        let last_page = loop {
-            let mut page = admin::names(admin, after.as_deref()).await?;
-            held.extend(page.questions.drain(..));
-            if page.next.is_none() {
-                break page;
-            }
-            ensure!(page.next != after, "the admin port repeats a page");
-            after = page.next;
-        };
-        let Search { mut wiring, other_ranges, limit } = search;
+    pub fn new(held: Inventory, mut wiring: Capture) -> Result<Self> {
         if wiring.ranges.is_empty() {
-            let ranges: Result<_, _> =
-                last_page.reverse_cidrs.iter().map(|range| range.parse()).collect();
+            let ranges: Result<_, _> = held.reverse_cidrs.iter().map(|it| it.parse()).collect();
             wiring.ranges = ranges.context("the admin port gives a bad range (check --admin)")?;
         }
-        let zone = match last_page.zone {
-            Some(zone) => zone,
-            None => zone_of_an_older_server(admin).await?,
-        };
-        let ranges = IpNet::aggregate(&[&wiring.ranges[..], &other_ranges[..]].concat());
-        Ok(Self { held, captured: Captured { wiring, zone }, ranges, limit })
+        Ok(Self { held, wiring })
     }
 
-    pub fn first_questions(&self) -> (Vec<Sweep>, Vec<Question>) {
-        let known: Vec<IpAddr> =
-            self.held.iter().filter_map(|question| question.name.parse().ok()).collect();
-        let mut questions: Vec<Question> = self.held.iter().cloned().collect();
-        questions.extend(self.worth_asking(self.captured.guesses(self.held.iter())));
+    /// Each range is swept for at most `limit` addresses.
+    pub fn first_questions(&self, limit: usize) -> (Vec<Sweep>, Vec<Question>) {
+        let mut questions: Vec<Question> = self.held.questions.iter().cloned().collect();
+        let known: Vec<IpAddr> = questions.iter().filter_map(|it| it.name.parse().ok()).collect();
+        questions.extend(self.guesses().iter().flat_map(|name| self.questions_on(name)));
+        let Capture { ranges, other_ranges, .. } = &self.wiring;
         let mut sweeps = Vec::new();
-        for &range in &self.ranges {
-            let (sweep, addresses) = sweep::choose(range, &known, self.limit);
-            let pointer = |at: &IpAddr| Question { name: at.to_string(), r#type: "PTR".into() };
-            questions.extend(addresses.iter().map(pointer));
+        for range in IpNet::aggregate(&[&ranges[..], other_ranges].concat()) {
+            let (sweep, addresses) = sweep::choose(range, &known, limit);
+            questions.extend(addresses.iter().map(|address| Question::new(address, Ptr)));
             sweeps.push(sweep);
         }
         (sweeps, questions)
     }
 
-    pub fn leads(&self, theirs: &Reply) -> Vec<Question> {
-        self.worth_asking(self.captured.leads(theirs))
+    /// The captured questions about the names and addresses in a reply.
+    pub fn leads(&self, theirs: &Reply) -> impl Iterator<Item = Question> {
+        // An SRV record is `PORT TARGET`.
+        let subjects = theirs.records.iter().filter_map(|record| record.rsplit(' ').next());
+        subjects.flat_map(|subject| self.questions_on(subject))
     }
 
     /// A name that slicedns doesn't hold matters only if it resolves today, and the client would
@@ -81,28 +68,71 @@ impl DiffPlan {
     pub fn is_difference(&self, question: &Question, ours: &Reply, theirs: &Reply) -> bool {
         let matters = || {
             !theirs.records.is_empty()
-                && self.captured.includes(question)
-                && !self.captured.passes_over(question, ours)
+                && self.captures(question)
+                && !self.passes_over(question, ours)
         };
-        ours != theirs && (self.held.contains(question) || matters())
+        ours != theirs && (self.held.questions.contains(question) || matters())
     }
 
-    /// SRV on a Service's own name is asked to find its members, and slicedns has already listed
-    /// those of the Services that it holds.
-    fn worth_asking(&self, mut questions: Vec<Question>) -> Vec<Question> {
-        let is_held = |name: &str| {
-            let question = |qtype: &str| Question { name: name.into(), r#type: qtype.into() };
-            ["A", "AAAA", "CNAME"].iter().any(|qtype| self.held.contains(&question(qtype)))
+    pub fn captures(&self, question: &Question) -> bool {
+        let Capture { services, namespaces, ranges, .. } = &self.wiring;
+        if let Ok(address) = question.name.parse::<IpAddr>() {
+            return ranges.iter().any(|range| range.contains(&address));
+        }
+        self.held.place_of(&question.name).is_some_and(|Place { service, namespace, .. }| {
+            services.iter().any(|pattern| pattern.matches(service.as_bytes()))
+                && (namespaces.is_empty() || namespaces.iter().any(|name| name == namespace))
+        })
+    }
+
+    /// Whether the client gets the present DNS's answer in place of this reply of slicedns's. The
+    /// codes are those that the view form lists in the `next` option of CoreDNS's `forward`.
+    pub fn passes_over(&self, question: &Question, ours: &Reply) -> bool {
+        let tries_next = match ours.status {
+            Status::Refused | Status::ServFail => true,
+            Status::NxDomain => question.r#type == Ptr,
+            _ => false,
         };
-        questions.retain(|question| question.r#type != "SRV" || !is_held(&question.name));
+        self.wiring.falls_back && tries_next
+    }
+
+    /// The names that can be guessed without a PTR: the wiring's Services, in its namespaces and
+    /// in those that slicedns has names in, and ExternalName Services, for their addresses.
+    fn guesses(&self) -> Vec<String> {
+        let held = self.held.questions.iter();
+        let places = held.clone().filter_map(|question| self.held.place_of(&question.name));
+        let mut namespaces: BTreeSet<&str> = places.map(|place| place.namespace).collect();
+        namespaces.extend(self.wiring.namespaces.iter().map(String::as_str));
+
+        // Every cluster has this Service, so it shows whether a wiring of them all can work.
+        let mut names = vec![self.held.full_name("kubernetes", "default")];
+        for pattern in &self.wiring.services {
+            if let ServicePattern::Exact(service) = pattern {
+                names.extend(namespaces.iter().map(|it| self.held.full_name(service, it)));
+            }
+        }
+        names.extend(held.filter(|it| it.r#type == Cname).map(|alias| alias.name.clone()));
+        names
+    }
+
+    /// An address's PTR, or a name's addresses and its Service's, as far as they are captured.
+    fn questions_on(&self, subject: &str) -> Vec<Question> {
+        let mut questions = Vec::new();
+        if subject.parse::<IpAddr>().is_ok() {
+            questions.push(Question::new(subject, Ptr));
+        } else if let Some(place) = self.held.place_of(subject)
+            && subject.parse::<DomainName>().is_ok()
+        {
+            let service = self.held.full_name(place.service, place.namespace);
+            questions.extend([A, Aaaa].map(|qtype| Question::new(subject, qtype)));
+            questions.extend([A, Aaaa].map(|qtype| Question::new(&service, qtype)));
+            // A Service's SRV records name its members, which slicedns has listed if it holds it.
+            let is_held = |qtype| self.held.questions.contains(&Question::new(&service, qtype));
+            if ![A, Aaaa, Cname].into_iter().any(is_held) {
+                questions.push(Question::new(&service, Srv));
+            }
+        }
+        questions.retain(|question| self.captures(question));
         questions
     }
-}
-
-/// An older server's `/names` doesn't state the zone, but its `/explain` completes a short name
-/// with it.
-async fn zone_of_an_older_server(admin: SocketAddr) -> Result<String> {
-    let name = admin::explain(admin, "a.b").await?.name;
-    let zone = name.strip_prefix("a.b.svc.").context("can't tell the zone (check --admin)")?;
-    Ok(zone.into())
 }

@@ -1,7 +1,7 @@
 //! What `slicedns register` does: a Pod writes its own EndpointSlice, and waits to see it in DNS.
 
 mod member;
-mod objects;
+mod offer;
 mod resolver;
 mod slice;
 mod write;

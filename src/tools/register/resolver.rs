@@ -5,11 +5,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hickory_proto::rr::{Name, RecordType};
 
-use crate::dns::client;
+use crate::dns::client::{self, QueryType, Question, Reply};
 use crate::model::name::DomainName;
 use crate::model::scope::parse_zone;
+use crate::util::report::word;
 use crate::util::text;
 
 const RESOLV_CONF: &str = "/etc/resolv.conf";
@@ -55,15 +55,15 @@ impl Resolver {
 
     /// Asks one server, and describes its reply: as `Ok` if it has `address`, and otherwise as
     /// `Err`. A server that gives no authoritative reply goes to the back of the line.
-    pub async fn look_for(&mut self, name: &Name, address: IpAddr) -> Result<String, String> {
+    pub async fn look_for(&mut self, name: &str, address: IpAddr) -> Result<String, String> {
         let server = self.servers[0];
-        let qtype = if address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
-        let reply = client::ask(server, name, qtype).await;
+        let qtype = QueryType::of(address);
+        let reply = Question::new(name, qtype).ask(server).await;
         if !reply.as_ref().is_ok_and(|reply| reply.metadata.authoritative) {
             self.servers.rotate_left(1);
         }
         let reply = reply.map_err(|error| format!("nothing from {server} ({error})"))?;
-        let seen = format!("{qtype} {} from {server}", client::Reply::of(&reply));
+        let seen = format!("{} {} from {server}", word(&qtype), Reply::of(&reply));
         let is_found = reply.answers.iter().any(|record| record.data.ip_addr() == Some(address));
         if is_found { Ok(seen) } else { Err(seen) }
     }

@@ -8,7 +8,7 @@ use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use tracing::info;
 
-use super::objects::{self, OwnPod, OwnService};
+use super::offer::Offer;
 use super::{Registrant, slice};
 use crate::ingest::cluster::Failure;
 use crate::ingest::decode::SERVICE_NAME_LABEL;
@@ -17,27 +17,16 @@ use crate::ingest::decode::SERVICE_NAME_LABEL;
 /// us uses them up.
 const TRIES: usize = 5;
 
-struct SliceWriter<'address> {
+struct SliceWriter<'a> {
     slices: Api<EndpointSlice>,
-    member: &'address Registrant,
-    pod: OwnPod,
-    service: OwnService,
+    member: &'a Registrant,
+    offer: Offer,
 }
 
 /// An error that came from the API server holds a [`Failure`].
 pub async fn write_slices(client: Client, member: &Registrant, addresses: &[IpAddr]) -> Result<()> {
-    let Registrant { pod, service, namespace, .. } = member;
-    let (found_pod, found_service) = tokio::join!(
-        objects::get(&client, namespace, "pods", pod),
-        objects::get(&client, namespace, "services", service)
-    );
-    let writer = SliceWriter {
-        pod: found_pod.map_err(failure).with_context(|| format!("can't get Pod {pod}"))?,
-        service: (found_service.map_err(failure))
-            .with_context(|| format!("can't get Service {service}"))?,
-        slices: Api::namespaced(client, namespace),
-        member,
-    };
+    let offer = Offer::read(&client, member).await?;
+    let writer = SliceWriter { slices: Api::namespaced(client, &member.namespace), member, offer };
     let name = slice::name(member);
     writer.reconcile(&name, addresses.first().copied()).await?;
     // Both names of a second slice are visited, since an earlier Pod of this name may have left one
@@ -92,22 +81,21 @@ impl SliceWriter<'_> {
     ) -> kube::Result<bool> {
         let new = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
         let metadata = current.as_ref().map_or(&new, |slice| &slice.metadata);
-        let desired = address.map(|address| {
-            slice::desired(metadata, self.member, address, &self.pod, &self.service)
-        });
+        let desired =
+            address.map(|address| slice::desired(metadata, self.member, address, &self.offer));
         let params = PostParams { field_manager: Some("slicedns".into()), dry_run: false };
         match (current, desired) {
             (None, None) => {}
             (None, Some(desired)) => {
                 self.slices.create(&params, &desired).await?;
-                info!("created EndpointSlice {name}");
+                info!(slice = name, "created an EndpointSlice");
             }
             (Some(current), Some(desired)) if current == desired => {
-                info!("EndpointSlice {name} is already right");
+                info!(slice = name, "the EndpointSlice is already right");
             }
             (Some(current), Some(desired)) if current.address_type == desired.address_type => {
                 self.slices.replace(name, &params, &desired).await?;
-                info!("updated EndpointSlice {name}");
+                info!(slice = name, "updated an EndpointSlice");
             }
             // The slice isn't wanted, or has the wrong address type, which can't be changed in
             // place. In that case the next try creates it anew.
@@ -117,7 +105,7 @@ impl SliceWriter<'_> {
                     resource_version: current.resource_version(),
                 };
                 self.slices.delete(name, &DeleteParams::default().preconditions(as_read)).await?;
-                info!("deleted EndpointSlice {name}, which held another family's address");
+                info!(slice = name, "deleted an EndpointSlice that held another family's address");
                 return Ok(desired.is_none());
             }
         }

@@ -50,8 +50,12 @@ impl Canary {
             let was_reached = metrics.set_canary(Path { address: *against, failure });
             match result {
                 _ if was_reached == Some(result.is_ok()) => {}
-                Ok(()) => info!("the DNS at {against} reaches slicedns for {parent}"),
-                Err(why) => warn!("the DNS at {against} doesn't reach slicedns for {parent} {why}"),
+                Ok(()) => {
+                    info!(dns = %against, name = %parent, "the cluster's DNS reaches slicedns")
+                }
+                Err(why) => {
+                    warn!(dns = %against, name = %parent, %why, "the cluster's DNS doesn't reach slicedns")
+                }
             }
             tokio::time::sleep(PAUSE).await;
         }

@@ -5,10 +5,9 @@ use std::net::SocketAddr;
 
 use serde::Serialize;
 
-use crate::util::report::Report;
-
-/// The part that is about the names which slicedns doesn't serve. Its failure is no bypass.
-pub const FALLBACK: &str = "fallback";
+use crate::dns::wire::Transport;
+use crate::util::report::{Report, Tone, word};
+use crate::util::text::printable;
 
 #[derive(Serialize)]
 pub struct VerifyFindings {
@@ -21,7 +20,7 @@ pub struct VerifyFindings {
 
 #[derive(Clone, Serialize)]
 pub struct Check {
-    pub part: &'static str,
+    pub part: Part,
     pub name: String,
     pub transport: &'static str,
     pub result: Grade,
@@ -32,7 +31,19 @@ pub struct Check {
     pub is_partial: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    Marker,
+    Member,
+    /// The marker below a member's reverse name.
+    Reverse,
+    Ptr,
+    /// The names that slicedns doesn't serve. Its failure is no bypass.
+    Fallback,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grade {
     Ok,
@@ -41,17 +52,29 @@ pub enum Grade {
 }
 
 impl Check {
-    /// A warning that this part was left out.
-    pub fn skipped(part: &'static str, seen: String, cause: &'static str) -> Self {
+    /// It has failed if there is a `cause`.
+    pub fn new(
+        part: Part,
+        name: &str,
+        over: Transport,
+        seen: &str,
+        cause: Option<&'static str>,
+    ) -> Self {
         Self {
             part,
-            name: "-".into(),
-            transport: "-",
-            result: Grade::Warning,
-            seen,
-            cause: Some(cause),
+            name: printable(name),
+            transport: over.label(),
+            result: if cause.is_some() { Grade::Failed } else { Grade::Ok },
+            seen: printable(seen),
+            cause,
             is_partial: false,
         }
+    }
+
+    /// A warning that this part was left out.
+    pub fn skipped(part: Part, seen: &str, cause: &'static str) -> Self {
+        let check = Self::new(part, "-", Transport::Udp, seen, Some(cause));
+        Self { transport: "-", result: Grade::Warning, ..check }
     }
 
     pub fn is_ok(&self) -> bool {
@@ -77,8 +100,9 @@ impl Check {
 
 impl VerifyFindings {
     pub(super) fn new(against: SocketAddr, checks: Vec<Check>, unrouted: Vec<String>) -> Self {
-        let reached =
-            checks.iter().all(|check| check.result != Grade::Failed || check.part == FALLBACK);
+        let reached = checks
+            .iter()
+            .all(|check| check.result != Grade::Failed || check.part == Part::Fallback);
         Self { against, reached, unrouted, checks }
     }
 
@@ -87,7 +111,7 @@ impl VerifyFindings {
         let Check { part, name, transport, seen, cause, .. } =
             self.checks.iter().find(|check| check.result == Grade::Failed)?;
         let cause = cause.unwrap_or_default();
-        if *part == FALLBACK {
+        if *part == Part::Fallback {
             return Some(format!("the fallback fails ({name}: {seen}); likely {cause}"));
         }
         let what = match self.unrouted.as_slice() {
@@ -98,19 +122,16 @@ impl VerifyFindings {
     }
 
     pub fn render(&self, report: &mut Report) {
-        let text = &mut report.text;
-        let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
-        let _ = writeln!(text, "RESULT   PART      OVER  {:width$}  SEEN", "NAME");
+        let rows =
+            self.checks.iter().map(|Check { part, name, transport, result, seen, .. }| {
+                let cells: [&str; 5] = [&word(result), &word(part), *transport, name, seen];
+                (Tone::Plain, cells.map(String::from).into())
+            });
+        report.table_under(&["RESULT", "PART", "OVER", "NAME", "SEEN"], rows);
         let mut causes = Vec::new();
-        for Check { part, name, transport, result, seen, cause, .. } in &self.checks {
-            let result = format!("{result:?}").to_lowercase();
-            let _ = writeln!(text, "{result:7}  {part:8}  {transport:4}  {name:width$}  {seen}");
-            let line = cause.map(|cause| format!("{result}: {cause}."));
-            if let Some(line) = line
-                && !causes.contains(&line)
-            {
-                causes.push(line);
-            }
+        for Check { result, cause, .. } in &self.checks {
+            let line = cause.map(|cause| format!("{}: {cause}.", word(result)));
+            causes.extend(line.filter(|line| !causes.contains(line)));
         }
         let verdict = match (self.reached, self.failure()) {
             (false, _) => "bypasses slicedns",
@@ -118,6 +139,6 @@ impl VerifyFindings {
             (true, None) => "reaches slicedns",
         };
         causes.push(format!("{} {verdict}.", self.against));
-        let _ = writeln!(text, "\n{}", causes.join("\n"));
+        let _ = writeln!(report.text, "\n{}", causes.join("\n"));
     }
 }

@@ -15,13 +15,13 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use futures_util::future::{TryFutureExt, join, join_all};
-use hickory_proto::rr::{Name, RecordType};
+use hickory_proto::rr::Name;
 
-use crate::dns::client::Reply;
+use crate::dns::client::{QueryType, Question, Reply, Status};
 use crate::dns::wire::Transport;
 use crate::ops::paths::Path;
 use crate::util::text::printable;
-use findings::{Check, FALLBACK, Grade};
+use findings::{Check, Grade, Part};
 use plan::SampleMember;
 use probe::{MADE_UP_NAMESPACE, MissKind};
 
@@ -77,7 +77,7 @@ impl Verifier {
             checks.extend(join_all(TRANSPORTS.map(|over| self.check_other_service(over))).await);
         }
         if self.plan.members.is_empty() {
-            checks.push(Check::skipped("member", "no member was checked".into(), NO_MEMBER));
+            checks.push(Check::skipped(Part::Member, "no member was checked", NO_MEMBER));
         }
         Ok(VerifyFindings::new(self.against, checks, unrouted))
     }
@@ -85,7 +85,7 @@ impl Verifier {
     async fn check_required_markers(&self) -> Vec<Check> {
         let VerifyPlan { services, namespaces, .. } = &self.plan;
         let names = namespaces.iter().flat_map(|namespace| {
-            services.iter().map(move |service| self.plan.full_name(service, namespace))
+            services.iter().map(move |service| self.plan.held.full_name(service, namespace))
         });
         let mut checks = join_all(names.map(|name| self.check_marker(name))).await.concat();
         if checks.iter().any(Check::is_routed) {
@@ -135,22 +135,23 @@ impl Verifier {
         }
         if asked.len() < other_namespaces.len() {
             let seen = format!("{} namespaces weren't asked", other_namespaces.len() - asked.len());
-            checks.push(Check::skipped("marker", seen, TOO_MANY));
+            checks.push(Check::skipped(Part::Marker, &seen, TOO_MANY));
         }
         unrouted
     }
 
     async fn check_namespace(&self, namespace: &str) -> Check {
-        let name = self.plan.full_name(&self.plan.services[0], namespace);
+        let name = self.plan.held.full_name(&self.plan.services[0], namespace);
         self.check_marker_over(Transport::Udp, &name).await
     }
 
     /// Fails unless the cluster's DNS gives some reply over both transports. No wiring routes the
     /// name that is asked, so a hung slicedns doesn't hold the reply up.
     async fn ensure_it_answers(&self) -> Result<()> {
-        let name = format!("dns-version.{}", self.plan.zone);
+        let question =
+            Question::new(format!("dns-version.{}", self.plan.held.zone), QueryType::Txt);
         for transport in TRANSPORTS {
-            let reply = probe::ask(self.against, &name, RecordType::TXT, transport).await;
+            let reply = probe::ask(self.against, &question, transport).await;
             reply.with_context(|| {
                 format!(
                     "can't ask {} over {} (check --against, and this Pod's egress)",
@@ -170,19 +171,11 @@ impl Verifier {
     async fn check_marker_over(&self, transport: Transport, parent: &str) -> Check {
         let found = probe::replica(self.against, parent, transport, QUESTIONS).await;
         let is_partial = found.as_ref().is_err_and(|miss| miss.kind == MissKind::Partial);
-        let (result, seen, cause) = match found {
-            Ok(replica) => (Grade::Ok, format!("answered by {replica}"), None),
-            Err(miss) => (Grade::Failed, miss.seen, Some(miss.cause)),
+        let (seen, cause) = match found {
+            Ok(replica) => (format!("answered by {replica}"), None),
+            Err(miss) => (miss.seen, Some(miss.cause)),
         };
-        Check {
-            part: "marker",
-            name: printable(parent),
-            transport: transport.label(),
-            result,
-            seen,
-            cause,
-            is_partial,
-        }
+        Check { is_partial, ..Check::new(Part::Marker, parent, transport, &seen, cause) }
     }
 
     /// Checks that the names of etcd's shards are routed. A miss is only a warning, since a sound
@@ -190,7 +183,7 @@ impl Verifier {
     async fn check_shards(&self) -> Vec<Check> {
         let mut checks = Vec::new();
         for shard in &self.plan.shards {
-            let name = self.plan.full_name(shard, &self.plan.namespaces[0]);
+            let name = self.plan.held.full_name(shard, &self.plan.namespaces[0]);
             let mut check = self.check_marker_over(Transport::Udp, &name).await;
             check.if_missed(Grade::Warning, NO_SHARDS);
             checks.push(check);
@@ -201,30 +194,22 @@ impl Verifier {
     /// Checks that a Service which isn't etcd's gets an answer. On OpenShift that comes from the
     /// standby, and no marker would show that it is dead. A denial counts as an answer.
     async fn check_other_service(&self, transport: Transport) -> Check {
-        let name = self.plan.full_name("kubernetes", "default");
-        let ask = || probe::ask(self.against, &name, RecordType::A, transport);
+        let question =
+            Question::new(self.plan.held.full_name("kubernetes", "default"), QueryType::A);
+        let ask = || probe::ask(self.against, &question, transport);
         // As for a marker, one lost reply is forgiven.
         let reply = ask().or_else(|_| ask()).await;
-        let cause = match reply.as_ref().map(|reply| reply.status.as_str()) {
-            Ok("NOERROR" | "NODATA" | "NXDOMAIN") => None,
-            Ok("REFUSED") => Some(NO_FALLBACK),
+        let cause = match reply.as_ref().map(|reply| &reply.status) {
+            Ok(status) if status.is_answer() => None,
+            Ok(Status::Refused) => Some(NO_FALLBACK),
             _ => Some(DEAD_FALLBACK),
         };
         let seen = reply.map_or_else(|error| error.to_string(), |reply| reply.to_string());
-        Check {
-            part: FALLBACK,
-            name: printable(&name),
-            transport: transport.label(),
-            result: if cause.is_some() { Grade::Failed } else { Grade::Ok },
-            seen: printable(&seen),
-            cause,
-            is_partial: false,
-        }
+        Check::new(Part::Fallback, &question.name, transport, &seen, cause)
     }
 
     async fn check_member(&self, member: &SampleMember) -> Vec<Check> {
-        let qtype = if member.address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
-        let checks = self.compare("member", &member.name, qtype, &member.addresses).await;
+        let checks = self.compare(Part::Member, &member.question, &member.addresses).await;
         [checks, self.check_reverse(member).await].concat()
     }
 
@@ -234,12 +219,16 @@ impl Verifier {
         }
         let reverse_name = Name::from(member.address).to_ascii().trim_end_matches('.').to_owned();
         let (mut pointers, mut markers) = join(
-            self.compare("ptr", &reverse_name, RecordType::PTR, &member.pointers),
+            self.compare(
+                Part::Ptr,
+                &Question::new(&reverse_name, QueryType::Ptr),
+                &member.pointers,
+            ),
             self.check_marker(reverse_name.clone()),
         )
         .await;
         for (marker, pointer) in markers.iter_mut().zip(&mut pointers) {
-            marker.part = "reverse";
+            marker.part = Part::Reverse;
             if !marker.is_ok() {
                 pointer.if_missed(Grade::Warning, NO_REVERSE);
             }
@@ -251,31 +240,21 @@ impl Verifier {
 
     /// Compares the cluster DNS's answer for a real name with slicedns's own. A difference is only
     /// a warning: it may come from a cache, which is no bypass.
-    async fn compare(
-        &self,
-        part: &'static str,
-        name: &str,
-        qtype: RecordType,
-        ours: &Reply,
-    ) -> Vec<Check> {
+    async fn compare(&self, part: Part, question: &Question, ours: &Reply) -> Vec<Check> {
         let over = async |transport: Transport| {
-            let reply = probe::ask(self.against, name, qtype, transport).await;
-            let agrees = reply.as_ref().is_ok_and(|theirs| match qtype {
+            let reply = probe::ask(self.against, question, transport).await;
+            let agrees = reply.as_ref().is_ok_and(|theirs| match question.r#type {
                 // Stock CoreDNS gives an address a name in each of its Services.
-                RecordType::PTR => ours.records.iter().all(|name| theirs.records.contains(name)),
+                QueryType::Ptr => ours.records.iter().all(|name| theirs.records.contains(name)),
                 _ => theirs == ours,
             });
             let theirs = reply.map_or_else(|error| error.to_string(), |reply| reply.to_string());
-            let seen = if agrees { theirs } else { format!("{theirs}, but slicedns has {ours}") };
-            Check {
-                part,
-                name: printable(name),
-                transport: transport.label(),
-                result: if agrees { Grade::Ok } else { Grade::Warning },
-                seen: printable(&seen),
-                cause: (!agrees).then_some(A_CACHE),
-                is_partial: false,
+            if agrees {
+                return Check::new(part, &question.name, transport, &theirs, None);
             }
+            let seen = format!("{theirs}, but slicedns has {ours}");
+            let check = Check::new(part, &question.name, transport, &seen, Some(A_CACHE));
+            Check { result: Grade::Warning, ..check }
         };
         join_all(TRANSPORTS.map(over)).await
     }
@@ -284,13 +263,7 @@ impl Verifier {
 /// A query through the cluster's DNS can't show a dead server that a cache or another one covers for.
 fn check_fallback_server(server: &Path) -> Check {
     let Path { address, failure } = server;
-    Check {
-        part: FALLBACK,
-        name: address.to_string(),
-        transport: Transport::Udp.label(),
-        result: if failure.is_some() { Grade::Failed } else { Grade::Ok },
-        seen: printable(failure.as_deref().unwrap_or("it answers slicedns")),
-        cause: failure.is_some().then_some(DEAD_FALLBACK),
-        is_partial: false,
-    }
+    let seen = failure.as_deref().unwrap_or("it answers slicedns");
+    let cause = failure.is_some().then_some(DEAD_FALLBACK);
+    Check::new(Part::Fallback, &address.to_string(), Transport::Udp, seen, cause)
 }

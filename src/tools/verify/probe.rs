@@ -1,12 +1,11 @@
 //! Asks for the marker, and tells what the replies say of the way to slicedns.
 
-use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use hickory_proto::rr::{Name, RecordType};
+use anyhow::Result;
 
-use crate::dns::client::{self, Reply};
+use crate::dns::client::{QueryType, Question, Reply, Status};
 use crate::dns::resolve::marker;
 use crate::dns::wire::Transport;
 use crate::model::scope::ServicePattern;
@@ -31,14 +30,9 @@ pub fn sample(pattern: &ServicePattern) -> String {
     }
 }
 
-pub async fn ask(
-    server: SocketAddr,
-    name: &str,
-    qtype: RecordType,
-    transport: Transport,
-) -> io::Result<Reply> {
-    let name = Name::from_ascii(format!("{name}.")).map_err(io::Error::other)?;
-    Ok(Reply::of(&client::ask_over(transport, server, &name, qtype, PATIENCE).await?))
+pub async fn ask(server: SocketAddr, question: &Question, transport: Transport) -> Result<Reply> {
+    let response = question.ask_over(transport, server, PATIENCE).await?;
+    Ok(Reply::of(&response))
 }
 
 /// Why a marker didn't come back every time.
@@ -100,7 +94,7 @@ async fn attempt(server: SocketAddr, parent: &str, transport: Transport) -> Resu
     // printed view routes at most two before a Service's name.
     let name = format!("{:016x}.{}.{parent}", fastrand::u64(..), marker::LABEL);
     let started = Instant::now();
-    let reply = ask(server, &name, RecordType::TXT, transport).await.map_err(|error| Miss {
+    let reply = ask(server, &Question::new(name, QueryType::Txt), transport).await.map_err(|error| Miss {
         seen: error.to_string(),
         cause: "the cluster's DNS is down, or is waiting for slicedns: a NetworkPolicy drops the queries, or slicedns hangs",
         kind: MissKind::Slow,
@@ -115,14 +109,14 @@ async fn attempt(server: SocketAddr, parent: &str, transport: Transport) -> Resu
 }
 
 fn likely_cause(server: SocketAddr, reply: &Reply, took: Duration) -> &'static str {
-    match reply.status.as_str() {
+    match reply.status {
         _ if took >= SLOW => {
             "the cluster's DNS waited for slicedns and gave up: a NetworkPolicy drops the queries, slicedns hangs, or its address has changed"
         }
-        "REFUSED" => {
+        Status::Refused => {
             "the query was refused: check slicedns's --allow and --service, and any acl in the Corefile"
         }
-        "SERVFAIL" => {
+        Status::ServFail => {
             "the cluster's DNS has no upstream that answers: slicedns is down, or its address has changed"
         }
         _ if matches!(server.ip(), IpAddr::V4(ip) if ip.is_loopback()) => {

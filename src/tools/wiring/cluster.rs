@@ -4,14 +4,16 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use ipnet::IpNet;
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::existing::{CUSTOM_CONFIG_MAP, Input};
 use super::object::{items, text};
 use super::{Platform, Version};
-use crate::ingest::cluster::{Caller, Failure, ListItems};
+use crate::ingest::cluster::Caller;
+use crate::tools::api::{from_json, get, list, status_of};
 
 const SYSTEM: &str = "/api/v1/namespaces/kube-system";
 const OPERATORS: &str = "/apis/operator.openshift.io/v1";
@@ -22,8 +24,8 @@ pub struct DnsPods(Vec<Value>);
 
 impl DnsPods {
     pub async fn read(caller: &Caller) -> Result<Self> {
-        let path = format!("{SYSTEM}/pods?labelSelector=k8s-app+in+(kube-dns,coredns)");
-        let mut pods = list(caller, "pods in kube-system", &path, Value::clone).await?;
+        let labelled = ListParams::default().labels("k8s-app in (kube-dns,coredns)");
+        let mut pods = system_pods(caller, labelled, Value::clone).await?;
         // An evicted Pod stays listed, with the image and the address that it once had.
         pods.retain(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded")));
         Ok(Self(pods))
@@ -51,8 +53,7 @@ impl DnsPods {
         }
         let mut config_maps = Vec::new();
         for name in names {
-            let path = format!("{SYSTEM}/configmaps/{name}");
-            let config_map = get(caller, "configmaps in kube-system", &path).await?;
+            let config_map = config_map(caller, name).await?;
             // An optional ConfigMap that is absent is mounted as an empty folder.
             config_maps.push(config_map.unwrap_or_else(|| json!({"metadata": {"name": name}})));
         }
@@ -79,9 +80,10 @@ pub async fn dns_operator(caller: &Caller) -> Result<Option<Value>> {
 
 /// The address of the standby that the chart runs.
 pub async fn standby(caller: &Caller) -> Result<SocketAddr> {
-    let path = "/api/v1/services?labelSelector=app.kubernetes.io/name%3Dslicedns-standby&resourceVersion=0";
+    let labelled =
+        ListParams::default().labels("app.kubernetes.io/name=slicedns-standby").match_any();
     let address = |service: &Value| text(&service["spec"]["clusterIP"]).parse::<IpAddr>().ok();
-    match list(caller, "services", path, address).await?[..] {
+    match list(caller, "services", "/api/v1/services", labelled, from_json(address)).await?[..] {
         [Some(ip)] => Ok(SocketAddr::new(ip, 53)),
         ref found => bail!("{} Services are a standby (chart value standby.enabled)", found.len()),
     }
@@ -106,6 +108,8 @@ pub async fn pod_ranges(caller: &Caller, platform: Platform, dns: &DnsPods) -> R
                 }
             }
             Err(error) if is_forbidden(&error) => denial = Some(error),
+            // The cluster lacks this source's resource.
+            Err(error) if status_of(&error) == Some(404) => {}
             Err(error) => return Err(error),
         }
     }
@@ -124,7 +128,6 @@ enum Source {
 
 impl Source {
     async fn ranges(&self, caller: &Caller) -> Result<Vec<IpNet>> {
-        const CONFIG_MAPS: &str = "configmaps in kube-system";
         let ranges = match self {
             Self::Openshift => {
                 let path = "/apis/config.openshift.io/v1/networks/cluster";
@@ -135,26 +138,28 @@ impl Source {
             }
             Self::Calico => {
                 let path = "/apis/crd.projectcalico.org/v1/ippools";
-                let range = |pool: &Value| cidrs(text(&pool["spec"]["cidr"]));
-                list(caller, "ippools.crd.projectcalico.org", path, range).await?
+                let range = from_json(|pool| cidrs(text(&pool["spec"]["cidr"])));
+                list(caller, "ippools.crd.projectcalico.org", path, ListParams::default(), range)
+                    .await?
             }
             Self::Cilium => {
-                let path = format!("{SYSTEM}/configmaps/cilium-config");
-                let config = get(caller, CONFIG_MAPS, &path).await?.unwrap_or_default();
+                let config = config_map(caller, "cilium-config").await?.unwrap_or_default();
                 let keys = ["cluster-pool-ipv4-cidr", "cluster-pool-ipv6-cidr"];
                 keys.map(|key| cidrs(text(&config["data"][key]))).into()
             }
             Self::Kubeadm => {
-                let path = format!("{SYSTEM}/configmaps/kubeadm-config");
-                let config = get(caller, CONFIG_MAPS, &path).await?.unwrap_or_default();
+                let config = config_map(caller, "kubeadm-config").await?.unwrap_or_default();
                 let lines = text(&config["data"]["ClusterConfiguration"]).lines();
                 lines.filter_map(|line| line.trim().strip_prefix("podSubnet:")).map(cidrs).collect()
             }
             Self::KubeProxy => {
-                let path = format!("{SYSTEM}/pods?labelSelector=component%3Dkube-proxy&limit=1");
-                list(caller, "pods in kube-system", &path, cluster_cidr_flag).await?
+                let any_one = ListParams::default().labels("component=kube-proxy").limit(1);
+                system_pods(caller, any_one, cluster_cidr_flag).await?
             }
-            Self::Nodes => list(caller, "nodes", "/api/v1/nodes?resourceVersion=0", around).await?,
+            Self::Nodes => {
+                let cached = ListParams::default().match_any();
+                list(caller, "nodes", "/api/v1/nodes", cached, from_json(around)).await?
+            }
         };
         Ok(ranges.concat())
     }
@@ -180,32 +185,18 @@ fn cidrs(list: &str) -> Vec<IpNet> {
     list.split([',', ' ', '"', '\'']).filter_map(|word| word.parse().ok()).collect()
 }
 
-/// `None` if there is no such object.
-async fn get(caller: &Caller, resource: &str, path: &str) -> Result<Option<Value>> {
-    match caller.call(Ok(http::Request::get(path).body(Vec::new())?)).await {
-        Err(Failure { code: Some(404), .. }) => Ok(None),
-        reply => reply.with_context(|| format!("can't get {resource}")),
-    }
+async fn config_map(caller: &Caller, name: &str) -> Result<Option<Value>> {
+    get(caller, "configmaps in kube-system", &format!("{SYSTEM}/configmaps/{name}")).await
 }
 
-/// Holds only what `keep` takes from each item. A resource that the cluster lacks has no items.
-async fn list<T>(
+async fn system_pods<T>(
     caller: &Caller,
-    resource: &str,
-    path: &str,
-    keep: impl Fn(&Value) -> T,
+    params: ListParams,
+    take: fn(&Value) -> T,
 ) -> Result<Vec<T>> {
-    let mut kept = Vec::new();
-    let mut take = |item: &[u8]| kept.extend(serde_json::from_slice(item).ok().as_ref().map(&keep));
-    let mut splitter = ListItems::default();
-    let request = Ok(http::Request::get(path).body(Vec::new())?);
-    let reply = caller.stream(request, |chunk| splitter.push(chunk, &mut take)).await;
-    match reply.and_then(|()| splitter.check_is_a_list()) {
-        Ok(()) | Err(Failure { code: Some(404), .. }) => Ok(kept),
-        Err(failure) => Err(failure).with_context(|| format!("can't list {resource}")),
-    }
+    list(caller, "pods in kube-system", &format!("{SYSTEM}/pods"), params, from_json(take)).await
 }
 
 pub fn is_forbidden(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Failure { code: Some(403), .. }))
+    status_of(error) == Some(403)
 }

@@ -54,7 +54,7 @@ impl Wiring {
             warnings.push(format!("A suffix names one namespace, and {EXAMPLE_NAMESPACE} is only an example. Give yours with --namespace, or hand over every Service with --all-services."));
         }
         if self.form == Form::Suffixes {
-            warnings.push(format!("Check that slicedns's --service (chart value services) covers {}. An upgrade that reuses older values serves etcd-discovery alone. A suffix can't match shards: name each with --service.", joined(&self.services)));
+            warnings.push(format!("Check that slicedns's --service (chart value services) covers {}. A suffix can't match shards: name each with --service.", joined(&self.services)));
         }
         if self.form == Form::AllServices {
             warnings.push(format!("Every name under svc.{zone} goes to slicedns, so it must run without --service (chart value services: []), or nearly all cluster DNS breaks. Even then these break: ExternalName Services with an outside target, the endpoint names of Services with a cluster IP, and FQDN slices."));

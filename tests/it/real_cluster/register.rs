@@ -321,8 +321,8 @@ fn a_lost_race_is_retried_without_a_warning() {
 fn only_not_found_leads_to_a_create_and_other_errors_are_reported_as_they_are() {
     let scene = Scene::new("errors");
     for (fault, cause) in [
-        (Fault::Status(500, "etcd is down"), "HTTP 500: etcd is down; "),
-        (Fault::Status(403, "not for you"), "HTTP 403: not for you; "),
+        (Fault::Status(500, "etcd is down"), "HTTP 500: etcd is down"),
+        (Fault::Status(403, "not for you"), "HTTP 403: not for you"),
         (Fault::Status(200, "not a slice"), "its reply can't be read"),
     ] {
         scene.relay.inject(move |request| (request.resource == SLICE).then(|| fault.clone()));
@@ -342,7 +342,7 @@ fn a_failed_write_warns_and_waits_past_a_predecessors_address_for_the_controller
     scene.cluster.create(scene.controller_slice("10.9.0.9"));
     let register = scene.spawn("10.9.0.1,fd09::1");
     assert!(register.wait_for_log(WARNING).contains("WARN"));
-    register.wait_for_log("waiting for 10.9.0.1; the answer is A 10.9.0.9");
+    register.wait_for_log("waiting for DNS address=10.9.0.1 answer=A 10.9.0.9");
 
     scene.cluster.replace(scene.controller_slice("10.9.0.1"));
     assert!(register.finish().status.success());
