@@ -214,6 +214,7 @@ fn targets(table: &Table) -> Vec<String> {
         ("CPU a UDP query, to CoreDNS's", worst(cpu) / coredns(cpu), 0.2),
         ("to Knot's", worst(cpu) / of(Kind::Knot, cpu), 1.0),
         ("to NSD's", worst(cpu) / of(Kind::Nsd, cpu), 1.0),
+        ("to ours on hickory-server", of(Kind::Chart, cpu) / of(Kind::ChartOnHickory, cpu), 1.0),
         ("to the echo's", worst(cpu) / of(Kind::Echo, cpu), 1.1),
         ("time for a pipelined TCP query, to CoreDNS's", worst(tcp_cost) / coredns(tcp_cost), 0.25),
         (

@@ -25,6 +25,8 @@ use crate::support::{ports, programs};
 
 /// Where queries come from. The wiring leaves those from 127.0.0.1 to stock CoreDNS.
 pub const CLIENT: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+const CHART_SERVICES: &str = "--service=etcd-discovery,etcd-discovery-*,etcd-client,etcd-client-*";
+const CHART_PODS: &str = "--pod-selector=statefulset.kubernetes.io/pod-name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 pub enum Kind {
@@ -33,6 +35,8 @@ pub enum Kind {
     EtcdAndPods,
     /// With the flags of the chart's defaults.
     Chart,
+    /// `Chart`, with hickory-server's UDP listener in place of our loop.
+    ChartOnHickory,
     CoreDns,
     CoreDnsCached,
     Knot,
@@ -45,11 +49,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const RACERS: [Self; 10] = [
+    pub const RACERS: [Self; 11] = [
         Self::WholeZone,
         Self::EtcdOnly,
         Self::EtcdAndPods,
         Self::Chart,
+        Self::ChartOnHickory,
         Self::CoreDns,
         Self::CoreDnsCached,
         Self::Knot,
@@ -64,6 +69,7 @@ impl Kind {
             Self::EtcdOnly => "slicedns, etcd only",
             Self::EtcdAndPods => "slicedns, etcd and Pods",
             Self::Chart => "slicedns, as the chart runs it",
+            Self::ChartOnHickory => "slicedns on hickory-server",
             Self::CoreDns => "CoreDNS",
             Self::CoreDnsCached => "CoreDNS with cache",
             Self::Knot => "Knot",
@@ -74,6 +80,7 @@ impl Kind {
         }
     }
 
+    /// Whether it is slicedns as users run it on Linux, and so is held to the targets.
     pub fn is_ours(self) -> bool {
         matches!(self, Self::WholeZone | Self::EtcdOnly | Self::EtcdAndPods | Self::Chart)
     }
@@ -84,7 +91,9 @@ impl Kind {
 
     pub fn check(self) -> Check {
         match self {
-            Self::EtcdOnly | Self::EtcdAndPods | Self::Chart => Check::MissesRefused,
+            Self::EtcdOnly | Self::EtcdAndPods | Self::Chart | Self::ChartOnHickory => {
+                Check::MissesRefused
+            }
             Self::Echo => Check::Echo,
             _ => Check::Strict,
         }
@@ -203,10 +212,8 @@ fn slicedns_flags(kind: Kind) -> Option<&'static [&'static str]> {
         Kind::WholeZone => Some(&[]),
         Kind::EtcdOnly => Some(&["--service=etcd-discovery"]),
         Kind::EtcdAndPods => Some(&["--service=etcd-discovery", "--pod-selector=app=etcd"]),
-        Kind::Chart | Kind::WholePath => Some(&[
-            "--service=etcd-discovery,etcd-discovery-*,etcd-client,etcd-client-*",
-            "--pod-selector=statefulset.kubernetes.io/pod-name",
-        ]),
+        Kind::Chart | Kind::WholePath => Some(&[CHART_SERVICES, CHART_PODS]),
+        Kind::ChartOnHickory => Some(&[CHART_SERVICES, CHART_PODS, "--hickory-udp"]),
         _ => None,
     }
 }
@@ -230,7 +237,11 @@ fn peer_command(
         ))
     };
     let (program, flags, config) = match kind {
-        Kind::WholeZone | Kind::EtcdOnly | Kind::EtcdAndPods | Kind::Chart => return None,
+        Kind::WholeZone
+        | Kind::EtcdOnly
+        | Kind::EtcdAndPods
+        | Kind::Chart
+        | Kind::ChartOnHickory => return None,
         Kind::Echo => {
             let mut echo = Command::new(std::env::current_exe().unwrap());
             echo.arg(format!("--echo={addr}"));

@@ -11,6 +11,7 @@ use crate::support::objects::{Service, Slice};
 use crate::support::process::Process;
 use crate::support::slicedns::{self, Slicedns};
 use crate::support::{ports, shipped, wait};
+use crate::transport::UDP_LISTENERS;
 
 const OURS: &str = "m.etcd.n.svc.cluster.local A";
 const OUR_ANSWER: &str = "m.etcd.n.svc.cluster.local. 5 IN A 10.0.9.1";
@@ -43,30 +44,33 @@ fn hung() -> (SocketAddr, UdpSocket, TcpListener) {
 #[test]
 fn what_is_not_ours_is_relayed_and_nothing_else() {
     let (dir, (stock, _files)) = (TempDir::new().unwrap(), stock());
-    let ours = Slicedns::start(serve(&dir, &[stock.addr]).arg("--allow=127.0.0.1"));
-    for dns in [ours.udp(), ours.tcp()] {
-        dns.expect(OURS, OUR_ANSWER);
-        dns.expect("absent.etcd.n.svc.cluster.local A", "NXDOMAIN");
-        dns.expect(WEB, &web_answer("172.30.0.9"));
-        dns.expect("absent.default.svc.cluster.local A", "NXDOMAIN");
-        dns.expect(
-            "172.30.0.9 PTR",
-            "9.0.30.172.in-addr.arpa. 5 IN PTR web.default.svc.cluster.local.",
-        );
-        dns.expect("example.com A", "REFUSED");
-        dns.expect("cluster.local AXFR", "REFUSED");
-        dns.sending_from(Ipv4Addr::new(127, 0, 0, 2)).expect(WEB, "REFUSED");
-    }
-    assert!(ours.udp().ask(BIG).message.metadata.truncation);
-    assert_eq!(ours.tcp().ask(BIG).message.answers.len(), 1000);
-    assert_eq!(ours.metric(QUERIES, &[("result", "relayed")]), Some(8.0));
-    ours.await_metric("slicedns_queries_total", &[("rcode", "REFUSED")], 6.0..=6.0);
+    for listener in UDP_LISTENERS {
+        let ours =
+            Slicedns::start(serve(&dir, &[stock.addr]).arg("--allow=127.0.0.1").args(listener));
+        for dns in [ours.udp(), ours.tcp()] {
+            dns.expect(OURS, OUR_ANSWER);
+            dns.expect("absent.etcd.n.svc.cluster.local A", "NXDOMAIN");
+            dns.expect(WEB, &web_answer("172.30.0.9"));
+            dns.expect("absent.default.svc.cluster.local A", "NXDOMAIN");
+            dns.expect(
+                "172.30.0.9 PTR",
+                "9.0.30.172.in-addr.arpa. 5 IN PTR web.default.svc.cluster.local.",
+            );
+            dns.expect("example.com A", "REFUSED");
+            dns.expect("cluster.local AXFR", "REFUSED");
+            dns.sending_from(Ipv4Addr::new(127, 0, 0, 2)).expect(WEB, "REFUSED");
+        }
+        assert!(ours.udp().ask(BIG).message.metadata.truncation);
+        assert_eq!(ours.tcp().ask(BIG).message.answers.len(), 1000);
+        assert_eq!(ours.metric(QUERIES, &[("result", "relayed")]), Some(8.0));
+        ours.await_metric("slicedns_queries_total", &[("rcode", "REFUSED")], 6.0..=6.0);
 
-    // A client may close its side as soon as it has asked.
-    let mut connection = ours.tcp().connect().unwrap();
-    connection.send(&[query(WEB)]).unwrap();
-    connection.0.shutdown(std::net::Shutdown::Write).unwrap();
-    assert_eq!(connection.receive().unwrap().to_string(), web_answer("172.30.0.9"));
+        // A client may close its side as soon as it has asked.
+        let mut connection = ours.tcp().connect().unwrap();
+        connection.send(&[query(WEB)]).unwrap();
+        connection.0.shutdown(std::net::Shutdown::Write).unwrap();
+        assert_eq!(connection.receive().unwrap().to_string(), web_answer("172.30.0.9"));
+    }
 }
 
 #[test]
@@ -111,7 +115,17 @@ fn the_next_fallback_answers_for_one_that_hangs() {
     let ours = Slicedns::start(&mut serve(&dir, &[hung, stock.addr]));
     ours.udp().expect(WEB, &web_answer("172.30.0.9"));
     ours.await_metric("slicedns_fallback_usable", &[], 1.0..=1.0);
-    ours.process.wait_for_log(&format!("the fallback {hung} doesn't answer"));
+    let warning = ours.process.wait_for_log("the fallback doesn't answer");
+    assert!(warning.contains(&format!("server={hung}")), "{warning}");
+}
+
+fn await_a_loop(server: &Slicedns) {
+    wait::until("a loop for Services' names in the log", || {
+        let log = server.process.stderr();
+        let mut loops = log.lines().filter(|line| line.contains("which is a loop"));
+        let is_named = loops.any(|line| line.ends_with("under=svc.cluster.local"));
+        is_named.then_some(()).ok_or(log)
+    });
 }
 
 #[test]
@@ -120,7 +134,7 @@ fn a_loop_through_another_replica_is_named_and_gets_no_queries() {
     let addresses = [ports::free(), ports::free()];
     let first = Slicedns::start_at(addresses[0], &mut serve(&dir, &[addresses[1]]));
     let _second = Slicedns::start_at(addresses[1], &mut serve(&dir, &[addresses[0]]));
-    first.process.wait_for_log("under svc.cluster.local back to slicedns, which is a loop");
+    await_a_loop(&first);
     first.udp().expect(WEB, "SERVFAIL");
     first.udp().expect(OURS, OUR_ANSWER);
     assert_eq!(first.metric(QUERIES, &[("result", "loop")]), Some(1.0));
@@ -135,7 +149,7 @@ fn a_loop_is_found_by_a_server_of_the_whole_zone_too() {
         serve.arg("--from-file").arg(shipped("config/example-cluster.yaml"));
         Slicedns::start_at(addresses[own], serve.arg(format!("--fallback={}", addresses[other])))
     });
-    replicas[0].process.wait_for_log("under svc.cluster.local back to slicedns, which is a loop");
+    await_a_loop(&replicas[0]);
 }
 
 #[test]

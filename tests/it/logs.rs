@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use crate::fixtures::{WEB, full_stream, list, save, web_answer, web_yaml};
 use crate::support::objects::Service;
 use crate::support::slicedns::{Slicedns, serve};
+use crate::transport::UDP_LISTENERS;
 use crate::{ETCD_0, ETCD_0_ANSWER, serve_example};
 
 #[test]
@@ -105,22 +106,24 @@ fn a_closed_or_full_stderr_stops_neither_answers_nor_edits_nor_the_exit() {
 
 #[test]
 fn the_query_log_is_off_by_default_and_otherwise_takes_one_query_in_n() {
-    let off = serve_example(&[]);
-    let on =
-        serve_example(&["--query-log=3", "--workers=1", "--log-format=json", "--log-level=error"]);
-    for _ in 0..90 {
-        for server in [&off, &on] {
-            server.udp().expect("A\n\x1b.cluster.local TXT", "NXDOMAIN");
+    let flags = ["--query-log=3", "--workers=1", "--log-format=json", "--log-level=error"];
+    for listener in UDP_LISTENERS {
+        let off = serve_example(listener);
+        let on = serve_example(&[&flags, listener].concat());
+        for _ in 0..90 {
+            for server in [&off, &on] {
+                server.udp().expect("A\n\x1b.cluster.local TXT", "NXDOMAIN");
+            }
         }
+        let log = crate::support::wait::until("thirty lines", || {
+            Some(on.process.stderr())
+                .filter(|log| log.matches('\n').count() == 30)
+                .ok_or("another count")
+        });
+        let entry: Value = serde_json::from_str(log.lines().next().unwrap()).unwrap();
+        let fields = ["client", "transport", "name", "qtype", "rcode"]
+            .map(|key| entry[key].as_str().unwrap());
+        assert_eq!(fields, ["127.0.0.1", "udp", r"A\010\027.cluster.local", "TXT", "NXDOMAIN"]);
+        assert!(!off.process.stderr().contains("rcode"));
     }
-    let log = crate::support::wait::until("thirty lines", || {
-        Some(on.process.stderr())
-            .filter(|log| log.matches('\n').count() == 30)
-            .ok_or("another count")
-    });
-    let entry: Value = serde_json::from_str(log.lines().next().unwrap()).unwrap();
-    let fields =
-        ["client", "transport", "name", "qtype", "rcode"].map(|key| entry[key].as_str().unwrap());
-    assert_eq!(fields, ["127.0.0.1", "udp", r"A\010\027.cluster.local", "TXT", "NXDOMAIN"]);
-    assert!(!off.process.stderr().contains("rcode"));
 }

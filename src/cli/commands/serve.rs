@@ -12,7 +12,7 @@ use tracing::{error, info, warn};
 use super::signals::Signals;
 use crate::cli::config::ServeArgs;
 use crate::dns::fallback::Fallback;
-use crate::dns::server::{self, Answering, Server};
+use crate::dns::server::{self, Answering, Server, UdpListener};
 use crate::ingest::cluster::Connector;
 use crate::ingest::control::{Control, Origin};
 use crate::ingest::feed::{self, FeedStatus};
@@ -103,7 +103,8 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
         fallback: Fallback::new(&args.fallback, &scope.zone),
         log_every: NonZeroU32::new(args.query_log),
     };
-    let server = Server::start(ports, workers, answering, &metrics.server, health)?;
+    let udp = if args.hickory_udp { UdpListener::Hickory } else { UdpListener::default() };
+    let server = Server::start(ports, workers, udp, answering, &metrics.server, health)?;
     health.enter(Phase::Serving);
     if let Some(canary) = canary {
         tokio::spawn(canary.keep_checking(metrics));

@@ -82,6 +82,10 @@ pub struct ServeArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub workers: Option<u16>,
 
+    /// Receive UDP with hickory-server, as on systems other than Linux; for tests and benchmarks
+    #[arg(long, hide = true)]
+    pub hickory_udp: bool,
+
     /// How long to keep answering after SIGTERM, while unready
     #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "5s")]
     pub lameduck: Duration,

@@ -9,8 +9,9 @@ use std::time::Duration;
 use hickory_proto::op::Message;
 use hickory_proto::rr::rdata::TXT;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use tracing::{error, info, warn};
+use tracing::{error, info, instrument, warn};
 
+use super::tree::Tree;
 use super::upstream::Upstream;
 use crate::dns::client;
 use crate::dns::wire::Transport;
@@ -20,22 +21,6 @@ const MARKER: &str = "_slicedns-loop";
 const EVERY: Duration = Duration::from_secs(2);
 /// A stock CoreDNS passes unknown reverse names on to outside resolvers, so we send it fewer.
 const REVERSE_EVERY: Duration = Duration::from_secs(30);
-
-/// The two kinds of name that we relay. A fallback may answer for one of them itself, and loop for
-/// the other.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tree {
-    Services,
-    Reverse,
-}
-
-impl Tree {
-    pub fn of(name: &Name) -> Self {
-        let is_reverse =
-            name.iter().next_back().is_some_and(|top| top.eq_ignore_ascii_case(b"arpa"));
-        if is_reverse { Self::Reverse } else { Self::Services }
-    }
-}
 
 /// Whether a query is one of these checks. Its first label comes right after the header, as a
 /// length byte and then the text.
@@ -53,13 +38,13 @@ pub fn reply_to_a_check(reply: &mut Message) {
     reply.add_answer(Record::from_rdata(name, 0, RData::TXT(marker)));
 }
 
-/// Never returns.
+/// Never returns. The span has the level of errors, so that no `--log-level` hides it.
+#[instrument(name = "fallback", level = "error", skip_all, fields(server = %upstream.address))]
 pub async fn keep_checking(upstream: &Upstream, tree: Tree, zone: &DomainName) {
     let (suffix, every) = match tree {
         Tree::Services => (format!("svc.{zone}"), EVERY),
         Tree::Reverse => ("in-addr.arpa".into(), REVERSE_EVERY),
     };
-    let address = upstream.address;
     loop {
         // A new name each time, so that no cache answers it.
         let random = format!("{:016x}", fastrand::u64(..));
@@ -70,8 +55,8 @@ pub async fn keep_checking(upstream: &Upstream, tree: Tree, zone: &DomainName) {
         // silence there may be an outside resolver's.
         if tree == Tree::Services && upstream.set_down(result.is_err()) {
             match &result {
-                Ok(_) => info!("the fallback {address} answers again"),
-                Err(error) => warn!("the fallback {address} doesn't answer: {error}"),
+                Ok(_) => info!("the fallback answers again"),
+                Err(error) => warn!(%error, "the fallback doesn't answer"),
             }
         }
         if let Ok(reply) = result {
@@ -79,10 +64,11 @@ pub async fn keep_checking(upstream: &Upstream, tree: Tree, zone: &DomainName) {
             let has_changed = upstream.set_loops_for(tree, loops);
             if has_changed && loops {
                 error!(
-                    "the fallback {address} sends names under {suffix} back to slicedns, which is a loop, so it gets none; give --fallback a stock CoreDNS that doesn't forward to the cluster's DNS"
+                    under = %suffix,
+                    "the fallback sends names back to slicedns, which is a loop, so it gets none of them; give --fallback a stock CoreDNS that doesn't forward to the cluster's DNS"
                 );
             } else if has_changed {
-                info!("the fallback {address} no longer loops for {suffix}");
+                info!(under = %suffix, "the fallback no longer loops");
             }
         }
         tokio::time::sleep(every).await;

@@ -5,6 +5,7 @@
 
 mod checks;
 mod places;
+mod tree;
 mod upstream;
 
 use std::net::SocketAddr;
@@ -16,8 +17,8 @@ use tracing::warn;
 
 use super::wire::{MAX_UDP_REPLY, Summary, Transport, parse};
 use crate::model::name::DomainName;
-use checks::Tree;
 use places::{InFlight, Places};
+use tree::Tree;
 use upstream::Upstream;
 
 pub use places::MAX_IN_FLIGHT;
@@ -47,6 +48,17 @@ pub struct Fallback {
 pub struct Relayed {
     pub bytes: Vec<u8>,
     pub summary: Summary,
+}
+
+/// What becomes of a query that is offered to the fallback.
+// It is taken apart at once, so a box would only add an allocation.
+#[allow(clippy::large_enum_variant)]
+pub enum Admission {
+    Admitted(Admitted),
+    /// A loop check, or a query for which there is no place.
+    Answered(Relayed),
+    /// The fallback has no reply to offer, so ours is sent.
+    Declined,
 }
 
 /// A query that has been given a place among those in flight.
@@ -90,17 +102,18 @@ impl Fallback {
         summary.may_relay || (summary.rcode == ResponseCode::NXDomain && checks::is_check(packet))
     }
 
-    /// Never waits. An error is the reply to send at once, if there is one.
-    pub fn admit(self: &Arc<Self>, packet: &[u8]) -> Result<Admitted, Option<Relayed>> {
-        let query = parse::message(packet).ok_or(None)?;
-        let question = query.queries.first().ok_or(None)?;
-        if checks::is_check(packet) {
-            return Err(own_reply(&query, checks::reply_to_a_check));
-        }
-        match self.places[Tree::of(question.name()) as usize].take(question) {
-            Some(place) => Ok(Admitted { fallback: self.clone(), query, place }),
-            None => Err(self.give_up(&query, Ending::Overloaded)),
-        }
+    /// Never waits.
+    pub fn admit(self: &Arc<Self>, packet: &[u8]) -> Admission {
+        let Some(query) = parse::message(packet) else { return Admission::Declined };
+        let Some(question) = query.queries.first() else { return Admission::Declined };
+        let reply = if checks::is_check(packet) {
+            own_reply(&query, checks::reply_to_a_check)
+        } else if let Some(place) = self.places[Tree::of(question.name()) as usize].take(question) {
+            return Admission::Admitted(Admitted { fallback: self.clone(), query, place });
+        } else {
+            self.give_up(&query, Ending::Overloaded)
+        };
+        reply.map_or(Admission::Declined, Admission::Answered)
     }
 
     pub fn endings(&self) -> [u64; Ending::LABELS.len()] {
@@ -148,7 +161,9 @@ impl Admitted {
                     bytes.get_mut(..2)?.copy_from_slice(&query.metadata.id.to_be_bytes());
                     return Some(Relayed { bytes, summary });
                 }
-                Err(error) => warn!("no answer from the fallback {}: {error}", upstream.address),
+                Err(error) => {
+                    warn!(server = %upstream.address, %error, "no answer from the fallback")
+                }
             }
         }
         fallback.give_up(query, Ending::Failed)

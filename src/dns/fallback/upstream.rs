@@ -7,7 +7,7 @@ use std::time::Duration;
 use hickory_proto::op::{DnsResponse, Message};
 use hickory_server::net::NetError;
 
-use super::checks::Tree;
+use super::tree::Tree;
 use crate::dns::client;
 use crate::dns::wire::{MAX_UDP_REPLY, Transport};
 

@@ -2,59 +2,44 @@
 //! because metrics are served while the first sync is still under way.
 
 use std::net::UdpSocket;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use super::connections::Connections;
 use super::counters::QueryCounters;
 use super::sys;
 use crate::dns::fallback::Fallback;
-use crate::dns::wire::Transport;
 
+/// Empty until the DNS ports are open.
 #[derive(Default)]
-pub struct Activity {
-    workers: Mutex<Vec<Arc<QueryCounters>>>,
-    udp_sockets: Mutex<Vec<Arc<UdpSocket>>>,
-    tcp_connections: OnceLock<Arc<Connections>>,
-    fallback: OnceLock<Arc<Fallback>>,
+pub struct Activity(OnceLock<Parts>);
+
+pub(super) struct Parts {
+    pub workers: Vec<Arc<QueryCounters>>,
+    pub udp_sockets: Vec<Arc<UdpSocket>>,
+    pub tcp_connections: Arc<Connections>,
+    pub fallback: Option<Arc<Fallback>>,
 }
 
 impl Activity {
+    pub(super) fn begin(&self, parts: Parts) {
+        self.0.get_or_init(|| parts);
+    }
+
     pub fn workers(&self) -> Vec<Arc<QueryCounters>> {
-        self.workers.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.get().map(|parts| parts.workers.clone()).unwrap_or_default()
     }
 
     /// Queries that the kernel dropped because a socket's buffer was full.
     pub fn receive_drops(&self) -> u64 {
-        let sockets = self.udp_sockets.lock().unwrap_or_else(PoisonError::into_inner);
-        sockets.iter().map(|socket| sys::receive_drops(socket)).sum()
+        let sockets = self.0.get().into_iter().flat_map(|parts| &parts.udp_sockets);
+        sockets.map(|socket| sys::socket_memory(socket).receive_drops).sum()
     }
 
-    /// `None` until the DNS ports are open.
     pub fn tcp_connections(&self) -> Option<&Arc<Connections>> {
-        self.tcp_connections.get()
+        Some(&self.0.get()?.tcp_connections)
     }
 
     pub fn fallback(&self) -> Option<&Arc<Fallback>> {
-        self.fallback.get()
-    }
-
-    pub(super) fn add_udp(&self, socket: Arc<UdpSocket>) -> Arc<QueryCounters> {
-        self.udp_sockets.lock().unwrap_or_else(PoisonError::into_inner).push(socket);
-        self.add_worker(Transport::Udp)
-    }
-
-    pub(super) fn add_tcp(&self, connections: Arc<Connections>) -> Arc<QueryCounters> {
-        self.tcp_connections.get_or_init(|| connections);
-        self.add_worker(Transport::Tcp)
-    }
-
-    pub(super) fn add_fallback(&self, fallback: Arc<Fallback>) {
-        self.fallback.get_or_init(|| fallback);
-    }
-
-    fn add_worker(&self, transport: Transport) -> Arc<QueryCounters> {
-        let counters = Arc::new(QueryCounters::new(transport));
-        self.workers.lock().unwrap_or_else(PoisonError::into_inner).push(counters.clone());
-        counters
+        self.0.get()?.fallback.as_ref()
     }
 }

@@ -8,8 +8,6 @@ use anyhow::{Result, anyhow};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
-use super::sys;
-
 const DNS_FLAG: &str = "--listen";
 const TCP_BACKLOG: i32 = 4096;
 /// Fixed sizes keep the kernel from growing each connection's buffers to megabytes. Linux doubles
@@ -91,7 +89,8 @@ impl Reserved {
             // Some systems refuse a size that Linux would cap. The default will do there.
             let _ = socket.set_recv_buffer_size(UDP_BUFFER_BYTES);
             let _ = socket.set_send_buffer_size(UDP_BUFFER_BYTES);
-            sys::prepare(&socket, self.address)?;
+            #[cfg(target_os = "linux")]
+            super::sys::datagrams::prepare(&socket, self.address)?;
             socket.bind(&self.address.into())?;
             Ok(socket.into())
         };

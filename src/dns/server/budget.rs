@@ -9,10 +9,13 @@ use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::counters::{Closed, QueryCounters};
+
 pub struct Budget {
     limit: usize,
     next_id: AtomicU64,
     ledger: Mutex<Ledger>,
+    counters: Arc<QueryCounters>,
 }
 
 #[derive(Default)]
@@ -32,18 +35,18 @@ pub struct Share {
     budget: Arc<Budget>,
     id: u64,
     bytes: usize,
-    /// Cancelled when the connection must close.
-    pub revoked: CancellationToken,
+    revoked: CancellationToken,
 }
 
 impl Budget {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, next_id: AtomicU64::new(0), ledger: Mutex::default() })
+    pub fn new(limit: usize, counters: Arc<QueryCounters>) -> Arc<Self> {
+        Arc::new(Self { limit, next_id: AtomicU64::new(0), ledger: Mutex::default(), counters })
     }
 
-    pub fn share(self: &Arc<Self>) -> Share {
+    /// `revoked` is cancelled when the connection must close.
+    pub fn share(self: &Arc<Self>, revoked: CancellationToken) -> Share {
         let id = self.next_id.fetch_add(1, Relaxed);
-        Share { budget: self.clone(), id, bytes: 0, revoked: CancellationToken::new() }
+        Share { budget: self.clone(), id, bytes: 0, revoked }
     }
 
     fn lock(&self) -> MutexGuard<'_, Ledger> {
@@ -91,10 +94,9 @@ impl Share {
         while ledger.total > self.budget.limit
             && let Some(worst) = ledger.remove_worst()
         {
-            warn!(
-                "TCP clients hold {} MiB of buffers, which is the limit; closing the worst holder",
-                self.budget.limit >> 20
-            );
+            let limit_mib = self.budget.limit >> 20;
+            warn!(limit_mib, "TCP clients hold too much memory; closing the worst holder");
+            self.budget.counters.count_closed(Closed::Memory);
             worst.revoked.cancel();
         }
     }
@@ -113,13 +115,15 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::dns::wire::Transport;
 
     #[test]
     fn the_holder_of_most_for_longest_is_closed_and_what_is_given_back_is_free_again() {
-        let budget = Budget::new(100);
+        let budget = Budget::new(100, QueryCounters::new(Transport::Tcp));
         let now = Instant::now();
         let earlier = now - Duration::from_secs(10);
-        let [mut small, mut stalled, mut fresh, mut next] = [(); 4].map(|()| budget.share());
+        let [mut small, mut stalled, mut fresh, mut next] =
+            [(); 4].map(|()| budget.share(CancellationToken::new()));
         small.hold(10, earlier);
         stalled.hold(40, earlier);
         fresh.hold(50, now);

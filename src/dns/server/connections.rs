@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
@@ -27,7 +28,7 @@ pub struct Connections {
 struct Occupant {
     /// The count of accepted connections when this one was last active.
     last_active: AtomicU64,
-    evict: Notify,
+    evict: CancellationToken,
 }
 
 /// One connection's place. Drop it after the socket.
@@ -59,7 +60,7 @@ impl Connections {
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 // Most likely there is no file descriptor left. Free one, and don't spin.
                 Err(error) => {
-                    warn!("can't accept a TCP connection: {error}");
+                    warn!(%error, "can't accept a TCP connection");
                     let pause = if self.evict_quietest() {
                         Duration::from_millis(1)
                     } else {
@@ -77,16 +78,14 @@ impl Connections {
         let permit = match self.places.clone().try_acquire_owned() {
             Ok(permit) => permit,
             Err(_) => {
-                warn!(
-                    "{} TCP connections are open, which is the limit; closing the quietest",
-                    self.limit
-                );
+                warn!(limit = self.limit, "too many TCP connections; closing the quietest");
                 self.evict_quietest();
                 self.places.clone().acquire_owned().await.expect("the semaphore is never closed")
             }
         };
         let id = self.accepted.fetch_add(1, Relaxed);
-        let occupant = Arc::new(Occupant { last_active: AtomicU64::new(id), evict: Notify::new() });
+        let occupant =
+            Arc::new(Occupant { last_active: AtomicU64::new(id), evict: CancellationToken::new() });
         self.lock().insert(id, occupant.clone());
         Place { id, occupant, connections: self.clone(), _permit: permit }
     }
@@ -97,7 +96,7 @@ impl Connections {
         let quietest =
             open.iter().map(|(id, occupant)| (occupant.last_active.load(Relaxed), *id)).min();
         let Some(occupant) = quietest.and_then(|(_, id)| open.remove(&id)) else { return false };
-        occupant.evict.notify_one();
+        occupant.evict.cancel();
         self.evicted.fetch_add(1, Relaxed);
         true
     }
@@ -124,13 +123,14 @@ impl Place {
         self.occupant.last_active.store(self.connections.accepted.load(Relaxed), Relaxed);
     }
 
+    /// Cancelling this takes the place back.
+    pub fn eviction(&self) -> CancellationToken {
+        self.occupant.evict.clone()
+    }
+
     /// Runs `work` until it ends or the place is taken back.
     pub async fn hold(&self, work: impl Future<Output = ()>) {
-        tokio::select! {
-            biased;
-            () = work => {}
-            () = self.occupant.evict.notified() => {}
-        }
+        self.occupant.evict.run_until_cancelled(work).await;
     }
 }
 

@@ -1,5 +1,6 @@
 //! Query counts. Each UDP worker has its own set, so workers share no cache line.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hickory_proto::op::ResponseCode;
@@ -54,8 +55,8 @@ pub struct QueryCounters {
 }
 
 impl QueryCounters {
-    pub(super) fn new(transport: Transport) -> Self {
-        Self {
+    pub(super) fn new(transport: Transport) -> Arc<Self> {
+        Arc::new(Self {
             transport,
             latency: Histogram::default(),
             answered: Default::default(),
@@ -63,7 +64,7 @@ impl QueryCounters {
             ignored: AtomicU64::default(),
             unsent: AtomicU64::default(),
             closed: Default::default(),
-        }
+        })
     }
 
     /// `None` counts a packet that gets no reply.

@@ -5,12 +5,13 @@
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
 use tracing::info;
 
 use super::counters::QueryCounters;
-use crate::dns::fallback::{Admitted, Fallback, Relayed};
+use crate::dns::fallback::{Admission, Admitted, Fallback, Relayed};
 use crate::dns::wire::parse::{Parsed, parse};
 use crate::dns::wire::{Responder, Summary, Transport};
 use crate::model::name::Dotted;
@@ -31,7 +32,7 @@ pub struct Handler {
     answering: Arc<Answering>,
     pub counters: Arc<QueryCounters>,
     /// Counts queries, to pick those that are timed and logged.
-    handled: u32,
+    handled: AtomicU32,
 }
 
 /// A query whose reply has to come from the fallback.
@@ -48,28 +49,26 @@ impl Handler {
             answering: answering.clone(),
             counters: counters.clone(),
             // A random start keeps short connections from being sampled always, or never.
-            handled: fastrand::u32(..),
+            handled: fastrand::u32(..).into(),
         }
     }
 
     /// Leaves `reply` empty if none is due, or if it returns a relay that will bring one.
     #[inline]
-    pub fn handle(
-        &mut self,
-        query: &[u8],
-        client: IpAddr,
-        reply: &mut Vec<u8>,
-    ) -> Option<Box<Relay>> {
+    pub fn handle(&self, query: &[u8], client: IpAddr, reply: &mut Vec<u8>) -> Option<Box<Relay>> {
         let Answering { responder, fallback, log_every } = &*self.answering;
-        self.handled = self.handled.wrapping_add(1);
-        let is_logged = log_every.is_some_and(|every| self.handled % every == 0);
-        let started = self.handled.is_multiple_of(LATENCY_SAMPLING).then(Instant::now);
+        // A load and a store cost less than an atomic addition. Only hickory's tasks share a
+        // handler, and a count that they lose merely shifts the sample.
+        let handled = self.handled.load(Relaxed).wrapping_add(1);
+        self.handled.store(handled, Relaxed);
+        let is_logged = log_every.is_some_and(|every| handled % every == 0);
+        let started = handled.is_multiple_of(LATENCY_SAMPLING).then(Instant::now);
         let mut summary = responder.respond(query, client, self.counters.transport, reply);
         if let Some(fallback) = fallback
             && summary.is_some_and(|summary| Fallback::takes(query, summary))
         {
             match fallback.admit(query) {
-                Ok(admitted) => {
+                Admission::Admitted(admitted) => {
                     reply.clear();
                     let to_log = is_logged.then(|| (query.to_vec(), client));
                     return Some(Box::new(Relay {
@@ -78,12 +77,11 @@ impl Handler {
                         to_log,
                     }));
                 }
-                Err(Some(at_once)) => {
+                Admission::Answered(at_once) => {
                     reply.clone_from(&at_once.bytes);
                     summary = Some(at_once.summary);
                 }
-                // The fallback has no reply to offer, so ours is sent.
-                Err(None) => {}
+                Admission::Declined => {}
             }
         }
         self.counters.count(summary);

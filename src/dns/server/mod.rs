@@ -1,4 +1,4 @@
-//! Sockets, limits and drain. UDP has a thread for each socket; TCP runs on tokio.
+//! Sockets, limits and drain. Our UDP loop has a thread for each socket; the rest runs on tokio.
 
 mod activity;
 mod bind;
@@ -6,15 +6,13 @@ mod budget;
 pub mod connections;
 pub mod counters;
 mod handler;
-#[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub mod sys;
-#[cfg(not(target_os = "linux"))]
-#[path = "sys_portable.rs"]
 pub mod sys;
 mod tcp;
 mod tcp_buffer;
+#[cfg(target_os = "linux")]
 mod udp;
+mod udp_hickory;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -25,9 +23,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::dns::fallback;
 use crate::dns::resolve::marker;
+use crate::dns::wire::Transport;
 use crate::util::health::Health;
+use activity::Parts;
 use budget::Budget;
 use connections::Connections;
+use counters::QueryCounters;
 use handler::Handler;
 
 pub use activity::Activity;
@@ -43,6 +44,17 @@ const TCP_BUDGET_BYTES: usize = 16 << 20;
 const RESERVED_FILES: usize = 192;
 /// How long a TCP query that is in flight at the end may take.
 const DRAIN_LIMIT: Duration = Duration::from_secs(3);
+
+/// What receives UDP queries. TCP is always ours, since hickory-server's has no cap on connections
+/// or on their memory, and aborts the queries in flight when it stops.
+#[derive(Clone, Copy, Default)]
+pub enum UdpListener {
+    #[cfg(target_os = "linux")]
+    #[default]
+    Batched,
+    #[cfg_attr(not(target_os = "linux"), default)]
+    Hickory,
+}
 
 /// How the process's file descriptors are shared out. Each connection and each relay takes one.
 struct FileLimits {
@@ -77,6 +89,7 @@ impl Server {
     pub fn start(
         ports: Vec<Reserved>,
         workers: usize,
+        udp_listener: UdpListener,
         answering: Answering,
         activity: &Activity,
         health: &Health,
@@ -94,20 +107,33 @@ impl Server {
             .context("can't start the TCP threads; lower --workers")?;
         let draining = CancellationToken::new();
         let handle = runtime.handle().clone();
-        let tcp_counters = activity.add_tcp(connections.clone());
         let server = Self { tcp_runtime: Some(runtime), connections, draining };
         let _entered = handle.enter();
         handle.spawn(health.pulse("tcp").keep_beating());
         if let Some(fallback) = &answering.fallback {
-            activity.add_fallback(fallback.clone());
             fallback.start(limits.relays);
         }
-        let budget = Budget::new(TCP_BUDGET_BYTES);
+        let tcp_counters = QueryCounters::new(Transport::Tcp);
+        let budget = Budget::new(TCP_BUDGET_BYTES, tcp_counters.clone());
+        let mut parts = Parts {
+            workers: vec![tcp_counters.clone()],
+            udp_sockets: Vec::new(),
+            tcp_connections: server.connections.clone(),
+            fallback: answering.fallback.clone(),
+        };
+        let spawn_udp = match udp_listener {
+            #[cfg(target_os = "linux")]
+            UdpListener::Batched => udp::spawn,
+            UdpListener::Hickory => udp_hickory::spawn,
+        };
         for port in ports {
             for _ in 0..workers {
                 let socket = Arc::new(port.open_udp()?);
-                let handler = Handler::new(&answering, &activity.add_udp(socket.clone()));
-                udp::spawn(socket, handler, health.pulse("udp"))?;
+                let counters = QueryCounters::new(Transport::Udp);
+                let handler = Handler::new(&answering, &counters);
+                spawn_udp(socket.clone(), handler, health.pulse("udp"))?;
+                parts.workers.push(counters);
+                parts.udp_sockets.push(socket);
             }
             let answering = answering.clone();
             let counters = tcp_counters.clone();
@@ -120,6 +146,7 @@ impl Server {
                 handler,
             ));
         }
+        activity.begin(parts);
         Ok(server)
     }
 

@@ -34,11 +34,9 @@ pub(super) async fn accept(
     while let Some((socket, peer, place)) =
         draining.run_until_cancelled(connections.accept(&listener)).await
     {
-        let share = budget.share();
-        let revoked = share.revoked.clone();
         let draining = draining.child_token();
         let mut connection = Connection {
-            socket: BufferedSocket::new(socket, share),
+            socket: BufferedSocket::new(socket, budget.share(place.eviction())),
             client: peer.ip(),
             handler: handler(),
             relays: JoinSet::new(),
@@ -46,12 +44,7 @@ pub(super) async fn accept(
         };
         tokio::spawn(async move {
             let serve = async {
-                let ending = tokio::select! {
-                    biased;
-                    () = revoked.cancelled() => Some(Closed::Memory),
-                    ending = connection.serve(&place, &draining) => ending.ok().flatten(),
-                };
-                if let Some(reason) = ending {
+                if let Ok(Some(reason)) = connection.serve(&place, &draining).await {
                     connection.handler.counters.count_closed(reason);
                 }
             };

@@ -118,7 +118,7 @@ impl BufferedSocket {
         // isn't used up.
         if self.is_holding() || self.has_unsent() || ours + self.unmeasured > ALLOWANCE {
             self.unmeasured = 0;
-            let total = ours + sys::queued_bytes(&self.socket);
+            let total = ours + sys::socket_memory(&self.socket).queued_bytes;
             self.share.hold(if total > ALLOWANCE { total } else { 0 }, last_progress);
         }
     }

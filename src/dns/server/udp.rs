@@ -1,4 +1,4 @@
-//! A UDP worker: receive a batch, answer it, send it. No lock, no allocation.
+//! Our own UDP worker, for Linux: receive a batch, answer it, send it. No lock, no allocation.
 
 use std::io::ErrorKind;
 use std::net::UdpSocket;
@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tracing::warn;
 
 use super::handler::{Handler, Relay};
-use super::sys::{Client, Datagrams, ReturnAddress};
+use super::sys::datagrams::{Client, Datagrams, ReturnAddress};
 use crate::util::health::{BEAT, Pulse};
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
@@ -23,12 +23,12 @@ pub(super) fn spawn(socket: Arc<UdpSocket>, handler: Handler, pulse: Pulse) -> R
     let runtime = Handle::current();
     thread::Builder::new()
         .name("udp".into())
-        .spawn(move || serve(&socket, handler, &pulse, &runtime))
+        .spawn(move || serve(&socket, &handler, &pulse, &runtime))
         .context("can't start a UDP thread; lower --workers")?;
     Ok(())
 }
 
-fn serve(socket: &Arc<UdpSocket>, mut handler: Handler, pulse: &Pulse, runtime: &Handle) {
+fn serve(socket: &Arc<UdpSocket>, handler: &Handler, pulse: &Pulse, runtime: &Handle) {
     let mut batch = Datagrams::new();
     loop {
         let answer = |query: &[u8], client: Client<'_>, reply: &mut Vec<u8>| {
@@ -50,7 +50,7 @@ fn serve(socket: &Arc<UdpSocket>, mut handler: Handler, pulse: &Pulse, runtime: 
                     ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
                 ) => {}
             Err(error) => {
-                warn!("can't receive UDP queries: {error}");
+                warn!(%error, "can't receive UDP queries");
                 thread::sleep(PAUSE_AFTER_ERROR);
                 // With no beat, an error that lasts fails the health check.
                 continue;

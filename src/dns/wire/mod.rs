@@ -123,3 +123,8 @@ impl Responder {
         self.allow.is_empty() || self.allow.iter().any(|cidr| cidr.contains(&client.to_canonical()))
     }
 }
+
+#[inline]
+fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}

@@ -6,7 +6,7 @@ use hickory_proto::op::{self, Message};
 use hickory_proto::rr::RecordType;
 use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
 
-use super::{HEADER_LEN, MAX_PLAIN_UDP_REPLY, TYPE_OPT, salvage};
+use super::{HEADER_LEN, MAX_PLAIN_UDP_REPLY, TYPE_OPT, salvage, u16_at};
 use crate::model::name::{self, MAX_LABEL_LEN, MAX_NAME_LEN};
 
 pub const FLAG_RESPONSE: u16 = 0x8000;
@@ -195,9 +195,4 @@ fn wire_name(question: &op::Query) -> Option<Vec<u8>> {
     }
     wire.push(0);
     (wire.len() <= MAX_NAME_LEN).then_some(wire)
-}
-
-#[inline]
-pub(super) fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
-    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }

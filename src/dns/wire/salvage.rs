@@ -1,7 +1,6 @@
 //! Finds what can still be read in a query that hickory-proto rejects as a whole.
 
-use super::parse::u16_at;
-use super::{HEADER_LEN, TYPE_OPT};
+use super::{HEADER_LEN, TYPE_OPT, u16_at};
 
 /// A question's type and class.
 const QUESTION_FIELDS: usize = 4;

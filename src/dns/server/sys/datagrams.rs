@@ -1,5 +1,4 @@
-//! The Linux calls that no safe crate offers: `recvmmsg` and `sendmmsg` with a
-//! control message for each datagram, and `malloc_trim`. All of our `unsafe` is here.
+//! Linux's `recvmmsg` and `sendmmsg`, with a control message for each datagram.
 
 use std::io;
 use std::mem::{size_of, size_of_val, zeroed};
@@ -12,9 +11,9 @@ use libc::{
 };
 use socket2::Socket;
 
-use super::MAX_QUERY;
+use crate::dns::server::MAX_QUERY;
 
-const BATCH: usize = 64;
+pub(super) const BATCH: usize = 64;
 /// The largest reply, and the record that didn't fit in it.
 const REPLY_CAPACITY: usize = 2048;
 
@@ -251,58 +250,3 @@ pub fn prepare(socket: &Socket, address: SocketAddr) -> io::Result<()> {
     };
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
-
-/// Datagrams that the kernel dropped because the socket's buffer was full.
-pub fn receive_drops(socket: &UdpSocket) -> u64 {
-    memory_info(socket)[libc::SK_MEMINFO_DROPS as usize].into()
-}
-
-/// The kernel's memory for what we haven't read, and for what the client hasn't acknowledged.
-pub fn queued_bytes(socket: &impl AsRawFd) -> usize {
-    let info = memory_info(socket);
-    let unread = info[libc::SK_MEMINFO_RMEM_ALLOC as usize] as usize;
-    let unacknowledged = info[libc::SK_MEMINFO_WMEM_QUEUED as usize] as usize;
-    unread + unacknowledged
-}
-
-fn memory_info(socket: &impl AsRawFd) -> [u32; libc::SK_MEMINFO_DROPS as usize + 1] {
-    let mut info = [0; _];
-    let mut len = size_of_val(&info) as socklen_t;
-    // SAFETY: the kernel writes at most `len` bytes. If it fails, the zeros stay.
-    unsafe {
-        libc::getsockopt(
-            socket.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_MEMINFO,
-            info.as_mut_ptr().cast(),
-            &mut len,
-        )
-    };
-    info
-}
-
-/// Raises the limit on open files as far as we may, and returns it.
-pub fn raise_file_limit() -> usize {
-    // SAFETY: `rlimit` is two integers, and each call gets a live one.
-    let limit = unsafe {
-        let mut limit: libc::rlimit = zeroed();
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-        libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-        limit
-    };
-    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
-}
-
-/// Gives the allocator's free pages back to the system. musl does that by itself.
-pub fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
-#[cfg(test)]
-#[path = "sys_tests.rs"]
-mod tests;

@@ -1,10 +1,13 @@
-//! The system calls of `sys.rs`, on real loopback sockets.
+//! The system calls of Linux, on real loopback sockets.
 
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
-use socket2::{Domain, Type};
+use socket2::{Domain, Socket, Type};
 
-use super::*;
+use super::datagrams::{BATCH, Datagrams, prepare};
+use super::{raise_file_limit, socket_memory};
+use crate::dns::server::MAX_QUERY;
 
 fn server(address: &str) -> (UdpSocket, u16) {
     let address: SocketAddr = address.parse().unwrap();
@@ -61,24 +64,16 @@ fn on_a_wildcard_socket_each_reply_leaves_from_the_address_that_was_asked() {
 }
 
 #[test]
-fn an_ipv6_client_is_seen_and_answered() {
-    for listen in ["[::1]:0", "[::]:0"] {
-        let ((socket, port), client) = (server(listen), client("::1"));
-        client.send_to(b"?", ("::1", port)).unwrap();
-        answer(&socket, 1, |_, client| client.to_string().into());
-        assert_eq!(receive(&client), ("::1".into(), "::1".into()));
-    }
-}
-
-#[test]
-fn a_clients_port_is_seen_in_both_families() {
-    for (listen, ip) in [("127.0.0.1:0", "127.0.0.1"), ("[::1]:0", "::1")] {
-        let (socket, port) = server(listen);
-        let client = client(ip);
+fn a_client_of_either_family_is_seen_and_answered() {
+    for (listen, ip) in [("127.0.0.1:0", "127.0.0.1"), ("[::1]:0", "::1"), ("[::]:0", "::1")] {
+        let ((socket, port), client) = (server(listen), client(ip));
         client.send_to(b"?", (ip, port)).unwrap();
-        let mut seen = 0;
-        Datagrams::new().exchange(&socket, |_, client, _| seen = client.port()).unwrap();
-        assert_eq!(seen, client.local_addr().unwrap().port());
+        Datagrams::new()
+            .exchange(&socket, |_, seen, reply| {
+                *reply = SocketAddr::new(seen.ip(), seen.port()).to_string().into();
+            })
+            .unwrap();
+        assert_eq!(receive(&client), (client.local_addr().unwrap().to_string(), ip.into()));
     }
 }
 
@@ -112,11 +107,11 @@ fn an_oversized_datagram_is_cut_to_the_buffer() {
 fn datagrams_that_overflow_the_buffer_are_counted() {
     let ((socket, port), client) = (server("127.0.0.1:0"), client("127.0.0.1"));
     socket2::SockRef::from(&socket).set_recv_buffer_size(1).unwrap();
-    assert_eq!(receive_drops(&socket), 0);
+    assert_eq!(socket_memory(&socket).receive_drops, 0);
     for _ in 0..100 {
         client.send_to(&[0; 1000], ("127.0.0.1", port)).unwrap();
     }
-    assert!((1..100).contains(&receive_drops(&socket)));
+    assert!((1..100).contains(&socket_memory(&socket).receive_drops));
 }
 
 #[test]
