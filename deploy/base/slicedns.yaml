@@ -6,13 +6,13 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: "slicedns"
-    app.kubernetes.io/instance: "slicedns"
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns
 spec:
   podSelector:
     matchLabels:
-      app.kubernetes.io/name: "slicedns"
-      app.kubernetes.io/instance: "slicedns"
+      app.kubernetes.io/instance: slicedns
+      app.kubernetes.io/name: slicedns
   policyTypes: [Ingress]
   # Ports by number, because OVN-Kubernetes reads a named port as every port.
   ingress:
@@ -44,7 +44,7 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: slicedns-selectorless
+  name: "slicedns-selectorless"
   namespace: "slicedns"
   labels:
     app.kubernetes.io/instance: slicedns
@@ -55,7 +55,7 @@ spec:
       app.kubernetes.io/instance: slicedns
       app.kubernetes.io/name: slicedns-selectorless
   policyTypes: [Ingress]
-  # The port by number, because OVN-Kubernetes reads a named port as every port.
+  # Ports by number, because OVN-Kubernetes reads a named port as every port.
   ingress:
     - ports:
         - { port: 9154, protocol: TCP }
@@ -77,21 +77,21 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: "slicedns"
-    app.kubernetes.io/instance: "slicedns"
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns
 spec:
   maxUnavailable: 1
   # A broken replica must not hold up a node's drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: "slicedns"
-      app.kubernetes.io/instance: "slicedns"
+      app.kubernetes.io/instance: slicedns
+      app.kubernetes.io/name: slicedns
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: slicedns-selectorless
+  name: "slicedns-selectorless"
   namespace: "slicedns"
   labels:
     app.kubernetes.io/instance: slicedns
@@ -111,13 +111,13 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: "slicedns"
-    app.kubernetes.io/instance: "slicedns"
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: slicedns-selectorless
+  name: "slicedns-selectorless"
   namespace: "slicedns"
   labels:
     app.kubernetes.io/instance: slicedns
@@ -126,10 +126,10 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: slicedns
+  name: "slicedns"
   labels:
-    app.kubernetes.io/name: "slicedns"
-    app.kubernetes.io/instance: "slicedns"
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns
 rules:
   - apiGroups: [""]
     resources: [services, pods]
@@ -141,14 +141,14 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: slicedns
+  name: "slicedns"
   labels:
-    app.kubernetes.io/name: "slicedns"
-    app.kubernetes.io/instance: "slicedns"
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: slicedns
+  name: "slicedns"
 subjects:
   - kind: ServiceAccount
     name: "slicedns"
@@ -157,7 +157,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: slicedns-selectorless
+  name: "slicedns-selectorless"
   namespace: "slicedns"
   labels:
     app.kubernetes.io/instance: slicedns
@@ -190,7 +190,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: slicedns-selectorless
+  name: "slicedns-selectorless"
   namespace: "slicedns"
   labels:
     app.kubernetes.io/instance: slicedns
@@ -198,10 +198,10 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: slicedns-selectorless
+  name: "slicedns-selectorless"
 subjects:
   - kind: ServiceAccount
-    name: slicedns-selectorless
+    name: "slicedns-selectorless"
     namespace: "slicedns"
 ---
 apiVersion: v1
@@ -210,8 +210,8 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: "slicedns"
-    app.kubernetes.io/instance: "slicedns"
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns
 spec:
   # No selector: the Deployment slicedns-selectorless writes the endpoints.
   ports:
@@ -224,14 +224,14 @@ metadata:
   name: "slicedns"
   namespace: "slicedns"
   labels:
-    app.kubernetes.io/name: "slicedns"
-    app.kubernetes.io/instance: "slicedns"
+    app.kubernetes.io/instance: slicedns
+    app.kubernetes.io/name: slicedns
 spec:
   replicas: 3
   selector:
     matchLabels:
-      app.kubernetes.io/name: "slicedns"
-      app.kubernetes.io/instance: "slicedns"
+      app.kubernetes.io/instance: slicedns
+      app.kubernetes.io/name: slicedns
   # Time for traffic to find a new replica before the next old one goes.
   minReadySeconds: 5
   strategy:
@@ -248,18 +248,15 @@ spec:
         app.kubernetes.io/name: slicedns
     spec:
       serviceAccountName: "slicedns"
-      priorityClassName: "system-cluster-critical"
-      # The node's resolver, since cluster DNS depends on slicedns.
+      # The node's resolvers, since the cluster's DNS depends on these Pods.
       dnsPolicy: Default
       # The Service's SLICEDNS_* variables would share a prefix with our settings.
       enableServiceLinks: false
-      # The lameduck time, 3 s for TCP queries in flight, and 7 s to spare.
-      terminationGracePeriodSeconds: 15
-      # No runAsUser: OpenShift assigns one, and elsewhere the image's applies.
       securityContext:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      priorityClassName: "system-cluster-critical"
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -268,16 +265,18 @@ spec:
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              app.kubernetes.io/name: "slicedns"
-              app.kubernetes.io/instance: "slicedns"
+              app.kubernetes.io/instance: slicedns
+              app.kubernetes.io/name: slicedns
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              app.kubernetes.io/name: "slicedns"
-              app.kubernetes.io/instance: "slicedns"
+              app.kubernetes.io/instance: slicedns
+              app.kubernetes.io/name: slicedns
+      # The lameduck time, 3 s for TCP queries in flight, and 7 s to spare.
+      terminationGracePeriodSeconds: 15
       containers:
         - name: slicedns
           image: "example.invalid/slicedns:0.2.0"
@@ -330,7 +329,7 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: slicedns-selectorless
+  name: "slicedns-selectorless"
   namespace: "slicedns"
   labels:
     app.kubernetes.io/instance: slicedns
@@ -352,9 +351,10 @@ spec:
         app.kubernetes.io/instance: slicedns
         app.kubernetes.io/name: slicedns-selectorless
     spec:
-      serviceAccountName: slicedns-selectorless
-      # The node's resolver, since cluster DNS may depend on slicedns.
+      serviceAccountName: "slicedns-selectorless"
+      # The node's resolvers, since the cluster's DNS depends on these Pods.
       dnsPolicy: Default
+      # The Service's SLICEDNS_* variables would share a prefix with our settings.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -443,7 +443,7 @@ spec:
     - subjects:
         - kind: ServiceAccount
           serviceAccount:
-            name: slicedns-selectorless
+            name: "slicedns-selectorless"
             namespace: "slicedns"
       resourceRules:
         - apiGroups: ["", discovery.k8s.io, coordination.k8s.io]

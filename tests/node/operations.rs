@@ -22,22 +22,6 @@ const RELEASED: &str = "3b7d5ef";
 
 #[test]
 #[ignore = "needs the node: run scripts/test as root"]
-fn a_rollout_costs_no_answer() {
-    let member = Member::served_by_slicedns();
-    let before = replica_names();
-
-    let tally = member.ask_during(|| {
-        sh(&format!("{KUBECTL} rollout restart deployment slicedns"));
-        until("every old replica to be gone", || match replica_names() {
-            now if now.iter().any(|name| before.contains(name)) => Err(now.join(" ")),
-            _ => Ok(()),
-        });
-    });
-    assert_eq!((tally.stock, tally.lost), (0, 0), "{tally:?}");
-}
-
-#[test]
-#[ignore = "needs the node: run scripts/test as root"]
 fn a_hung_or_killed_replica_costs_hardly_any_stock_answers() {
     let member = Member::served_by_slicedns();
 
@@ -78,6 +62,7 @@ fn the_last_releases_chart_is_upgraded_rolled_back_and_uninstalled() {
     sh(&manual::command("CoreDNS", "helm install").replace("deploy/helm", "released/deploy/helm"));
     let member = Member::served_by_slicedns();
 
+    // Each of the two rollouts replaces every replica, with the controller stopped.
     let tally = member.ask_during(|| {
         let released = replica_names();
         manual::upgrade("");

@@ -36,33 +36,7 @@ fn a_new_plane_stores_a_key_while_the_controllers_slice_watch_is_late() {
 
 #[test]
 #[ignore = "needs the node: run scripts/test as root"]
-fn backfill_lets_a_new_plane_store_a_key_through_a_cluster_ip() {
-    manual::deploy();
-    let _backfill = Backfill::enable();
-    let plane = Plane::create(Shape::NEW);
-
-    plane.store("first");
-    plane.expect_names();
-}
-
-#[test]
-#[ignore = "needs the node: run scripts/test as root"]
-fn a_plane_comes_back_when_all_its_members_are_replaced() {
-    let plane = plane_whose_controller_has_stopped();
-    let old = sorted(plane.addresses());
-
-    plane.replace_members();
-    plane.store("second");
-    plane.expect_key("first");
-    plane.expect_names();
-    cluster_dns::await_addresses(&plane.name("etcd-client"), &plane.addresses());
-    assert!(plane.addresses().iter().all(|new| !old.contains(new)));
-    assert_eq!(addresses_in_slices(&plane, "etcd-discovery"), old);
-}
-
-#[test]
-#[ignore = "needs the node: run scripts/test as root"]
-fn a_member_rejoins_from_a_new_address_when_its_sandbox_restarts() {
+fn a_plane_comes_back_when_a_sandbox_restarts_and_when_all_its_members_are_replaced() {
     let plane = plane_whose_controller_has_stopped();
     let old = sorted(plane.addresses());
     let uid = || plane.get("pod etcd-0")["metadata"]["uid"].take();
@@ -72,14 +46,22 @@ fn a_member_rejoins_from_a_new_address_when_its_sandbox_restarts() {
     plane.expect_names();
     plane.store("second");
     assert_eq!(uid(), before);
+
+    plane.replace_members();
+    plane.store("third");
+    plane.expect_key("first");
+    plane.expect_names();
+    cluster_dns::await_addresses(&plane.name("etcd-client"), &plane.addresses());
+    assert!(plane.addresses().iter().all(|new| !old.contains(new)));
     assert_eq!(addresses_in_slices(&plane, "etcd-discovery"), old);
 }
 
 #[test]
 #[ignore = "needs the node: run scripts/test as root"]
-fn register_keeps_each_members_own_slice_at_its_address() {
+fn a_plane_of_the_new_shape_has_own_slices_from_register_and_a_cluster_ip_from_backfill() {
     manual::deploy();
-    let plane = Plane::create(Shape { register: true, ..Shape::OLD });
+    let _backfill = Backfill::enable();
+    let plane = Plane::create(Shape::NEW);
     let expect_own_slices = || {
         for (member, address) in MEMBERS.iter().zip(plane.addresses()) {
             let slice = plane.get(&format!("endpointslice etcd-discovery-self-{member}"));

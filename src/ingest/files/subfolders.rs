@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use anyhow::Result;
 use foldhash::HashSet;
 use tracing::{debug, warn};
 use walkdir::{DirEntry, WalkDir};
@@ -31,20 +32,29 @@ pub struct Subfolders {
 struct File {
     /// Its stamp at the last walk.
     seen: Option<Stamp>,
-    /// Its stamp when it last gave its objects, or an error that only an edit can mend.
-    read: Option<Stamp>,
-    /// Its stamp when it last failed, so that one state of it is warned of once.
-    reported: Option<Stamp>,
+    state: State,
     /// From the last good read.
     objects: Vec<Arrival>,
+}
+
+/// How far the reading of a file has come since its stamp last changed.
+#[derive(Default, PartialEq)]
+enum State {
+    #[default]
+    Unread,
+    /// It failed in a way that may pass with no edit, and that has been reported.
+    Retrying,
+    /// It gave its objects, or an error that only an edit can mend.
+    Read,
 }
 
 impl Subfolders {
     pub fn open(root: &Path) -> Self {
         let mut subfolders =
             Self { root: root.into(), files: BTreeMap::new(), next_walk: Instant::now() };
+        // A file is read once two walks have seen the same stamp.
         subfolders.walk();
-        subfolders.read_files_at_rest(|_| true);
+        subfolders.walk();
         subfolders
     }
 
@@ -55,83 +65,72 @@ impl Subfolders {
 
     /// Returns whether the objects changed.
     pub fn refresh(&mut self) -> bool {
-        if Instant::now() < self.next_walk {
-            return false;
-        }
-        let Walk { changing, lost_objects } = self.walk();
-        let has_new_objects = self.read_files_at_rest(|path| !changing.contains(path));
-        lost_objects || has_new_objects
+        Instant::now() >= self.next_walk && self.walk()
     }
 
-    fn walk(&mut self) -> Walk {
+    /// Returns whether the objects changed.
+    fn walk(&mut self) -> bool {
         let started = Instant::now();
-        let mut changing = HashSet::default();
-        let mut lost_objects = false;
         // The walk only adds files. One is dropped when it can't be found by its own path, so a
         // folder that can't be listed just now loses none.
         for path in object_files_below(&self.root) {
             self.files.entry(path).or_default();
         }
-        self.files.retain(|path, file| {
-            let stamp = Stamp::of(path).ok();
-            if stamp != file.seen {
-                changing.insert(path.clone());
-            }
-            file.seen = stamp;
-            lost_objects |= file.seen.is_none() && !file.objects.is_empty();
-            file.seen.is_some()
-        });
+        let stamps: Vec<_> = self.files.keys().map(|path| Stamp::of(path).ok()).collect();
         self.next_walk = Instant::now() + started.elapsed() * PAUSE_PER_WALK;
-        Walk { changing, lost_objects }
-    }
 
-    /// Returns whether the objects changed.
-    fn read_files_at_rest(&mut self, is_at_rest: impl Fn(&Path) -> bool) -> bool {
         let mut has_changed = false;
         let mut causes = Vec::new();
-        for (path, file) in &mut self.files {
-            // `kubectl get ... > file` empties the file long before it fills it.
-            let has_content = file.seen.as_ref().is_some_and(|stamp| stamp.len > 0);
-            if file.read == file.seen || !has_content || !is_at_rest(path) {
-                continue;
-            }
-            match object_file::read(path) {
-                // It changed during the read, so a later walk reads it again.
-                Ok(_) if Stamp::of(path).ok() != file.seen => {}
-                Ok(objects) => {
-                    has_changed |= objects != file.objects;
-                    file.objects = objects;
-                    file.read = file.seen.clone();
-                }
-                Err(error) => {
-                    if !error.is::<io::Error>() {
-                        file.read = file.seen.clone();
-                    }
-                    if file.reported != file.seen {
-                        causes.push(printable(&format!("{error:#}")));
-                    }
-                    file.reported = file.seen.clone();
-                }
+        for (file, stamp) in self.files.values_mut().zip(stamps) {
+            match file.update(stamp) {
+                Ok(changed) => has_changed |= changed,
+                Err(error) => causes.push(printable(&format!("{error:#}"))),
             }
         }
+        self.files.retain(|_, file| file.seen.is_some());
         report_skipped(&causes);
         has_changed
     }
 }
 
-struct Walk {
-    /// The files that are new, or differ from the last walk.
-    changing: HashSet<PathBuf>,
-    /// A file that held objects is gone.
-    lost_objects: bool,
+impl File {
+    /// Takes the file's latest stamp, and reads it if it is at rest. Returns whether its objects
+    /// changed, or its first error since it was edited.
+    fn update(&mut self, stamp: Option<Stamp>) -> Result<bool> {
+        let previous = std::mem::replace(&mut self.seen, stamp);
+        let Some(stamp) = &self.seen else { return Ok(!self.objects.is_empty()) };
+        if previous != self.seen {
+            self.state = State::Unread;
+            return Ok(false);
+        }
+        // `kubectl get ... > file` empties the file long before it fills it.
+        if self.state == State::Read || stamp.len == 0 {
+            return Ok(false);
+        }
+        match object_file::read(&stamp.path) {
+            // It changed during the read, so a later walk reads it again.
+            Ok(_) if Stamp::of(&stamp.path).ok() != self.seen => Ok(false),
+            Ok(objects) => {
+                let has_changed = objects != self.objects;
+                self.objects = objects;
+                self.state = State::Read;
+                Ok(has_changed)
+            }
+            Err(error) => {
+                let is_news = self.state == State::Unread;
+                self.state = if error.is::<io::Error>() { State::Retrying } else { State::Read };
+                if is_news { Err(error) } else { Ok(false) }
+            }
+        }
+    }
 }
 
 fn report_skipped(causes: &[String]) {
     let (first, rest) = causes.split_at(causes.len().min(MAX_WARNINGS_AT_ONCE));
-    first.iter().for_each(|cause| warn!("skipping {cause}"));
-    rest.iter().for_each(|cause| debug!("skipping {cause}"));
+    first.iter().for_each(|cause| warn!(%cause, "skipping a file"));
+    rest.iter().for_each(|cause| debug!(%cause, "skipping a file"));
     if !rest.is_empty() {
-        warn!("skipping {} more files, which --log-level debug names", rest.len());
+        warn!(files = rest.len(), "skipping more files, which --log-level debug names");
     }
 }
 

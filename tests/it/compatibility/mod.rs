@@ -1,7 +1,7 @@
 //! What worked with release 0.1.0 still does. `scripts/record-release` wrote the fixtures.
 //!
-//! Its chart values are tested in `real_cluster/deploy/compatibility`, and the slice that its
-//! `register` wrote in `real_cluster/register`.
+//! What needs a cluster is in `real_cluster`: stored chart values in `deploy/compatibility`, the
+//! slice that `register` wrote in `register`, and those of 0.2.0's backfill in `backfill/own_slices`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -19,7 +19,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// JSON fields that hold a time or a sentence for people, of which only the type is promised.
 const FREE_FIELDS: [&str; 2] = ["staleness_seconds", "reason"];
 
-pub fn fixture_path(name: &str) -> PathBuf {
+fn fixture_path(name: &str) -> PathBuf {
     shipped("tests/it/compatibility/0.1.0").join(name)
 }
 

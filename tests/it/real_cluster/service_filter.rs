@@ -44,7 +44,7 @@ fn objects_requested(cluster: &Cluster) -> BTreeSet<String> {
 
 #[test]
 #[ignore = "needs a control plane and CoreDNS: run scripts/test"]
-fn a_service_name_narrows_the_answers_and_the_watches() {
+fn a_name_narrows_the_answers_and_the_watches_and_a_prefix_only_the_answers() {
     let cluster = cluster_with_three_services();
     let slicedns = Slicedns::watching(&cluster, &["--service", "etcd"]);
     let dns = slicedns.udp();
@@ -63,18 +63,14 @@ fn a_service_name_narrows_the_answers_and_the_watches() {
         Vec::from_iter(objects_requested(&cluster)),
         ["etcd", "etcd-abc", "etcd-self-etcd-0"]
     );
-}
 
-#[test]
-#[ignore = "needs a control plane and CoreDNS: run scripts/test"]
-fn a_prefix_narrows_the_answers_though_no_selector_can_express_it() {
-    let cluster = cluster_with_three_services();
+    // No selector can express a prefix.
     let slicedns = Slicedns::watching(&cluster, &["--service", "etcd*"]);
     let dns = slicedns.udp();
 
     dns.expect(
-        "etcd.default.svc.cluster.local A",
-        "etcd.default.svc.cluster.local. 5 IN A 10.0.0.1",
+        "etcd-0.etcd.default.svc.cluster.local A",
+        "etcd-0.etcd.default.svc.cluster.local. 5 IN A 10.0.0.4",
     );
     dns.expect(
         "etcd-events.default.svc.cluster.local A",

@@ -70,19 +70,46 @@ a hash of up to 10 characters, and what comes before RANDOM is cut to 58.
 {{- end }}
 {{- end }}
 
-{{/* The ports that a replica listens on, as JSON. */}}
-{{- define "slicedns.ports" -}}
-{{- $host := .Values.hostNetwork }}
-{{- $dns := ternary $host.dnsPort 1053 $host.enabled | int }}
-{{- $admin := ternary $host.adminPort 9153 $host.enabled | int }}
-{{- if eq $dns $admin }}
-{{- fail "hostNetwork.dnsPort and hostNetwork.adminPort must differ" }}
+{{/* What every Pod's spec has. Takes `root`, and a `part` for its account and its placement. */}}
+{{- define "slicedns.podSettings" -}}
+serviceAccountName: {{ quote .part.name }}
+# The node's resolvers, since the cluster's DNS depends on these Pods.
+dnsPolicy: Default
+# The Service's SLICEDNS_* variables would share a prefix with our settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  {{- /* Without one OpenShift assigns a user, and elsewhere the image's applies. */}}
+  {{- with .part.runAsUser }}
+  runAsUser: {{ int . }}
+  {{- end }}
+  seccompProfile:
+    type: RuntimeDefault
+{{- with .root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
 {{- end }}
-{{- toJson (dict "dns" $dns "admin" $admin) }}
+{{- range $key := list "nodeSelector" "tolerations" "affinity" }}
+{{- with index $.part.placement $key }}
+{{ $key }}:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
 {{- end }}
 
-{{- define "slicedns.podMonitorApi" -}}
-{{ .Values.podMonitor.apiGroup | default "monitoring.coreos.com" }}/v1
+{{/* The flags that say which names a server answers for, as items of `args`. */}}
+{{- define "slicedns.scopeArgs" -}}
+- "--zone={{ .Values.zone }}"
+{{- range .Values.services }}
+- "--service={{ . }}"
+{{- end }}
+{{- with .Values.podSelector }}
+# Without this, a member with no slice of its own waits for the EndpointSlice
+# controller, and a dead Pod's own slice keeps winning.
+- {{ printf "--pod-selector=%s" . | quote }}
+{{- end }}
 {{- end }}
 
 {{/* The fields that every container of the slicedns image has. */}}

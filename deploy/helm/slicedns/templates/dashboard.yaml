@@ -1,4 +1,4 @@
-{{- include "slicedns.restoreStrings" . -}}
+{{- include "slicedns.prepareValues" . -}}
 {{- if .Values.dashboard.enabled -}}
 apiVersion: v1
 kind: ConfigMap

@@ -1,10 +1,8 @@
-{{- include "slicedns.restoreStrings" . -}}
-{{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
-{{- $enabled := dig "enabled" true (.Values.flowSchema | default dict) }}
+{{- include "slicedns.prepareValues" . -}}
 {{- /* `helm template` claims every API that Helm knows, so the cluster's version picks one. */}}
 {{- $version := ternary "v1" "v1beta3" (semverCompare ">=1.29.0-0" .Capabilities.KubeVersion.Version) }}
 {{- $api := printf "flowcontrol.apiserver.k8s.io/%s" $version }}
-{{- if and $enabled (.Capabilities.APIVersions.Has $api) -}}
+{{- if and .Values.flowSchema.enabled (.Capabilities.APIVersions.Has $api) -}}
 apiVersion: {{ $api }}
 kind: FlowSchema
 metadata:
@@ -22,40 +20,22 @@ spec:
   distinguisherMethod:
     type: ByUser
   rules:
+    {{- range include "slicedns.parts" . | fromJsonArray }}
     - subjects:
         - kind: ServiceAccount
           serviceAccount:
-            name: {{ include "slicedns.fullname" . | quote }}
-            namespace: {{ .Release.Namespace | quote }}
+            name: {{ quote .name }}
+            namespace: {{ quote .namespace }}
       resourceRules:
-        - apiGroups: ["", discovery.k8s.io]
-          resources: [services, pods, endpointslices]
-          verbs: [list, watch]
-          clusterScope: true
-          namespaces: ["*"]
-    {{- if (include "slicedns.standby.values" . | fromJson).enabled }}
-    - subjects:
-        - kind: ServiceAccount
-          serviceAccount:
-            name: {{ include "slicedns.standby.name" . }}
-            namespace: {{ .Release.Namespace | quote }}
-      resourceRules:
-        - apiGroups: ["", discovery.k8s.io]
-          resources: [services, namespaces, endpointslices]
-          verbs: [list, watch]
-          clusterScope: true
-          namespaces: ["*"]
-    {{- end }}
-    {{- range include "slicedns.writers" . | fromJsonArray }}
-    - subjects:
-        - kind: ServiceAccount
-          serviceAccount:
-            name: {{ .name }}
-            namespace: {{ .namespace | quote }}
-      resourceRules:
+        {{- if eq .program "writer" }}
         - apiGroups: ["", discovery.k8s.io, coordination.k8s.io]
           resources: [services, pods, nodes, endpoints, endpointslices, leases]
           verbs: [get, list, watch, create, update, patch, delete]
+        {{- else }}
+        - apiGroups: ["", discovery.k8s.io]
+          resources: [services, {{ ternary "namespaces" "pods" (eq .program "standby") }}, endpointslices]
+          verbs: [list, watch]
+        {{- end }}
           clusterScope: true
           namespaces: ["*"]
     {{- end }}

@@ -1,29 +1,31 @@
-{{- include "slicedns.restoreStrings" . -}}
+{{- include "slicedns.prepareValues" . -}}
 {{- if .Values.networkPolicy.enabled }}
-{{- $ports := include "slicedns.ports" . | fromJson -}}
+{{- range $part := include "slicedns.parts" . | fromJsonArray }}
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "slicedns.metadata" . | nindent 2 }}
+  {{- include "slicedns.part.metadata" . | nindent 2 }}
 spec:
   podSelector:
     matchLabels:
-      {{- include "slicedns.labels" . | nindent 6 }}
+      {{- toYaml .labels | nindent 6 }}
   policyTypes: [Ingress]
   # Ports by number, because OVN-Kubernetes reads a named port as every port.
   {{- /* A rule with an empty `from` would admit everyone, so it is left out. */}}
   ingress:
-    {{- with .Values.networkPolicy.dnsFrom }}
+    {{- with .dnsFrom }}
     - ports:
-        - { port: {{ $ports.dns }}, protocol: UDP }
-        - { port: {{ $ports.dns }}, protocol: TCP }
+        - { port: {{ int $part.dnsPort }}, protocol: UDP }
+        - { port: {{ int $part.dnsPort }}, protocol: TCP }
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}
-    {{- with .Values.networkPolicy.adminFrom }}
+    {{- with $.Values.networkPolicy.adminFrom }}
     - ports:
-        - { port: {{ $ports.admin }}, protocol: TCP }
+        - { port: {{ int $part.adminPort }}, protocol: TCP }
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- include "slicedns.restoreStrings" . -}}
+{{- include "slicedns.prepareValues" . -}}
 {{- if .Values.alerts.enabled -}}
 {{- $ours := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (include "slicedns.fullname" .)) -}}
 {{- $backfill := printf "namespace=%q, pod=~%q" .Release.Namespace (include "slicedns.podPattern" (printf "%s-backfill" (include "slicedns.fullname" .))) -}}
@@ -71,7 +71,7 @@ spec:
             summary: Too few replicas are answering.
             runbook_url: {{ printf "%s#too-few-replicas-answer" $manual | quote }}
         {{- end }}
-        {{- if or (include "slicedns.standby.values" . | fromJson).enabled .Values.fallback }}
+        {{- if or .Values.standby.enabled .Values.fallback }}
         - alert: SlicednsNoUsableFallback
           expr: max by (namespace, pod) (slicedns_fallback_usable{ {{- $ours -}} }) == 0
           for: 2m
@@ -109,8 +109,8 @@ spec:
           annotations:
             summary: The cluster's DNS bypasses slicedns while the EndpointSlice controller is late, so etcd's names get wrong answers.
             runbook_url: {{ printf "%s#bypassed-while-the-controller-is-behind" $manual | quote }}
-        {{- range include "slicedns.writers" . | fromJsonArray }}
-        {{- if int .replicas }}
+        {{- range include "slicedns.parts" . | fromJsonArray }}
+        {{- if and (eq .program "writer") (int .replicas) }}
         {{- $isBackfill := eq .component "backfill" }}
         {{- $theirs := printf "namespace=%q, pod=~%q" .namespace (include "slicedns.podPattern" .name) }}
         - alert: {{ ternary "SlicednsBackfillInactive" "SlicednsSelectorlessInactive" $isBackfill }}

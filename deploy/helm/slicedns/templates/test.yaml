@@ -1,4 +1,4 @@
-{{- include "slicedns.restoreStrings" . -}}
+{{- include "slicedns.prepareValues" . -}}
 {{- /*
 `helm test` runs `slicedns verify` through the cluster's DNS. That is the path of real queries, so
 the NetworkPolicy needs no exception for it.
@@ -25,25 +25,8 @@ spec:
   restartPolicy: Never
   # A sidecar that can't sync would otherwise keep trying after Helm has given up.
   activeDeadlineSeconds: 280
-  serviceAccountName: {{ include "slicedns.fullname" . | quote }}
-  dnsPolicy: Default
-  enableServiceLinks: false
-  securityContext:
-    runAsNonRoot: true
-    seccompProfile:
-      type: RuntimeDefault
-  {{- with .Values.image.pullSecrets }}
-  imagePullSecrets:
-    {{- range . }}
-    - name: {{ quote . }}
-    {{- end }}
-  {{- end }}
-  {{- range $key := list "nodeSelector" "tolerations" }}
-  {{- with index $.Values $key }}
-  {{ $key }}:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
-  {{- end }}
+  {{- $part := dict "name" (include "slicedns.fullname" .) "placement" (pick .Values "nodeSelector" "tolerations") }}
+  {{- include "slicedns.podSettings" (dict "root" . "part" $part) | nindent 2 }}
   # `verify` learns from a server which names to ask for, and a replica tells only clients in its own
   # Pod. So this Pod has a server of its own, which gets no queries.
   initContainers:
@@ -53,13 +36,7 @@ spec:
       args:
         - serve
         - "--admin-listen=[::]:9153"
-        - "--zone={{ .Values.zone }}"
-        {{- range .Values.services }}
-        - "--service={{ . }}"
-        {{- end }}
-        {{- with .Values.podSelector }}
-        - {{ printf "--pod-selector=%s" . | quote }}
-        {{- end }}
+        {{- include "slicedns.scopeArgs" . | nindent 8 }}
         - --workers=1
         - --lameduck=0s
       startupProbe:

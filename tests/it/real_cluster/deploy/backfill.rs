@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::installed::{create_namespace, create_pod_of};
 use super::release::{Release, await_endpoints, items, ready_addresses, slices_path};
-use super::{chart, named};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Pod, Service, Slice, namespace};
 use crate::support::slicedns::sum_series;
@@ -101,18 +100,6 @@ fn backfill_corrects_the_controllers_slice_under_its_role() {
             json!({ "namespace": "dns", "group": group, "resource": resource, "verb": verb });
         assert!(!release.may("slicedns-backfill", asked), "{verb} {resource}");
     }
-}
-
-/// Helm drops a key that is set to null, which leaves what `--reuse-values` gives the chart.
-#[test]
-#[ignore = "needs helm: run scripts/test"]
-fn a_release_that_lacks_the_values_gets_the_same_defaults() {
-    let deployment = |settings| named(&chart("dns", settings), "Deployment", "slicedns-backfill");
-    let enabled = "backfill.enabled=true";
-    let keys = ["services", "podSelector", "grace", "rate", "replicas", "resources"];
-    let dropped = keys.map(|key| format!("backfill.{key}=null"));
-    let lacking: Vec<&str> = dropped.iter().map(String::as_str).chain([enabled]).collect();
-    assert_eq!(deployment(&lacking[..]), deployment(&[enabled][..]));
 }
 
 /// Also creates the namespace `plane`, and a Node.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{chart, helm_template, object, objects, output};
+use super::{helm_template, object, objects, output};
 use crate::support::cluster::Cluster;
 use crate::support::objects::namespace;
 use crate::support::process::run;
@@ -80,13 +80,6 @@ fn the_chart_installs_on_a_cluster_without_the_api() {
     ];
     let cluster = Cluster::start_from(None, flags);
     assert!(!has_flow_schema(&install(&cluster, "default", &[])));
-}
-
-#[test]
-#[ignore = "needs helm and kustomize: run scripts/test"]
-fn values_that_lack_the_key_get_the_default() {
-    // Helm drops a key that is set to null, which leaves what `--reuse-values` gives the chart.
-    assert!(has_flow_schema(&chart("slicedns", &["flowSchema=null"])));
 }
 
 #[test]

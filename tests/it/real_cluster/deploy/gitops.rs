@@ -152,13 +152,6 @@ fn a_parent_chart_can_turn_it_on_and_off() {
     let dependency = json!({ "name": "slicedns", "version": "*", "condition": "slicedns.enabled" });
     let chart = json!({ "apiVersion": "v2", "name": "fleet", "version": "1.0.0", "dependencies": [dependency] });
     fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
-    // Named templates are global, and the parent's win.
-    let bare_names = ["writers", "standby.values", "backfill.values", "selectorless.enabled"];
-    let helpers = bare_names.map(|name| {
-        format!(r#"{{{{ define "{name}" }}}}{{{{ fail "the parent's {name}" }}}}{{{{ end }}}}"#)
-    });
-    fs::create_dir(parent.path().join("templates")).unwrap();
-    fs::write(parent.path().join("templates/_helpers.tpl"), helpers.concat()).unwrap();
 
     let render = |enabled: bool| {
         let mut helm = programs::command("helm");
@@ -170,6 +163,7 @@ fn a_parent_chart_can_turn_it_on_and_off() {
     assert_eq!(render(false).trim(), "");
 }
 
+/// Named templates are global, and a parent chart's would win.
 #[test]
 fn every_named_template_has_the_charts_prefix() {
     let mut grep = Command::new("grep");

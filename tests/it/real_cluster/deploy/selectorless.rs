@@ -10,7 +10,7 @@ use super::release::{REPLICAS, Release, await_endpoints, items, ready_addresses,
 use super::{chart, object, output};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{CONTROLLER, Pod, namespace};
-use crate::support::{shipped, wait};
+use crate::support::wait;
 
 const WRITER: &str = "slicedns-selectorless";
 
@@ -80,7 +80,7 @@ fn the_plain_service_has_no_writer_and_other_pods() {
 
 #[test]
 #[ignore = "needs a control plane and helm: run scripts/test"]
-fn the_upgrade_from_0_1_0_and_its_rollback_keep_endpoints_and_leave_nothing_stale() {
+fn a_change_from_a_plain_service_and_its_rollback_keep_endpoints_and_leave_nothing_stale() {
     let cluster = Cluster::start();
     cluster.create(namespace("dns"));
     cluster.create(json!({ "apiVersion": "v1", "kind": "Node", "metadata": { "name": "node" } }));
@@ -96,14 +96,12 @@ fn the_upgrade_from_0_1_0_and_its_rollback_keep_endpoints_and_leave_nothing_stal
     let mut kubelet = Kubelet { release: &release, started: 0 };
     let endpoints = "/api/v1/namespaces/dns/endpoints/slicedns";
 
-    // The values of that chart, and its templates for the objects that matter here.
-    let released = shipped("tests/it/real_cluster/deploy/chart-0.1.0");
-    output(release.helm("install").arg(released).arg("--set=replicas=2"));
+    release.install(&["--set=replicas=2,service.selectorless=false"]);
     let before = kubelet.run_until_settled(CONTROLLER);
     wait::until("the Endpoints object", || cluster.request(Method::GET, endpoints, None));
     let history = History::start(&cluster);
 
-    release.install(&["--reuse-values"]);
+    release.install(&["--set=replicas=2"]);
     let writer = release.start_writer(WRITER);
     let upgraded = kubelet.run_until_settled(WRITER);
     assert!(upgraded.is_disjoint(&before));

@@ -1,18 +1,15 @@
 //! The chart's standby CoreDNS: what is rendered, and what a real API server and CoreDNS make of it.
 
-use std::fs;
 use std::net::SocketAddr;
-use std::process::Command;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
 
 use super::installed::{apply, create_namespace, create_pod_of};
-use super::{chart, helm_template, named, objects, output};
+use super::{chart, helm_template, named};
 use crate::support::cluster::Cluster;
 use crate::support::coredns::CoreDns;
+use crate::support::ports;
 use crate::support::process::run;
-use crate::support::{ports, programs, shipped};
 
 pub const STANDBY_IP: &str = "172.16.0.154";
 pub const ENABLED: [&str; 3] = [
@@ -149,38 +146,6 @@ fn the_standby_admits_slicedns_and_the_clusters_dns() {
     let ours = &named(&manifest, "NetworkPolicy", "slicedns")["spec"];
     let peers = json!([{ "podSelector": ours["podSelector"] }, ours["ingress"][0]["from"][0]]);
     assert_eq!(named(&manifest, "NetworkPolicy", STANDBY)["spec"]["ingress"][0]["from"], peers);
-}
-
-fn keep_keys_of(released: &Value, values: &mut Value) {
-    if let Some(values) = values.as_object_mut() {
-        values.retain(|key, _| released.get(key).is_some());
-        values.iter_mut().for_each(|(key, value)| keep_keys_of(&released[key], value));
-    }
-}
-
-/// `helm upgrade --reuse-values` puts the old chart's values in place of the new chart's.
-#[test]
-#[ignore = "needs helm: run scripts/test"]
-fn values_reused_from_a_chart_without_the_newer_keys_render_the_same() {
-    let folder = TempDir::new().unwrap();
-    output(Command::new("cp").arg("-R").arg(shipped("deploy/helm/slicedns")).arg(folder.path()));
-    let copy = folder.path().join("slicedns");
-    let path = copy.join("values.yaml");
-    let mut values: Value = serde_saphyr::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-    let released = include_str!("chart-0.1.0/values.yaml");
-    keep_keys_of(&serde_saphyr::from_str(released).unwrap(), &mut values);
-    fs::write(&path, values.to_string()).unwrap();
-
-    for settings in [
-        &[][..],
-        &ENABLED,
-        &["backfill.enabled=true", "alerts.enabled=true", "podMonitor.enabled=true"],
-    ] {
-        let mut helm = programs::command("helm");
-        helm.args(["template", "slicedns", "--kubeconfig=/dev/null", "--namespace=slicedns"]);
-        helm.arg(&copy).args(settings.iter().map(|setting| format!("--set-json={setting}")));
-        assert_eq!(objects(&output(&mut helm)), objects(&chart("slicedns", settings)));
-    }
 }
 
 #[test]

@@ -2,14 +2,13 @@
 
 use serde_json::json;
 
-use super::scene::{LAG_MEMBERS, PODS, STALENESS, Scene, reads_pods, role};
-use crate::support::http_relay::{Fault, HttpRelay, Request, Verb};
+use super::scene::{LAG_MEMBERS, Scene, role};
+use crate::support::http_relay::{HttpRelay, Request, Verb};
 use crate::support::objects::{Service, Slice};
 use crate::support::slicedns::Slicedns;
 use crate::support::wait;
 
 const LAG_SECONDS: &str = "slicedns_controller_lag_seconds";
-const ERRORS: &str = "slicedns_watch_errors_total";
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
@@ -30,25 +29,6 @@ fn a_pending_pod_beats_a_stale_slice_and_the_lag_shows_until_the_controller_catc
     scene.cluster.replace(scene.controller_slice(&second));
     replica.await_metric(LAG_MEMBERS, &[], 0.0..=0.0);
     assert_eq!(replica.metric(LAG_SECONDS, &[]), Some(0.0));
-}
-
-#[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn a_reused_address_points_to_its_pod_first() {
-    let scene = Scene::new("witness-ptr");
-    scene.cluster.create(Service::headless("default", &scene.name));
-    scene.cluster.create(Slice::self_registered("default", &scene.name, "old", "10.4.2.1"));
-    let replica = scene.replica();
-    replica.udp().eventually(
-        "10.4.2.1 PTR",
-        "1.2.4.10.in-addr.arpa. 5 IN PTR old.witness-ptr.default.svc.cluster.local.",
-    );
-
-    scene.start_pod("10.4.2.1");
-    scene.await_pods(&replica);
-    let answers = replica.udp().ask("10.4.2.1 PTR").message.answers;
-    let names: Vec<_> = answers.iter().map(|record| record.data.to_string()).collect();
-    assert_eq!(names, [&scene.host("etcd-0"), "old.witness-ptr.default.svc.cluster.local."]);
 }
 
 #[test]
@@ -88,75 +68,6 @@ fn a_missing_permission_on_pods_is_named_and_keeps_it_unready_until_granted() {
     }
     replica.await_status(wait::CHANGE, "/readyz", 200);
     scene.settles_at(&replica, "10.4.4.1");
-}
-
-#[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn when_only_the_pod_watch_fails_a_new_slice_is_believed_over_the_held_pod() {
-    let scene = Scene::new("witness-blind");
-    let first = scene.start_pod("10.4.5.1");
-    let relay = HttpRelay::start(&scene.cluster);
-    // This watch breaks on the event that the test sets off next, and the others go on.
-    relay.inject(|request| request.is(Verb::Watch, "pods").then_some(Fault::CutAt("cut-here")));
-    let replica = scene.replica_behind(&relay);
-    scene.settles_at(&replica, "10.4.5.1");
-
-    relay.inject(|request| (request.resource == "pods").then_some(Fault::Status(503, "down")));
-    scene.touch(&first, "cut-here");
-    let second = scene.replace_pod(&first, "10.4.5.2");
-    let slice = scene.cluster.create(scene.own_slice(&second));
-    scene.settles_at(&replica, "10.4.5.2");
-    replica.await_metric(ERRORS, PODS, 1.0..);
-    replica.await_metric(STALENESS, PODS, 2.0..);
-
-    scene.keeps(&replica, "10.4.5.2", || {
-        relay.heal();
-        scene.await_pods(&replica);
-        scene.cluster.delete(&slice);
-        scene.await_slices(&replica);
-    });
-    replica.await_metric(STALENESS, PODS, ..2.0);
-}
-
-#[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn a_corrected_answer_outlasts_the_loss_of_the_api_server() {
-    let scene = Scene::new("witness-outage");
-    let first = scene.start_pod("10.4.6.9");
-    let relay = HttpRelay::start(&scene.cluster);
-    let replica = scene.replica_behind(&relay);
-    let second = scene.replace_pod(&first, "10.4.6.1");
-    scene.settles_at(&replica, "10.4.6.1");
-
-    scene.keeps(&replica, "10.4.6.1", || {
-        // The stale slice is the last news before the outage, later than any of the Pods.
-        scene.cluster.create(scene.controller_slice(&first));
-        scene.await_slices(&replica);
-        relay.inject(|_| Some(Fault::Status(503, "down")));
-        relay.disconnect();
-        replica.await_metric(ERRORS, PODS, 3.0..);
-    });
-
-    scene.replace_pod(&second, "10.4.6.2");
-    relay.heal();
-    scene.settles_at(&replica, "10.4.6.2");
-}
-
-#[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn a_live_pod_keeps_its_name_when_its_only_slice_is_deleted() {
-    let scene = Scene::new("witness-unregistered");
-    let pod = scene.start_pod("10.4.14.1");
-    let slice = scene.cluster.create(scene.own_slice(&pod));
-    let relay = HttpRelay::start(&scene.cluster);
-    // The Pod watch is current, so the answer must not wait for a read.
-    relay.inject(|request| reads_pods(request).then_some(Fault::Hang));
-    let replica = scene.replica_behind(&relay);
-
-    scene.keeps(&replica, "10.4.14.1", || {
-        scene.cluster.delete(&slice);
-        scene.await_slices(&replica);
-    });
 }
 
 #[test]

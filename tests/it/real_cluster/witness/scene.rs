@@ -9,14 +9,12 @@ use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
 use crate::support::dns::while_asking;
-use crate::support::http_relay::{HttpRelay, Request, Verb};
+use crate::support::http_relay::HttpRelay;
 use crate::support::objects::{self, Pod, Service, Slice};
 use crate::support::shipped;
 use crate::support::slicedns::{self, Slicedns};
 
 pub const LAG_MEMBERS: &str = "slicedns_controller_lag_members";
-pub const STALENESS: &str = "slicedns_watch_staleness_seconds";
-pub const PODS: &[(&str, &str)] = &[("watch", "pods")];
 
 /// A namespace, a headless Service, a Pod label and an account, all of one name.
 pub struct Scene {
@@ -119,25 +117,13 @@ impl Scene {
         self.start_pod(address)
     }
 
-    /// Causes a watch event that holds `text`, and changes nothing that matters to DNS.
-    pub fn touch(&self, object: &Value, text: &str) {
-        self.cluster.patch(object, json!({ "metadata": { "annotations": { "touched": text } } }));
-    }
-
-    pub fn empty_controller_slice(&self) -> Slice {
-        Slice::controller(&self.name, &self.name, "abc").port("peer", "TCP", 2380)
-    }
-
     pub fn controller_slice(&self, pod: &Value) -> Slice {
-        self.empty_controller_slice().member("etcd-0", address_of(pod)).of_pod(pod)
+        let slice = Slice::controller(&self.name, &self.name, "abc").port("peer", "TCP", 2380);
+        slice.member("etcd-0", address_of(pod)).of_pod(pod)
     }
 
     pub fn own_slice(&self, pod: &Value) -> Slice {
-        self.own_slice_at(pod, address_of(pod))
-    }
-
-    pub fn own_slice_at(&self, pod: &Value, address: &str) -> Slice {
-        let slice = Slice::self_registered(&self.name, &self.name, "etcd-0", address);
+        let slice = Slice::self_registered(&self.name, &self.name, "etcd-0", address_of(pod));
         slice.port("peer", "TCP", 2380).of_pod(pod)
     }
 
@@ -177,19 +163,6 @@ impl Scene {
         replica.udp().expect(&question, &expected);
     }
 
-    /// The question for an address, and the zone text in which it points to `etcd-0`.
-    pub fn pointer(&self, address: &str) -> (String, String) {
-        let octets: Vec<_> = address.rsplit('.').collect();
-        let record = format!("{}.in-addr.arpa. 5 IN PTR {}", octets.join("."), self.host("etcd-0"));
-        (format!("{address} PTR"), record)
-    }
-
-    #[track_caller]
-    pub fn await_pointer(&self, replica: &Slicedns, address: &str) {
-        let (question, expected) = self.pointer(address);
-        replica.udp().eventually(&question, &expected);
-    }
-
     /// Waits until the replica has every slice written so far, by writing one more.
     #[track_caller]
     pub fn await_slices(&self, replica: &Slicedns) {
@@ -213,12 +186,6 @@ impl Scene {
         self.markers.set(number);
         (format!("marker-{number}"), format!("10.4.255.{number}"))
     }
-}
-
-/// Whether this is part of the read of a namespace's Pods, with which slicedns settles a doubt.
-pub fn reads_pods(request: &Request) -> bool {
-    let asks_for_version = request.param("limit").or(request.param("resourceVersion")).is_some();
-    request.is(Verb::Check, "pods") && !asks_for_version
 }
 
 pub fn role(name: &str, pod_verbs: &[&str]) -> Value {

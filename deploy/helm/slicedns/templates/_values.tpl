@@ -1,7 +1,29 @@
+{{/* Every template includes this first, since Helm promises no order among them. */}}
+{{- define "slicedns.prepareValues" -}}
+{{- include "slicedns.requireDefaults" . }}
+{{- include "slicedns.restoreStrings" . }}
+{{- end }}
+
+{{/*
+`helm upgrade --reuse-values` puts the old chart's defaults in place of values.yaml, so newer values
+are missing. The schema could require them, but its error couldn't name the fix.
+*/}}
+{{- define "slicedns.requireDefaults" -}}
+{{- range $path := list
+  "standby.keep" "standby.replicas" "standby.upstreams"
+  "backfill.services" "backfill.podSelector" "backfill.grace" "backfill.rate" "backfill.replicas"
+  "service.selectorless" "flowSchema.enabled" "podMonitor.apiGroup"
+}}
+{{- $keys := splitList "." $path }}
+{{- if not (hasKey (index $.Values (first $keys) | default dict) (last $keys)) }}
+{{- fail (printf "%s has no value: upgrade with --reset-then-reuse-values in place of --reuse-values, and leave neither it nor %s empty in a values file" $path (first $keys)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/*
 Helm reads `--set image.tag=20261229` as a number, and `podLabels.scrape=true` as a boolean. This
-turns each of those back into text, in place, wherever a value is text. Every template includes it
-first, since Helm promises no order among them.
+turns each of those back into text, in place, wherever a value is text.
 */}}
 {{- define "slicedns.restoreStrings" -}}
 {{- range $path := list

@@ -1,7 +1,0 @@
-apiVersion: v2
-name: slicedns
-description: A DNS server in which an etcd member's own EndpointSlice beats the controller's stale one
-version: 0.1.0
-appVersion: "0.1.0"
-# For matchLabelKeys and unhealthyPodEvictionPolicy.
-kubeVersion: ">=1.27.0-0"
