@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use crate::cli::config::ServeArgs;
 use crate::dns::wire::{Responder, parse};
 use crate::ingest::cluster::{ListItems, ListReader};
-use crate::ingest::decode::{Format, Item, decode};
+use crate::ingest::decode::{Format, decode, decode_as};
 use crate::ingest::files;
 use crate::model::event::{Batch, Coverage, Event};
-use crate::model::object::{Arrival, Kind};
+use crate::model::object::Kind;
 use crate::zone::{Writer, Zone};
 
 pub use crate::dns::wire::Transport;
@@ -136,11 +136,10 @@ pub fn read_list<'a>(
     let mut reader = ListReader::new(format);
     let mut objects = Vec::new();
     for chunk in chunks {
-        let describe =
-            |item: &[u8]| format!("{:?}", Arrival::decode(kind_named(kind), format, item));
+        let describe = |item: &[u8]| format!("{:?}", decode_as(kind_named(kind), format, item));
         reader.push(chunk, |item| objects.push(describe(item))).ok()?;
     }
-    Some((objects, reader.position().ok()?.version))
+    Some((objects, reader.position().ok()?.version().ok()?))
 }
 
 fn kind_named(name: &str) -> Kind {

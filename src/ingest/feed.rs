@@ -8,13 +8,15 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::model::event::{Batch, Event};
-use crate::model::object::{Arrival, Kind};
+use crate::model::object::Kind;
 
 /// A sound watch gets a bookmark every minute. One that has brought nothing for this long is *cut
 /// off*: a missing member may exist by now, so it is no longer denied.
 pub const SILENCE: Duration = Duration::from_secs(65);
-/// A healthy watch is proved current at least every 11 s, so this leaves it some slack.
-pub const LATE_AFTER: Duration = Duration::from_secs(15);
+/// How often a watch is held against etcd, which takes 3 s.
+pub const CHECK_EVERY: Duration = Duration::from_secs(30);
+/// That, with some slack.
+pub const LATE_AFTER: Duration = Duration::from_secs(40);
 
 /// The kinds of failure that the metrics count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,9 +49,9 @@ impl Fault {
 pub struct Progress {
     /// When we last knew that we had every change. At first, the start.
     pub current_at: Instant,
-    /// When we last had no reason to think it late. A server that admits no new request gives no
-    /// proof, but no such reason either.
-    trusted_at: Instant,
+    /// Whether we have since had reason to think it late. A server that admits no new request gives
+    /// no proof, but no such reason either.
+    is_behind: bool,
     /// When it last brought anything, however old.
     alive_at: Instant,
     /// Why it can't deliver changes, while it can't.
@@ -78,7 +80,7 @@ impl FeedStatus {
         let now = Instant::now();
         let progress = Progress {
             current_at: now,
-            trusted_at: now,
+            is_behind: false,
             alive_at: now,
             failure: None,
             lists: 0,
@@ -95,11 +97,11 @@ impl FeedStatus {
     pub fn advance(&self, at: Instant) {
         let mut progress = self.lock();
         progress.current_at = progress.current_at.max(at);
-        progress.trusted_at = progress.trusted_at.max(at);
+        progress.is_behind = false;
     }
 
-    pub fn mark_trusted(&self) {
-        self.lock().trusted_at = Instant::now();
+    pub fn mark_behind(&self) {
+        self.lock().is_behind = true;
     }
 
     pub fn mark_alive(&self) {
@@ -124,6 +126,7 @@ impl FeedStatus {
 
     /// No changes can arrive.
     pub fn mark_interrupted(&self, cause: String) {
+        self.mark_behind();
         self.lock().failure = Some(cause);
     }
 
@@ -137,24 +140,35 @@ impl FeedStatus {
     }
 }
 
-pub struct Feed<T = Arrival> {
+pub struct Feed {
     pub index: usize,
     pub status: Arc<FeedStatus>,
-    pub writer: mpsc::Sender<Batch<T>>,
+    pub writer: mpsc::Sender<Batch>,
 }
 
-impl<T> Feed<T> {
+/// Room for one batch in the writer's queue. `None` if the writer is gone, and so is the process.
+pub struct Place<'a>(&'a Feed, Option<mpsc::Permit<'a, Batch>>);
+
+impl Feed {
     /// Waits while the writer is busy, which bounds the memory of a large list.
-    pub async fn send(&self, events: Vec<Event<T>>) {
-        if events.is_empty() {
-            return;
-        }
+    pub async fn reserve(&self) -> Place<'_> {
+        Place(self, self.writer.reserve().await.ok())
+    }
+
+    pub async fn send(&self, events: Vec<Event>) {
+        self.reserve().await.send(events);
+    }
+}
+
+impl Place<'_> {
+    pub fn send(self, events: Vec<Event>) {
+        let Self(feed, Some(permit)) = self else { return };
         if matches!(events.last(), Some(Event::Listed { .. })) {
-            self.status.lock().lists += 1;
+            feed.status.lock().lists += 1;
         }
-        // If the writer is gone, so is the process.
-        let _ =
-            self.writer.send(Batch { feed: self.index, events, received: Instant::now() }).await;
+        if !events.is_empty() {
+            permit.send(Batch { feed: feed.index, events, received: Instant::now() });
+        }
     }
 }
 
@@ -171,18 +185,11 @@ pub fn blame_until(feeds: &[Arc<FeedStatus>]) -> Option<Instant> {
             return None;
         }
         // The zone's verdicts already allow for a late watch on Pods.
-        let is_late = progress.failure.is_some() || progress.trusted_at.elapsed() > LATE_AFTER;
-        if is_late && feed.kind != Some(Kind::Pod) {
-            until = until.min(progress.trusted_at);
+        if progress.is_behind && feed.kind != Some(Kind::Pod) {
+            until = until.min(progress.current_at);
         }
     }
     Some(until)
-}
-
-/// We have no reason to think that we lack a change to slices or Services from before this time.
-pub fn slices_trusted_at(feeds: &[Arc<FeedStatus>]) -> Instant {
-    let feeds = feeds.iter().filter(|feed| feed.kind != Some(Kind::Pod));
-    feeds.map(|feed| feed.progress().trusted_at).min().unwrap_or_else(Instant::now)
 }
 
 /// What `serve` says until its first sync.

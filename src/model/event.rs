@@ -9,11 +9,11 @@ use super::object::{Arrival, Key, Kind, ObjectId, Uid};
 
 /// What a feed (one watch, or the files) tells the writer.
 #[derive(Clone, Debug)]
-pub enum Event<T = Arrival> {
+pub enum Event {
     /// The object is new, or has changed.
-    Apply(T),
+    Apply(Arrival),
     /// The object as it last was, with the version of its removal.
-    Delete(T),
+    Delete(Arrival),
     /// A full list begins, and any unfinished one is abandoned.
     Reset,
     /// The list is complete: what it didn't bring is gone.
@@ -24,9 +24,9 @@ pub enum Event<T = Arrival> {
 }
 
 /// Events that one feed received together.
-pub struct Batch<T = Arrival> {
+pub struct Batch {
     pub feed: usize,
-    pub events: Vec<Event<T>>,
+    pub events: Vec<Event>,
     pub received: Instant,
 }
 

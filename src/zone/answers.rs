@@ -55,10 +55,10 @@ impl Answers {
             return self.refuse(sources.object, Limit::ServiceSize);
         }
         let claims = sources.settled(rules);
-        self.account.doubted_pods += sources.doubted_pods().len();
+        self.account.doubted_pods += sources.doubted.len();
         let members = || claims.chunk_by(|a, b| a.member() == b.member());
         members().for_each(|member| self.account.add_member(sources, member, &plane.account, now));
-        if !sources.object.is_headless() {
+        if !sources.object.is_headless() || !rules.publishes {
             return;
         }
         members().for_each(|member| self.reverse.add_member(sources.service, member));

@@ -22,6 +22,8 @@ pub struct Sources<'a> {
     /// Those that it selects, and those whose subdomain names it. The latter make no record, but
     /// `explain` says why not.
     pub pods: Vec<&'a Pod>,
+    /// The names of the Pods of which its slices may have newer word than we do.
+    pub doubted: HashSet<&'a Key>,
 }
 
 impl Plane {
@@ -53,8 +55,15 @@ impl Plane {
         let (service, object) = self.services.get_key_value(service)?;
         let selection = self.judged.selection_of(object)?;
         let bears_on_it = |pod: &&Pod| selection.selects(pod) || pod.hostname_in(service).is_some();
-        let pods = self.pods.values().map(Arc::as_ref).filter(bears_on_it).collect();
-        Some(Sources { plane: self, service, object, selection, slices: slices(), pods })
+        let pods: Vec<&Pod> = self.pods.values().map(Arc::as_ref).filter(bears_on_it).collect();
+        let slices = slices();
+        let endpoints = slices.iter().flat_map(|held| held.endpoints());
+        let in_doubt = endpoints.filter(|(_, verdict)| *verdict == Verdict::InDoubt);
+        let named = in_doubt.filter_map(|(endpoint, _)| Some(&endpoint.pod.as_ref()?.0));
+        let withdrawn =
+            pods.iter().map(|pod| &pod.key).filter(|pod| self.is_withdrawn(service, pod));
+        let doubted = named.chain(withdrawn).collect();
+        Some(Sources { plane: self, service, object, selection, slices, pods, doubted })
     }
 }
 
@@ -65,15 +74,6 @@ impl<'a> Sources<'a> {
         endpoints.max(self.pods.len()).max(self.slices.len())
     }
 
-    /// The names of the Pods of which this Service's slices may have newer word than we do.
-    pub fn doubted_pods(&self) -> HashSet<&'a Key> {
-        let endpoints = self.slices.iter().flat_map(|held| held.endpoints());
-        let in_doubt = endpoints.filter(|(_, verdict)| *verdict == Verdict::InDoubt);
-        let named = in_doubt.filter_map(|(endpoint, _)| Some(&endpoint.pod.as_ref()?.0));
-        let held = self.pods.iter().map(|pod| &pod.key);
-        named.chain(held.filter(|pod| self.plane.is_withdrawn(self.service, pod))).collect()
-    }
-
     /// Every claim with its outcome, sorted by member.
     pub fn settled(&self, rules: &Rules) -> Vec<Claim<'a>> {
         let mut ports = PortLists { selection: self.selection, shared: HashMap::default() };
@@ -81,9 +81,8 @@ impl<'a> Sources<'a> {
         for held in &self.slices {
             self.add_slice(held, rules, &mut ports, &mut claims);
         }
-        let doubted = self.doubted_pods();
         for pod in &self.pods {
-            claims.extend(self.of_pod(pod, ports.of(pod), doubted.contains(&pod.key)));
+            claims.extend(self.of_pod(pod, ports.of(pod), self.doubted.contains(&pod.key)));
         }
         claims.sort_unstable_by(|a, b| a.member().cmp(&b.member()));
         claims.chunk_by_mut(|a, b| a.member() == b.member()).for_each(precedence::settle);

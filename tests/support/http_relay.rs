@@ -134,7 +134,7 @@ impl Request {
 
     /// A short watch, which `serve` makes beside its long one to learn whether it is current.
     pub fn is_probe(&self) -> bool {
-        matches!(self.param("timeoutSeconds"), Some("3" | "11"))
+        self.param("timeoutSeconds") == Some("3")
     }
 
     /// A query parameter, still percent-encoded.
@@ -144,7 +144,7 @@ impl Request {
 
     fn new(method: Method, uri: &str) -> Self {
         let path = uri.split('?').next().unwrap_or_default();
-        let is_sample = uri.split(['?', '&']).any(|pair| pair == "limit=100");
+        let is_sample = uri.split(['?', '&']).any(|pair| pair == "limit=25");
         let verb = match (uri.contains("watch=true"), is_sample || path.contains("/namespaces/")) {
             (true, _) => Verb::Watch,
             (false, true) => Verb::Check,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request};
 use http_body_util::{BodyExt, Limited};
 use kube::Client;
@@ -14,8 +14,8 @@ use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::certificates;
-use super::status::ApiStatus;
-use crate::ingest::decode::{Format, protobuf};
+use super::envelope::{ApiStatus, unwrap_object};
+use crate::ingest::decode::Format;
 use crate::ingest::feed::Fault;
 use crate::util::text::printable;
 
@@ -58,6 +58,9 @@ impl Failure {
         let causes: Vec<String> = causes.map(ToString::to_string).collect();
         let root = causes.last().map_or("", String::as_str);
         let is_to_proxy = causes.iter().any(|cause| cause.starts_with("tunnel error"));
+        if causes.iter().any(|cause| cause.contains("keep-alive timed out")) {
+            return Self::new(Fault::Timeout, "the connection went silent");
+        }
         let refusal = certificates::refused_in_handshake(root, is_to_proxy);
         let cause = refusal.as_deref().unwrap_or(root);
         Self::new(Fault::Unreachable, format!("the connection failed: {cause}"))
@@ -73,8 +76,12 @@ impl Failure {
     }
 
     pub fn from_status_in(format: Format, http_code: u16, body: &[u8]) -> Self {
-        let status = ApiStatus::read(format, body);
-        let code = status.code.unwrap_or(http_code);
+        // Any other body, such as a proxy's error page, becomes the message.
+        let status = format.read(body).unwrap_or_else(|_| ApiStatus {
+            message: String::from_utf8_lossy(body).trim().into(),
+            ..ApiStatus::default()
+        });
+        let code = status.code.try_into().ok().filter(|code| *code != 0).unwrap_or(http_code);
         let fault = match code {
             401 => Fault::Unauthorized,
             403 => Fault::Forbidden,
@@ -85,7 +92,8 @@ impl Failure {
             _ => Fault::Server,
         };
         let failure = Self::new(fault, format!("HTTP {code}: {}", status.message));
-        Self { code: Some(code), ..failure }.not_before(status.details.retry_after_seconds)
+        Self { code: Some(code), ..failure }
+            .not_before(status.details.unwrap_or_default().retry_after_seconds)
     }
 
     pub fn from_kube(error: &kube::Error) -> Self {
@@ -123,12 +131,10 @@ pub struct Stream {
     pub format: Format,
 }
 
-/// Protobuf costs the server a fraction of what JSON does, and compressing it would cost more than
-/// writing it. A server that has no protobuf sends JSON.
+/// Protobuf costs the server a fraction of what JSON does. A server that has no protobuf sends JSON.
 pub fn ask_for_protobuf(request: &mut Request<Vec<u8>>) {
     let formats = "application/vnd.kubernetes.protobuf, application/json";
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static(formats));
-    request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 }
 
 /// Sends a request, and waits up to `patience` for the response to begin.
@@ -142,12 +148,12 @@ pub async fn open(
     // This is all that is logged of a request, since its headers and body may hold secrets.
     let target = format!("{} {}", request.method(), request.uri());
     let asked = Instant::now();
-    debug!("asking the API server: {target}");
+    debug!(request = %target, "asking the API server");
     let exchange = async {
         let response =
             client.send(request.map(Body::from)).await.map_err(|e| Failure::unreachable(&e))?;
         let (head, body) = response.into_parts();
-        debug!(status = head.status.as_u16(), waited = ?asked.elapsed(), "response to {target}");
+        debug!(status = head.status.as_u16(), waited = ?asked.elapsed(), request = %target, "the API server responds");
         let content_type = head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
         let is_protobuf = content_type.is_some_and(|name| name.starts_with(PROTOBUF));
         let format = if is_protobuf { Format::Protobuf } else { Format::Json };
@@ -158,8 +164,8 @@ pub async fn open(
         let body = body.map(|collected| collected.to_bytes()).unwrap_or_default();
         let retry_after =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let status = protobuf::unwrap_object(&body).unwrap_or(&body);
-        let failure = Failure::from_status_in(format, head.status.as_u16(), status);
+        let status = unwrap_object(&body).unwrap_or_else(|| body.into());
+        let failure = Failure::from_status_in(format, head.status.as_u16(), &status);
         Err(failure.not_before(retry_after.unwrap_or(0)))
     };
     timeout(patience, exchange).await.map_err(|_| Failure::silent(patience))?

@@ -5,86 +5,74 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use kube::{Client, Config};
 
 use super::restores::Restores;
-use super::{certificates, kubeconfig};
+use super::{certificates, kubeconfig, transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Gives a client with no old connections.
+type Dial = Box<dyn Fn() -> BoxFuture<'static, Result<Client>> + Send + Sync>;
+
 pub struct Connector {
-    kubeconfig: Option<PathBuf>,
-    last_good: Mutex<Config>,
+    /// The server's address, for the log.
+    server: String,
+    own_namespace: String,
+    dial: Dial,
     pub(super) restores: Restores,
-    /// Stands in for the network in the simulation.
-    #[cfg(test)]
-    simulated: Option<Client>,
 }
 
 impl Connector {
     /// Fails on a bad configuration. It doesn't contact the server.
     pub async fn new(kubeconfig: Option<&Path>) -> Result<Arc<Self>> {
         let config = load(kubeconfig)?;
-        let connector = Self {
-            kubeconfig: kubeconfig.map(Into::into),
-            last_good: Mutex::new(config),
-            restores: Restores::default(),
-            #[cfg(test)]
-            simulated: None,
+        // The kubeconfig is read again for its credentials, unless it is a pipe, which can be read
+        // only once.
+        let can_reload = kubeconfig.is_none_or(Path::is_file);
+        let (path, last_good) = (kubeconfig.map(PathBuf::from), Mutex::new(config.clone()));
+        let dial = move || {
+            let mut last_good = last_good.lock().unwrap_or_else(PoisonError::into_inner);
+            if can_reload && let Ok(config) = load(path.as_deref()) {
+                *last_good = config;
+            }
+            let config = last_good.clone();
+            // A credential plugin runs here, and may be slow.
+            let client = tokio::task::spawn_blocking(|| transport::client(config));
+            async { client.await?.map_err(certificates::refused_in_setup) }.boxed()
         };
-        connector
-            .client()
-            .await
-            .context("can't use the kubeconfig's credentials (check them with kubectl)")?;
-        Ok(Arc::new(connector))
+        let connector = Self::dialling(&config, Box::new(dial));
+        let first = connector.client().await;
+        first.context("can't use the kubeconfig's credentials (check them with kubectl)")?;
+        Ok(connector)
     }
 
-    #[cfg(test)]
-    pub fn simulated(client: Client) -> Arc<Self> {
-        let config = Config::new(http::Uri::from_static("https://simulated.invalid"));
+    pub fn dialling(config: &Config, dial: Dial) -> Arc<Self> {
+        let url = &config.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let (scheme, host) = (url.scheme_str().unwrap_or("https"), url.host().unwrap_or_default());
         Arc::new(Self {
-            kubeconfig: None,
-            last_good: Mutex::new(config),
+            server: format!("{scheme}://{host}{port}"),
+            own_namespace: config.default_namespace.clone(),
+            dial,
             restores: Restores::default(),
-            simulated: Some(client),
         })
     }
 
     pub fn server(&self) -> String {
-        let url = self.config().cluster_url;
-        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        format!(
-            "{}://{}{port}",
-            url.scheme_str().unwrap_or("https"),
-            url.host().unwrap_or_default()
-        )
+        self.server.clone()
     }
 
     /// This Pod's, or that of the kubeconfig's context.
     pub fn own_namespace(&self) -> String {
-        self.config().default_namespace
+        self.own_namespace.clone()
     }
 
     /// A client with no old connections, and with the credentials as they are now.
     pub async fn client(&self) -> Result<Client> {
-        #[cfg(test)]
-        if let Some(client) = &self.simulated {
-            return Ok(client.clone());
-        }
-        // The kubeconfig is read again for its credentials, unless it is a pipe, which can be read
-        // only once.
-        let can_reload = self.kubeconfig.as_deref().is_none_or(Path::is_file);
-        if can_reload && let Ok(config) = load(self.kubeconfig.as_deref()) {
-            *self.last_good.lock().unwrap_or_else(PoisonError::into_inner) = config;
-        }
-        let config = self.config();
-        // A credential plugin runs here, and may be slow.
-        let client = tokio::task::spawn_blocking(|| Client::try_from(config)).await?;
-        client.map_err(certificates::refused_in_setup)
-    }
-
-    fn config(&self) -> Config {
-        self.last_good.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        (self.dial)().await
     }
 }
 

@@ -1,14 +1,16 @@
 //! Where one object ends and the next begins, in a list or a watch of either format.
 
+use std::borrow::Cow;
+
+use prost::Message;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::api::Failure;
+use super::envelope::{Position, unwrap_object};
 use super::list_items::{ListItems, check_size};
-use super::position::Position;
 use super::protobuf_items::ProtobufItems;
 use crate::ingest::decode::Format;
-use crate::ingest::decode::protobuf::{self, Value};
 
 /// Cuts a list into its items as the bytes arrive.
 pub enum ListReader {
@@ -34,7 +36,7 @@ impl ListReader {
     /// Call it after the last chunk.
     pub fn position(&self) -> Result<Position, Failure> {
         match self {
-            Self::Json(items) => Position::of(items.envelope()),
+            Self::Json(items) => Position::of_json_list(items.envelope()),
             Self::Protobuf(items) => items.position(),
         }
     }
@@ -74,8 +76,8 @@ pub struct Events {
 
 pub struct RawEvent<'a> {
     /// Such as `ADDED`.
-    pub kind: &'a str,
-    pub object: &'a [u8],
+    pub kind: String,
+    pub object: Cow<'a, [u8]>,
 }
 
 impl Events {
@@ -85,9 +87,7 @@ impl Events {
                 let lines = self.bytes.split(|&byte| byte == b'\n');
                 Box::new(lines.filter(|line| !line.trim_ascii().is_empty()).map(json_event))
             }
-            Format::Protobuf => Box::new(
-                frames(&self.bytes).map(|frame| protobuf_event(frame).map_err(Failure::unreadable)),
-            ),
+            Format::Protobuf => Box::new(frames(&self.bytes).map(protobuf_event)),
         }
     }
 }
@@ -108,19 +108,31 @@ fn frames(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn json_event(line: &[u8]) -> Result<RawEvent<'_>, Failure> {
     #[derive(Deserialize)]
     struct Line<'a> {
-        r#type: &'a str,
+        r#type: String,
         #[serde(borrow)]
         object: &'a RawValue,
     }
 
     let line: Line<'_> = serde_json::from_slice(line).map_err(Failure::unreadable)?;
-    Ok(RawEvent { kind: line.r#type, object: line.object.get().as_bytes() })
+    Ok(RawEvent { kind: line.r#type, object: line.object.get().as_bytes().into() })
 }
 
-/// A `WatchEvent`, whose object is the first field of a `RawExtension`.
-fn protobuf_event(frame: &[u8]) -> protobuf::Result<RawEvent<'_>> {
-    let event = Value::Bytes(frame);
-    let kind = str::from_utf8(event.bytes_of_field(1)?).map_err(|_| protobuf::Error::Malformed)?;
-    let extension = Value::Bytes(event.bytes_of_field(2)?);
-    Ok(RawEvent { kind, object: protobuf::unwrap_object(extension.bytes_of_field(1)?)? })
+fn protobuf_event(frame: &[u8]) -> Result<RawEvent<'_>, Failure> {
+    #[derive(Message)]
+    struct WatchEvent {
+        #[prost(string, tag = 1)]
+        r#type: String,
+        #[prost(message, required, tag = 2)]
+        object: RawExtension,
+    }
+    #[derive(Message)]
+    struct RawExtension {
+        #[prost(bytes = "vec", tag = 1)]
+        raw: Vec<u8>,
+    }
+
+    let event = WatchEvent::decode(frame).map_err(Failure::unreadable)?;
+    let object = unwrap_object(&event.object.raw)
+        .ok_or_else(|| Failure::unreadable("an event has no object"))?;
+    Ok(RawEvent { kind: event.r#type, object: object.into() })
 }

@@ -141,7 +141,6 @@ fn tidy(fields: &mut Map<String, Value>, folder: &Path) {
 
 fn connection(cluster: &Cluster, user: AuthInfo) -> Result<Config> {
     let mut config = Config::new(server_url(cluster)?);
-    config.disable_compression = cluster.disable_compression.unwrap_or_default();
     let variable = |name: &str| env::var(name).ok();
     config.proxy_url = proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url, variable)?;
     if config.cluster_url.scheme_str() != Some("https") {

@@ -11,8 +11,7 @@ use super::api::{Failure, Stream};
 use super::backoff::Backoff;
 use super::framing::ListReader;
 use super::link::Link;
-use super::position::Position;
-use crate::ingest::decode::{Format, Item};
+use crate::ingest::decode::{Format, decode_as};
 use crate::ingest::feed::Fault;
 use crate::model::event::Event;
 use crate::model::object::Kind;
@@ -41,11 +40,7 @@ enum PageRequest {
 ///
 /// `reached` is the version that the feed has, if any. `expiries` paces the retries after an
 /// expired version. It is the caller's, so that it keeps growing from one list to the next.
-pub async fn list<T: Item>(
-    link: &mut Link<T>,
-    reached: Option<u64>,
-    expiries: &mut Backoff,
-) -> u64 {
+pub async fn list(link: &Link, reached: Option<u64>, expiries: &mut Backoff) -> u64 {
     let mut page = match reached {
         // Pods are evidence against the slices stored before their list began, so a cache
         // that may be late won't do for them.
@@ -62,18 +57,18 @@ pub async fn list<T: Item>(
         }
         let is_cached = matches!(page, PageRequest::Cached(_));
         match read_page(link, &page, silence).await {
-            Ok(Position { version, next_page }) => {
+            Ok((version, token)) => {
                 if let Some(reached) = reached.filter(|&reached| version < reached) {
                     link.connector.restores.announce(reached, version).await;
                 }
-                let Some(token) = next_page else {
+                if token.is_empty() {
                     if !is_cached {
-                        link.audit.pass(began);
+                        link.feed.status.advance(began);
                     }
-                    link.note_proof(began);
+                    link.feed.status.mark_alive();
                     link.report_delivering();
                     return version;
-                };
+                }
                 page = PageRequest::Next(token);
             }
             Err(failure) => {
@@ -94,11 +89,12 @@ pub async fn list<T: Item>(
     }
 }
 
-async fn read_page<T: Item>(
-    link: &Link<T>,
+/// Returns the version, and the token for the next page, which is empty after the last.
+async fn read_page(
+    link: &Link,
     page: &PageRequest,
     silence: Duration,
-) -> Result<Position, Failure> {
+) -> Result<(u64, String), Failure> {
     let params = selectors(&link.watch);
     let cached = |oldest: u64| from_cache(&link.watch, oldest);
     let params = match page {
@@ -114,13 +110,14 @@ async fn read_page<T: Item>(
     let mut items = ListReader::new(body.format);
     while let Some(chunk) = body.next(silence).await? {
         let mut events = Vec::new();
-        let decode = |item: &[u8]| T::decode(link.watch.kind, body.format, item);
+        let decode = |item: &[u8]| decode_as(link.watch.kind, body.format, item);
         items.push(&chunk, |item| events.push(Event::Apply(decode(item))))?;
         link.feed.send(events).await;
         // A long list must not hold up the other watches.
         tokio::task::yield_now().await;
     }
-    items.position()
+    let position = items.position()?;
+    Ok((position.version()?, position.r#continue))
 }
 
 /// etcd's version, if the server's cache has reached it.
@@ -128,8 +125,8 @@ async fn read_page<T: Item>(
 /// From Kubernetes 1.31 on, with an etcd that reports its progress, a consistent read brings the
 /// cache up to date. On other servers the cache may stay older, and a list that asked it for etcd's
 /// version would wait 3 s and fail. So we look before we ask.
-async fn version_of_a_current_cache<T: Item>(
-    link: &Link<T>,
+async fn version_of_a_current_cache(
+    link: &Link,
     patience: Duration,
 ) -> Result<Option<u64>, Failure> {
     let current = current_version(link, patience).await?;
@@ -138,23 +135,19 @@ async fn version_of_a_current_cache<T: Item>(
 }
 
 /// etcd's version, from a consistent read of at most one object.
-pub fn current_version<T: Item>(
-    link: &Link<T>,
-    patience: Duration,
-) -> impl Future<Output = Result<u64, Failure>> + use<T> {
-    version_of_small_list(link, selectors(&link.watch).limit(1), patience)
+pub async fn current_version(link: &Link, patience: Duration) -> Result<u64, Failure> {
+    version_of_small_list(link, selectors(&link.watch).limit(1), patience).await
 }
 
 /// Lists one namespace only, to keep it small. Its version is that of the whole resource.
-fn version_of_small_list<T: Item>(
-    link: &Link<T>,
+async fn version_of_small_list(
+    link: &Link,
     params: ListParams,
     patience: Duration,
-) -> impl Future<Output = Result<u64, Failure>> + use<T> {
+) -> Result<u64, Failure> {
     let namespace = link.watch.namespace.as_deref().unwrap_or("default");
     let request = Request::new(link.watch.path_in(Some(namespace))).list(&params);
-    let response = link.open(request, patience);
-    async move { version_of_list(response.await?, FIRST_SILENCE, |_, _| {}).await }
+    version_of_list(link.open(request, patience).await?, FIRST_SILENCE, |_, _| {}).await
 }
 
 /// Gives each item of a list to `take`, and returns the list's version.
@@ -167,7 +160,7 @@ pub async fn version_of_list(
     while let Some(chunk) = body.next(patience).await? {
         items.push(&chunk, |item| take(body.format, item))?;
     }
-    Ok(items.position()?.version)
+    items.position()?.version()
 }
 
 fn from_cache(watch: &Watch, oldest: u64) -> ListParams {

@@ -4,7 +4,7 @@
 use memchr::memchr2;
 
 use super::api::Failure;
-use super::position::Position;
+use super::envelope::Position;
 
 /// Several times what etcd can store for one object.
 pub const MAX_OBJECT_BYTES: usize = 16 << 20;
@@ -73,7 +73,7 @@ impl ListItems {
 
     /// Call it after the last chunk.
     pub fn check_is_a_list(&self) -> Result<(), Failure> {
-        Position::of(&self.envelope).map(drop)
+        Position::of_json_list(&self.envelope)?.version().map(drop)
     }
 
     /// Moves past the next quote, backslash or escaped byte of a string, and returns the new

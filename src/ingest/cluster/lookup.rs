@@ -11,7 +11,7 @@ use kube::core::Request;
 
 use super::api::Failure;
 use super::{Caller, Connector};
-use crate::ingest::decode::{Format, Item};
+use crate::ingest::decode::{Format, decode_as};
 use crate::model::event::{Finding, Lookup};
 use crate::model::object::{Arrival, Key, Kind, Object, Uid};
 use crate::model::selector::Selector;
@@ -82,7 +82,7 @@ impl LookupClient {
         mut take: impl FnMut(Arrival),
     ) -> Result<u64, Failure> {
         let request = Request::new(Pod::url_path(&(), Some(&lookup.namespace))).list(&params);
-        let decode = |format: Format, item: &[u8]| take(Arrival::decode(Kind::Pod, format, item));
+        let decode = |format: Format, item: &[u8]| take(decode_as(Kind::Pod, format, item));
         self.caller.list(request, decode).await
     }
 }

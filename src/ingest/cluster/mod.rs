@@ -5,24 +5,23 @@
 //! connection, and fails a whole list for one bad object.
 
 mod api;
-mod audit;
 mod backoff;
 mod caller;
 mod certificates;
 mod connect;
+mod envelope;
+mod events;
 mod framing;
 mod kubeconfig;
 mod link;
 mod list;
 mod list_items;
 mod lookup;
-mod merge;
-mod position;
+mod proof;
 mod protobuf_items;
 mod proxy;
 mod restores;
-mod status;
-mod watch_request;
+mod transport;
 mod watcher;
 mod watches;
 mod watching;

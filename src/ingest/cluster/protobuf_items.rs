@@ -4,15 +4,21 @@
 //! MAGIC, wrapper { type, list { metadata, item, item, … }, … }
 //! ```
 
-use super::api::Failure;
-use super::list_items::check_size;
-use super::position::Position;
-use crate::ingest::decode::protobuf::{
-    Error, Head, MAGIC, Value, WRAPPED_OBJECT, take_head, take_value,
-};
+use prost::Message;
 
-const LIST_METADATA: u64 = 1;
-const LIST_ITEM: u64 = 2;
+use super::api::Failure;
+use super::envelope::{MAGIC, Position};
+use super::list_items::check_size;
+
+const WRAPPED_LIST: usize = 2;
+const LIST_METADATA: usize = 1;
+const LIST_ITEM: usize = 2;
+
+enum Error {
+    /// More bytes may complete it.
+    CutOff,
+    Malformed,
+}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
@@ -42,7 +48,11 @@ impl ProtobufItems {
             match self.read_next(unread, &mut on_item) {
                 Ok(rest) => unread = rest,
                 Err(Error::CutOff) => break,
-                Err(error) => return Err(Failure::unreadable(error)),
+                Err(Error::Malformed) => {
+                    return Err(Failure::unreadable(
+                        "it is not the protobuf that Kubernetes writes",
+                    ));
+                }
             }
         }
         let read = bytes.len() - unread.len();
@@ -54,9 +64,9 @@ impl ProtobufItems {
     /// Call it after the last chunk.
     pub fn position(&self) -> Result<Position, Failure> {
         if self.stage != Stage::AfterList {
-            return Err(Failure::unreadable(Error::CutOff));
+            return Err(Failure::unreadable("its protobuf is cut off"));
         }
-        Position::of_list_metadata(&self.metadata)
+        Position::decode(&self.metadata[..]).map_err(Failure::unreadable)
     }
 
     /// Reads one field, or enters the list, and returns what follows. An error changes nothing.
@@ -73,20 +83,19 @@ impl ProtobufItems {
             self.stage = Stage::BeforeList;
             return Ok(rest);
         }
-        match (self.stage, take_head(&mut rest)?) {
-            (Stage::BeforeList, (WRAPPED_OBJECT, Head::Length(len))) => self.expect_in_list(len),
-            (Stage::InList { bytes_left }, (number, head)) => {
-                let value = take_value(&mut rest, head)?;
-                let field_len = input.len() - rest.len();
-                self.expect_in_list(bytes_left.checked_sub(field_len).ok_or(Error::Malformed)?);
-                match (number, value) {
-                    (LIST_METADATA, Value::Bytes(metadata)) => self.metadata = metadata.to_vec(),
-                    (LIST_ITEM, Value::Bytes(item)) => on_item(item),
-                    _ => {}
-                }
-            }
-            (_, (_, head)) => {
-                take_value(&mut rest, head)?;
+        let (number, len) = take_head(&mut rest)?;
+        if (self.stage, number) == (Stage::BeforeList, WRAPPED_LIST) {
+            self.expect_in_list(len);
+            return Ok(rest);
+        }
+        let value = rest.split_off(..len).ok_or(Error::CutOff)?;
+        if let Stage::InList { bytes_left } = self.stage {
+            let field_len = input.len() - rest.len();
+            self.expect_in_list(bytes_left.checked_sub(field_len).ok_or(Error::Malformed)?);
+            match number {
+                LIST_METADATA => self.metadata = value.to_vec(),
+                LIST_ITEM => on_item(value),
+                _ => {}
             }
         }
         Ok(rest)
@@ -95,4 +104,19 @@ impl ProtobufItems {
     fn expect_in_list(&mut self, bytes_left: usize) {
         self.stage = if bytes_left == 0 { Stage::AfterList } else { Stage::InList { bytes_left } };
     }
+}
+
+/// Takes a field's number and length. Every field of the wrapper and of a list has a length.
+fn take_head(input: &mut &[u8]) -> Result<(usize, usize), Error> {
+    const HAS_LENGTH: usize = 2;
+    const LONGEST_VARINT: usize = 10;
+    let mut take_varint = || {
+        let error = if input.len() < LONGEST_VARINT { Error::CutOff } else { Error::Malformed };
+        prost::decode_length_delimiter(&mut *input).map_err(|_| error)
+    };
+    let key = take_varint()?;
+    if key & 0b111 != HAS_LENGTH {
+        return Err(Error::Malformed);
+    }
+    Ok((key >> 3, take_varint()?))
 }

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::api::Failure;
 use super::backoff::Backoff;
+use super::events::Events;
 use super::link::Link;
 use super::list::list;
-use super::watching::Watching;
+use super::watching::{LASTED_AFTER, follow_list};
 use super::{Connector, Watch};
-use crate::ingest::decode::Item;
 use crate::ingest::feed::{Fault, Feed};
 
 /// Never returns.
-pub async fn follow<T: Item>(connector: Arc<Connector>, watch: Watch, feed: Feed<T>) {
+pub async fn follow(connector: Arc<Connector>, watch: Watch, feed: Feed) {
     let mut restores = connector.restores.subscribe();
-    let mut link = Link::new(connector, watch, feed);
+    let link = Link::new(connector, watch, feed);
     let mut reached = None;
     // Relists have a backoff of their own. If they shared that of failed requests, the relist after
     // an outage would wait as long as the outage's last retry.
@@ -28,7 +28,7 @@ pub async fn follow<T: Item>(connector: Arc<Connector>, watch: Watch, feed: Feed
                 reached = None;
                 Failure::new(Fault::Expired, &*restores.borrow_and_update())
             }
-            failure = list_and_watch(&mut link, &mut reached, &mut relists) => failure,
+            failure = list_and_watch(&link, &mut reached, &mut relists) => failure,
         };
         let wait = relists.next_wait().max(failure.least_wait());
         link.report_outage("watch", &failure, wait);
@@ -37,18 +37,14 @@ pub async fn follow<T: Item>(connector: Arc<Connector>, watch: Watch, feed: Feed
 }
 
 /// Returns why another list is needed, and leaves the feed's version in `reached`.
-async fn list_and_watch<T: Item>(
-    link: &mut Link<T>,
-    reached: &mut Option<u64>,
-    relists: &mut Backoff,
-) -> Failure {
-    let listed = list(link, *reached, relists).await;
-    let mut watching = Watching::new(link, listed);
-    let failure = watching.run().await;
-    *reached = Some(watching.version());
+async fn list_and_watch(link: &Link, reached: &mut Option<u64>, relists: &mut Backoff) -> Failure {
+    let events = Events { link, version: list(link, *reached, relists).await.into() };
+    let listed_at = Instant::now();
+    let failure = follow_list(&events).await;
+    *reached = Some(events.version.get());
     // A list alone doesn't reset the backoff: a server that lists well and fails every watch
     // would be listed in a tight loop.
-    if watching.has_lasted() {
+    if listed_at.elapsed() >= LASTED_AFTER {
         *relists = Backoff::default();
     }
     failure

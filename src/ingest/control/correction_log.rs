@@ -13,7 +13,7 @@ use crate::zone::{LateMember, Namespace, Zone};
 
 const REVIEW_EVERY: Duration = Duration::from_secs(1);
 /// A healthy controller also follows each Pod by a moment, which is not worth a line.
-const SHORTEST_LAG: Duration = Duration::from_secs(1);
+const SHORTEST_LAG: Duration = Duration::from_secs(3);
 /// Summaries begin above the first count of planes and end at the second. The gap keeps a count
 /// that hovers from switching back and forth.
 const MANY_PLANES: usize = 10;
@@ -46,15 +46,15 @@ pub struct CorrectionLog {
 
 impl CorrectionLog {
     /// Logs what has changed since the last review. A lag counts only if it had lasted for
-    /// [`SHORTEST_LAG`] by `slices_current_at`. After that time, the controller may have written
+    /// [`SHORTEST_LAG`] by `blame_until`. After that time, the controller may have written
     /// something that our watch has yet to bring.
-    pub fn review(&mut self, zone: &Zone, slices_current_at: Instant, now: Instant) {
+    pub fn review(&mut self, zone: &Zone, blame_until: Instant, now: Instant) {
         if self.last_review.is_some_and(|at| now < at + REVIEW_EVERY) {
             return;
         }
         self.last_review = Some(now);
         self.first_review.get_or_insert(now);
-        let (started, members) = self.add_new_planes(zone, slices_current_at);
+        let (started, members) = self.add_new_planes(zone, blame_until);
 
         let stopped: Vec<Correction> =
             self.planes.extract_if(|_, plane| !plane.is_ongoing).map(|(_, plane)| plane).collect();
@@ -75,11 +75,7 @@ impl CorrectionLog {
     }
 
     /// Also marks which planes are ongoing. Returns the new ones, and how many members are late.
-    fn add_new_planes(
-        &mut self,
-        zone: &Zone,
-        slices_current_at: Instant,
-    ) -> (Vec<Namespace>, usize) {
+    fn add_new_planes(&mut self, zone: &Zone, blame_until: Instant) -> (Vec<Namespace>, usize) {
         self.planes.values_mut().for_each(|plane| plane.is_ongoing = false);
         let mut started = Vec::new();
         let mut members = 0;
@@ -91,7 +87,7 @@ impl CorrectionLog {
             };
             match self.planes.get_mut(namespace) {
                 Some(correction) => correction.is_ongoing = true,
-                None if oldest.since + SHORTEST_LAG <= slices_current_at => {
+                None if oldest.since + SHORTEST_LAG <= blame_until => {
                     let correction = Correction { oldest: oldest.clone(), is_ongoing: true };
                     self.planes.insert(namespace.clone(), correction);
                     started.push(namespace.clone());

@@ -11,21 +11,16 @@ use crate::util::text::joined;
 
 const MAX_ADDRESSES: usize = 8;
 
-pub fn log(feed: &str, events: &[Event]) {
+pub fn log(watch: &str, events: &[Event]) {
     for event in events {
         match event {
-            Event::Reset => debug!("a list of {feed} begins"),
-            Event::Listed { version } => debug!(version, "the list of {feed} is complete"),
-            Event::Apply(arrival @ Arrival { id, version, .. }) => debug!(
-                watch = %feed,
-                version,
-                addresses = %joined(&first_addresses(arrival)),
-                "received {:?} {}",
-                id.kind,
-                id.key
-            ),
+            Event::Reset => debug!(%watch, "a list begins"),
+            Event::Listed { version } => debug!(%watch, version, "a list is complete"),
+            Event::Apply(arrival @ Arrival { id, version, .. }) => {
+                debug!(kind = ?id.kind, object = %id.key, version, addresses = %joined(&first_addresses(arrival)), "received");
+            }
             Event::Delete(Arrival { id, version, .. }) => {
-                debug!(watch = %feed, version, "{:?} {} is gone", id.kind, id.key);
+                debug!(kind = ?id.kind, object = %id.key, version, "gone");
             }
         }
     }

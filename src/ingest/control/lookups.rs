@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
+use leaky_bucket::RateLimiter;
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
@@ -16,7 +17,7 @@ use crate::zone::{Namespace, Writer};
 
 /// Twenty a second, after a burst that covers a controller's catching up with a hundred planes.
 const INTERVAL: Duration = Duration::from_millis(50);
-const BURST: u32 = 128;
+const BURST: usize = 128;
 /// While a server queues requests, this keeps ours from piling up there.
 const MAX_IN_FLIGHT: usize = 8;
 
@@ -25,9 +26,7 @@ type LookupResult = (Lookup, Result<Finding, Failure>);
 pub struct Lookups {
     client: Arc<LookupClient>,
     in_flight: FuturesUnordered<LocalBoxFuture<'static, LookupResult>>,
-    /// The rate limit. Each lookup moves this on by [`INTERVAL`], and it may run at most [`BURST`]
-    /// intervals ahead of the clock.
-    paid_until: Instant,
+    pace: RateLimiter,
     /// When the server itself seems to fail, no lookup begins before this.
     paused_until: Instant,
     backoff: Backoff,
@@ -41,7 +40,7 @@ impl Lookups {
         Self {
             client: Arc::new(client),
             in_flight: FuturesUnordered::new(),
-            paid_until: Instant::now(),
+            pace: RateLimiter::builder().interval(INTERVAL).max(BURST).initial(BURST).build(),
             paused_until: Instant::now(),
             backoff: Backoff::default(),
             last_failed: false,
@@ -56,10 +55,10 @@ impl Lookups {
         }
         while self.in_flight.len() < MAX_IN_FLIGHT
             && now >= self.paused_until
-            && self.paid_until < now + INTERVAL * BURST
+            && writer.has_a_lookup_due(now)
+            && self.pace.try_acquire(1)
         {
             let Some(lookup) = writer.next_lookup(now) else { return };
-            self.paid_until = self.paid_until.max(now) + INTERVAL;
             let client = self.client.clone();
             self.in_flight.push(Box::pin(async move {
                 let result = client.look_up(&lookup).await;

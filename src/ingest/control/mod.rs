@@ -169,10 +169,11 @@ impl Control {
             }
             let is_cut_off = self.feeds.iter().any(|feed| feed.progress().is_cut_off());
             self.zone.set_cut_off(is_cut_off);
-            // While our own slices may be old, what looks like the controller's lag may be ours.
-            let corrects = self.writer.rules().publishes;
-            if corrects && self.writer.is_serving() && !is_cut_off {
-                corrections.review(&self.zone, feed::slices_trusted_at(&self.feeds), now);
+            if self.writer.rules().publishes
+                && self.writer.is_serving()
+                && let Some(until) = feed::blame_until(&self.feeds)
+            {
+                corrections.review(&self.zone, until, now);
             }
             let is_reading = lookups.is_some() && self.writer.has_doubt();
             first_sync.signal_if_complete(&self.writer, is_reading, now);

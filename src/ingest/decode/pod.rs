@@ -5,65 +5,113 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use jiff::Timestamp;
+use prost::Message;
 use serde::Deserialize;
 
 use super::Raw;
-use super::fields::{Metadata, RawLabels, RawPort, Text, labels, lower_case, text};
-use super::protobuf::{self, Message, Value};
+use super::fields::{Metadata, Time, if_set, labels, lower_case, number, or_empty, port, text};
 use crate::model::name;
-use crate::model::object::{Key, Object, Pod, Uid, sorted_set};
+use crate::model::object::{Key, Object, Pod, Port, Uid, sorted_set};
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize, Message)]
+#[serde(default)]
 pub(super) struct RawPod {
-    metadata: Metadata<RawLabels>,
+    #[prost(message, required, tag = 1)]
+    metadata: Metadata,
+    #[prost(message, tag = 2)]
     spec: Option<PodSpec>,
+    #[prost(message, tag = 3)]
     status: Option<PodStatus>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
 struct PodSpec {
-    hostname: Option<Text>,
-    subdomain: Option<Text>,
-    node_name: Option<Text>,
+    #[prost(message, repeated, tag = 2)]
+    #[serde(deserialize_with = "or_empty")]
+    containers: Vec<Container>,
+    #[prost(string, tag = 10)]
+    #[serde(deserialize_with = "text")]
+    node_name: String,
+    #[prost(bool, optional, tag = 11)]
     host_network: Option<bool>,
-    containers: Option<Vec<RawContainer>>,
-    init_containers: Option<Vec<RawContainer>>,
+    #[prost(string, tag = 16)]
+    #[serde(deserialize_with = "text")]
+    hostname: String,
+    #[prost(string, tag = 17)]
+    #[serde(deserialize_with = "text")]
+    subdomain: String,
+    #[prost(message, repeated, tag = 20)]
+    #[serde(deserialize_with = "or_empty")]
+    init_containers: Vec<Container>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct RawContainer {
-    ports: Option<Vec<RawPort>>,
-    restart_policy: Option<Text>,
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    #[prost(message, repeated, tag = 6)]
+    #[serde(deserialize_with = "or_empty")]
+    ports: Vec<ContainerPort>,
+    #[prost(string, tag = 24)]
+    #[serde(deserialize_with = "text")]
+    restart_policy: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerPort {
+    #[prost(string, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    name: String,
+    #[prost(int64, optional, tag = 3)]
+    #[serde(deserialize_with = "number")]
+    container_port: Option<i64>,
+    #[prost(string, tag = 4)]
+    #[serde(deserialize_with = "text")]
+    protocol: String,
+}
+
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
 struct PodStatus {
-    phase: Option<Text>,
-    #[serde(rename = "podIP")]
-    pod_ip: Option<Text>,
-    #[serde(rename = "podIPs")]
-    pod_ips: Option<Vec<PodIp>>,
-    conditions: Option<Vec<Condition>>,
+    #[prost(string, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    phase: String,
+    #[prost(message, repeated, tag = 2)]
+    #[serde(deserialize_with = "or_empty")]
+    conditions: Vec<Condition>,
+    #[prost(string, tag = 6)]
+    #[serde(rename = "podIP", deserialize_with = "text")]
+    pod_ip: String,
+    #[prost(message, repeated, tag = 12)]
+    #[serde(rename = "podIPs", deserialize_with = "or_empty")]
+    pod_ips: Vec<PodIp>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize, Message)]
+#[serde(default)]
 struct PodIp {
-    ip: Option<Text>,
+    #[prost(string, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    ip: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
-    r#type: Option<Text>,
-    last_transition_time: Option<Text>,
-    status: Option<Text>,
+    #[prost(string, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    r#type: String,
+    #[prost(string, tag = 2)]
+    #[serde(deserialize_with = "text")]
+    status: String,
+    #[prost(message, tag = 4)]
+    last_transition_time: Option<Time>,
 }
 
 impl PodSpec {
     fn member(&self, namespace: &str) -> Result<Option<(Key, CompactString)>, String> {
-        match (text(&self.subdomain), text(&self.hostname)) {
+        match (if_set(&self.subdomain), if_set(&self.hostname)) {
             (Some(service), Some(host)) if name::is_label(host) => {
                 Ok(Some((Key::new(namespace, service).shared(), lower_case(host))))
             }
@@ -73,34 +121,33 @@ impl PodSpec {
     }
 
     /// Those of its containers, and then of its sidecars.
-    fn ports(&self) -> impl Iterator<Item = &RawPort> {
-        let sidecars = (self.init_containers.iter().flatten())
-            .filter(|container| text(&container.restart_policy) == Some("Always"));
-        self.containers.iter().flatten().chain(sidecars).flat_map(|c| c.ports.iter().flatten())
+    fn named_ports(&self, problem: &mut Option<String>) -> Box<[Port]> {
+        let sidecars = self.init_containers.iter().filter(|it| it.restart_policy == "Always");
+        let ports = self.containers.iter().chain(sidecars).flat_map(|container| &container.ports);
+        let named = ports.filter(|it| !it.name.is_empty());
+        named.filter_map(|it| port(&it.name, &it.protocol, it.container_port, problem)).collect()
     }
 }
 
 impl PodStatus {
     fn addresses(&self) -> Result<Vec<IpAddr>, String> {
-        let listed = self.pod_ips.iter().flatten().map(|entry| &entry.ip);
-        (listed.chain([&self.pod_ip]).filter_map(text))
+        let listed = self.pod_ips.iter().map(|entry| &entry.ip);
+        (listed.chain([&self.pod_ip]).filter(|ip| !ip.is_empty()))
             .map(|ip| ip.parse().map_err(|_| format!("podIP '{ip}' is not an address")))
             .collect()
     }
 
     fn changed(&self) -> Option<Timestamp> {
-        let conditions = self.conditions.iter().flatten();
-        conditions
-            .filter(|it| matches!(text(&it.r#type), Some("Ready" | "PodReadyToStartContainers")))
-            .filter_map(|it| text(&it.last_transition_time)?.parse().ok())
+        (self.conditions.iter())
+            .filter(|it| matches!(&*it.r#type, "Ready" | "PodReadyToStartContainers"))
+            .filter_map(|it| it.last_transition_time?.timestamp())
             .max()
     }
 
     fn is_ready(&self) -> bool {
-        self.conditions.iter().flatten().any(|condition| {
-            text(&condition.r#type) == Some("Ready")
-                && text(&condition.status).is_some_and(|s| s.eq_ignore_ascii_case("true"))
-        })
+        self.conditions
+            .iter()
+            .any(|it| it.r#type == "Ready" && it.status.eq_ignore_ascii_case("true"))
     }
 }
 
@@ -108,32 +155,29 @@ impl RawPod {
     fn read(self, key: Key, problem: &mut Option<String>) -> Result<Pod, String> {
         let spec = self.spec.unwrap_or_default();
         let status = self.status.unwrap_or_default();
-        let named_ports = spec.ports().filter(|port| text(&port.name).is_some());
-        let terminating = text(&self.metadata.deletion_timestamp).is_some();
+        let terminating = self.metadata.is_being_deleted();
         Ok(Pod {
             version: self.metadata.version(),
             created: self.metadata.created(),
             changed: status.changed().filter(|_| !terminating),
-            uid: text(&self.metadata.uid).map(Uid::new),
-            node: text(&spec.node_name).map(Uid::new),
+            uid: if_set(&self.metadata.uid).map(Uid::new),
+            node: if_set(&spec.node_name).map(Uid::new),
             member: spec.member(key.namespace())?,
             addresses: sorted_set(status.addresses()?),
-            ports: named_ports.filter_map(|port| port.slim(problem)).collect(),
+            ports: spec.named_ports(problem),
             host_network: spec.host_network.unwrap_or(false),
             ready: status.is_ready(),
             terminating,
-            finished: matches!(text(&status.phase), Some("Succeeded" | "Failed")),
-            past_grace: text(&self.metadata.deletion_grace_period_seconds) == Some("0"),
-            labels: labels(self.metadata.labels),
+            finished: matches!(&*status.phase, "Succeeded" | "Failed"),
+            past_grace: self.metadata.deletion_grace_period_seconds == Some(0),
+            labels: labels(&self.metadata.labels),
             key,
         })
     }
 }
 
 impl Raw for RawPod {
-    type Labels = RawLabels;
-
-    fn metadata(&self) -> &Metadata<RawLabels> {
+    fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
@@ -148,79 +192,7 @@ impl Raw for RawPod {
     }
 
     /// A Pod that we can't read gives no address and disproves nothing.
-    fn placeholder(_: Metadata<RawLabels>, _: Key) -> Option<Object> {
+    fn placeholder(_: Metadata, _: Key) -> Option<Object> {
         None
-    }
-}
-
-impl Message for RawPod {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.metadata = value.message()?,
-            2 => self.spec = Some(value.message()?),
-            3 => self.status = Some(value.message()?),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Message for PodSpec {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            2 => self.containers.get_or_insert_default().push(value.message()?),
-            10 => self.node_name = Some(value.text()?),
-            11 => self.host_network = Some(value.flag()?),
-            16 => self.hostname = Some(value.text()?),
-            17 => self.subdomain = Some(value.text()?),
-            20 => self.init_containers.get_or_insert_default().push(value.message()?),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Message for RawContainer {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            6 => self.ports.get_or_insert_default().push(RawPort::from_protobuf(value, 4)?),
-            24 => self.restart_policy = Some(value.text()?),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Message for PodStatus {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.phase = Some(value.text()?),
-            2 => self.conditions.get_or_insert_default().push(value.message()?),
-            6 => self.pod_ip = Some(value.text()?),
-            12 => self.pod_ips.get_or_insert_default().push(value.message()?),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Message for PodIp {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        if number == 1 {
-            self.ip = Some(value.text()?);
-        }
-        Ok(())
-    }
-}
-
-impl Message for Condition {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.r#type = Some(value.text()?),
-            2 => self.status = Some(value.text()?),
-            4 => self.last_transition_time = value.time()?,
-            _ => {}
-        }
-        Ok(())
     }
 }

@@ -3,54 +3,112 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use prost::Message;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::Raw;
-use super::fields::{LabelSet, Metadata, RawLabels, RawPort, Text, labels, lower_case, text};
-use super::protobuf::{self, Message, Value};
+use super::fields::{
+    Metadata, RawLabels, if_set, labels, lower_case, number, or_empty, port, text,
+};
 use crate::model::name;
 use crate::model::object::{
     Key, Object, Port, Selection, Service, ServiceKind, TargetPort, port_list, sorted_set,
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize, Message)]
 pub(super) struct RawService {
+    #[prost(message, required, tag = 1)]
     metadata: Metadata,
+    #[prost(message, required, tag = 2)]
     spec: ServiceSpec,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
 struct ServiceSpec {
-    r#type: Option<Text>,
-    #[serde(rename = "clusterIP")]
-    cluster_ip: Option<Text>,
-    #[serde(rename = "clusterIPs")]
-    cluster_ips: Option<Vec<Text>>,
-    external_name: Option<Text>,
-    ports: Option<Vec<RawPort>>,
-    selector: Option<RawLabels>,
+    #[prost(message, repeated, tag = 1)]
+    #[serde(deserialize_with = "or_empty")]
+    ports: Vec<ServicePort>,
+    #[prost(btree_map = "string, string", tag = 2)]
+    #[serde(deserialize_with = "text")]
+    selector: RawLabels,
+    #[prost(string, tag = 3)]
+    #[serde(rename = "clusterIP", deserialize_with = "text")]
+    cluster_ip: String,
+    #[prost(string, tag = 4)]
+    #[serde(deserialize_with = "text")]
+    r#type: String,
+    #[prost(string, tag = 10)]
+    #[serde(deserialize_with = "text")]
+    external_name: String,
+    #[prost(bool, optional, tag = 13)]
     publish_not_ready_addresses: Option<bool>,
-    ip_families: Option<Vec<Text>>,
+    #[prost(string, repeated, tag = 18)]
+    #[serde(rename = "clusterIPs", deserialize_with = "text")]
+    cluster_ips: Vec<String>,
+    #[prost(string, repeated, tag = 19)]
+    #[serde(deserialize_with = "text")]
+    ip_families: Vec<String>,
+}
+
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+struct ServicePort {
+    #[prost(string, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    name: String,
+    #[prost(string, tag = 2)]
+    #[serde(deserialize_with = "text")]
+    protocol: String,
+    #[prost(int64, optional, tag = 3)]
+    #[serde(deserialize_with = "number")]
+    port: Option<i64>,
+    #[prost(message, tag = 4)]
+    target_port: Option<Target>,
+}
+
+/// Kubernetes's `IntOrString`. One of the two is set, or neither.
+#[derive(Deserialize, Message)]
+#[serde(from = "serde_json::Value")]
+struct Target {
+    #[prost(uint32, tag = 2)]
+    number: u32,
+    #[prost(string, tag = 3)]
+    name: String,
+}
+
+impl From<serde_json::Value> for Target {
+    fn from(value: serde_json::Value) -> Self {
+        let name = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        match name.parse() {
+            Ok(number) => Self { number, name: String::new() },
+            Err(_) => Self { number: 0, name },
+        }
+    }
+}
+
+impl ServicePort {
+    fn slim(&self, problem: &mut Option<String>) -> Option<Port> {
+        port(&self.name, &self.protocol, self.port, problem)
+    }
 }
 
 impl ServiceSpec {
     fn selection(self, problem: &mut Option<String>) -> Selection {
-        let families = self.ip_families.unwrap_or_default();
-        let has = |family: &str| families.is_empty() || families.iter().any(|f| f.0 == family);
-        let ports = self.ports.iter().flatten().filter_map(|raw| {
+        let families = &self.ip_families;
+        let has = |family: &str| families.is_empty() || families.iter().any(|it| it == family);
+        let ports = self.ports.iter().filter_map(|raw| {
             let port = raw.slim(problem)?;
-            let target = text(&raw.target_port).unwrap_or("0");
-            Some(match target.parse() {
-                // With no target port, the Pods listen on the Service's own number.
-                Ok(0) => TargetPort { port, named: None },
-                Ok(number) => TargetPort { port: Port { number, ..port }, named: None },
-                Err(_) => TargetPort { port, named: Some(lower_case(target)) },
+            let target = raw.target_port.as_ref();
+            // With no target port, the Pods listen on the Service's own number.
+            let number = target.and_then(|it| it.number.try_into().ok()).filter(|it| *it != 0);
+            Some(TargetPort {
+                port: Port { number: number.unwrap_or(port.number), ..port },
+                named: target.and_then(|it| if_set(&it.name)).map(lower_case),
             })
         });
         Selection {
-            selector: labels(self.selector),
+            selector: labels(&self.selector),
             publishes_not_ready: self.publish_not_ready_addresses.unwrap_or(false),
             has_ipv4: has("IPv4"),
             has_ipv6: has("IPv6"),
@@ -59,16 +117,16 @@ impl ServiceSpec {
     }
 
     fn kind(self, problem: &mut Option<String>) -> Result<ServiceKind, String> {
-        if text(&self.r#type) == Some("ExternalName") {
-            let target = text(&self.external_name).unwrap_or_default();
+        if self.r#type == "ExternalName" {
+            let target = &self.external_name;
             return match target.parse() {
                 Ok(target) => Ok(ServiceKind::ExternalName(target)),
                 Err(fix) => Err(format!("externalName '{target}' is not a DNS name: {fix}")),
             };
         }
-        let listed = self.cluster_ips.iter().flatten().map(|ip| ip.0.as_str());
+        let listed = self.cluster_ips.iter().map(String::as_str);
         let mut addresses: Vec<IpAddr> = Vec::new();
-        for ip in text(&self.cluster_ip).into_iter().chain(listed) {
+        for ip in if_set(&self.cluster_ip).into_iter().chain(listed) {
             if ip == "None" {
                 return Ok(ServiceKind::Headless(self.selection(problem).shared()));
             }
@@ -77,7 +135,7 @@ impl ServiceSpec {
         if addresses.is_empty() {
             return Err("it has no clusterIP: give an address, or None".into());
         }
-        let ports = self.ports.iter().flatten().filter_map(|port| port.slim(problem));
+        let ports = self.ports.iter().filter_map(|port| port.slim(problem));
         let ports = port_list(ports);
         let selection = self.selection(problem).shared();
         Ok(ServiceKind::ClusterIp { addresses: sorted_set(addresses), ports, selection })
@@ -85,8 +143,6 @@ impl ServiceSpec {
 }
 
 impl Raw for RawService {
-    type Labels = IgnoredAny;
-
     fn metadata(&self) -> &Metadata {
         &self.metadata
     }
@@ -108,46 +164,4 @@ impl Raw for RawService {
         let service = Service::unusable(key, metadata.version());
         name::is_label(service.key.name()).then(|| Object::Service(Arc::new(service)))
     }
-}
-
-impl Message for RawService {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.metadata = value.message()?,
-            2 => self.spec = value.message()?,
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Message for ServiceSpec {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.ports.get_or_insert_default().push(service_port(value)?),
-            2 => self.selector.get_or_insert_default().take_entry(value)?,
-            3 => self.cluster_ip = Some(value.text()?),
-            4 => self.r#type = Some(value.text()?),
-            10 => self.external_name = Some(value.text()?),
-            13 => self.publish_not_ready_addresses = Some(value.flag()?),
-            18 => self.cluster_ips.get_or_insert_default().push(value.text()?),
-            19 => self.ip_families.get_or_insert_default().push(value.text()?),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-fn service_port(value: Value<'_>) -> protobuf::Result<RawPort> {
-    let mut port = RawPort::from_protobuf(value, 2)?;
-    // An `IntOrString`: its first field says which of the other two counts.
-    if let Some(target) = value.field(4)? {
-        let is_name = target.field(1)?.map_or(Ok(false), Value::flag)?;
-        port.target_port = if is_name {
-            target.field(3)?.map(Value::text).transpose()?
-        } else {
-            target.field(2)?.map(Value::digits).transpose()?
-        };
-    }
-    Ok(port)
 }

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use prost::Message;
 use serde::Deserialize;
 
 use super::Raw;
-use super::fields::{LabelSet, Metadata, RawPort, Text, lower_case, text};
-use super::protobuf::{self, Message, Value};
+use super::fields::{Metadata, if_set, lower_case, number, or_empty, port, text};
 use crate::model::name;
 use crate::model::object::{Endpoint, Key, Object, Slice, Uid, port_list};
 
@@ -15,50 +15,83 @@ pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 pub const HEADLESS_LABEL: &str = "service.kubernetes.io/headless";
 pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct RawSlice {
-    metadata: Metadata<SliceLabels>,
-    address_type: Option<Text>,
-    endpoints: Option<Vec<RawEndpoint>>,
-    ports: Option<Vec<RawPort>>,
+    #[prost(message, required, tag = 1)]
+    metadata: Metadata,
+    #[prost(message, repeated, tag = 2)]
+    #[serde(deserialize_with = "or_empty")]
+    endpoints: Vec<RawEndpoint>,
+    #[prost(message, repeated, tag = 3)]
+    #[serde(deserialize_with = "or_empty")]
+    ports: Vec<EndpointPort>,
+    #[prost(string, tag = 4)]
+    #[serde(deserialize_with = "text")]
+    address_type: String,
 }
 
-#[derive(Default, Deserialize)]
-pub(super) struct SliceLabels {
-    #[serde(rename = "kubernetes.io/service-name")]
-    service: Option<Text>,
-    #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
-    manager: Option<Text>,
-    #[serde(rename = "service.kubernetes.io/headless")]
-    headless: Option<Text>,
+#[derive(Deserialize, Message)]
+#[serde(default)]
+struct EndpointPort {
+    #[prost(string, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    name: String,
+    #[prost(string, tag = 2)]
+    #[serde(deserialize_with = "text")]
+    protocol: String,
+    #[prost(int64, optional, tag = 3)]
+    #[serde(deserialize_with = "number")]
+    port: Option<i64>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
 struct RawEndpoint {
-    addresses: Option<Vec<Text>>,
-    hostname: Option<Text>,
+    #[prost(string, repeated, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    addresses: Vec<String>,
+    #[prost(message, tag = 2)]
     conditions: Option<Conditions>,
+    #[prost(string, tag = 3)]
+    #[serde(deserialize_with = "text")]
+    hostname: String,
+    #[prost(message, tag = 4)]
     target_ref: Option<Reference>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize, Message)]
+#[serde(default)]
+struct Conditions {
+    #[prost(bool, optional, tag = 1)]
+    ready: Option<bool>,
+}
+
+#[derive(Deserialize, Message)]
+#[serde(default)]
 struct Reference {
-    kind: Option<Text>,
-    namespace: Option<Text>,
-    name: Option<Text>,
-    uid: Option<Text>,
+    #[prost(string, tag = 1)]
+    #[serde(deserialize_with = "text")]
+    kind: String,
+    #[prost(string, tag = 2)]
+    #[serde(deserialize_with = "text")]
+    namespace: String,
+    #[prost(string, tag = 3)]
+    #[serde(deserialize_with = "text")]
+    name: String,
+    #[prost(string, tag = 4)]
+    #[serde(deserialize_with = "text")]
+    uid: String,
 }
 
 impl Reference {
     fn pod(&self, own_namespace: &str) -> Option<(Key, Uid)> {
-        let name = text(&self.name)?;
-        let uid = text(&self.uid)?;
-        let namespace = text(&self.namespace).unwrap_or(own_namespace);
+        let name = if_set(&self.name)?;
+        let uid = if_set(&self.uid)?;
+        let namespace = if_set(&self.namespace).unwrap_or(own_namespace);
         // The API server doesn't check a reference, and we put its parts into requests.
         let could_exist = name::is_label(namespace) && is_object_name(name);
-        let is_pod = text(&self.kind).is_none_or(|kind| kind == "Pod");
+        let is_pod = if_set(&self.kind).is_none_or(|kind| kind == "Pod");
         (is_pod && could_exist).then(|| (Key::new(namespace, name).shared(), Uid::new(uid)))
     }
 }
@@ -67,11 +100,6 @@ fn is_object_name(text: &str) -> bool {
     text.len() <= Key::MAX_PART_LEN
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
-}
-
-#[derive(Default, Deserialize)]
-struct Conditions {
-    ready: Option<bool>,
 }
 
 impl RawEndpoint {
@@ -89,7 +117,7 @@ impl RawEndpoint {
                 return Err(format!("'{address}' is not an {wanted} address"));
             }
         };
-        let hostname = text(&self.hostname);
+        let hostname = if_set(&self.hostname);
         if let Some(bad) = hostname.filter(|hostname| !name::is_label(hostname)) {
             return Err(format!("hostname '{bad}' is not a DNS label"));
         }
@@ -104,28 +132,26 @@ impl RawEndpoint {
 
 /// A slice with no endpoints, marked as incomplete until they are read. `None` if it belongs to no
 /// Service.
-fn empty_slice(metadata: &Metadata<SliceLabels>, key: Key) -> Option<Slice> {
-    let labels = metadata.labels.as_ref()?;
-    let is_controllers = text(&labels.manager) == Some(Slice::CONTROLLER);
+fn empty_slice(metadata: &Metadata, key: Key) -> Option<Slice> {
+    let label = |key: &str| metadata.labels.get(key).and_then(|value| if_set(value));
+    let is_controllers = label(MANAGED_BY_LABEL) == Some(Slice::CONTROLLER);
     Some(Slice {
-        service: Key::new(key.namespace(), text(&labels.service)?).shared(),
+        service: Key::new(key.namespace(), label(SERVICE_NAME_LABEL)?).shared(),
         key,
         version: metadata.version(),
         created: metadata.created(),
         corrected: metadata.last_written_by(Slice::FIELD_MANAGER).filter(|_| is_controllers),
-        manager: text(&labels.manager).unwrap_or_default().into(),
+        manager: label(MANAGED_BY_LABEL).unwrap_or_default().into(),
         ports: Arc::default(),
         endpoints: Box::default(),
         incomplete: true,
-        is_headless: labels.headless.is_some(),
-        is_being_deleted: text(&metadata.deletion_timestamp).is_some(),
+        is_headless: metadata.labels.contains_key(HEADLESS_LABEL),
+        is_being_deleted: metadata.is_being_deleted(),
     })
 }
 
 impl Raw for RawSlice {
-    type Labels = SliceLabels;
-
-    fn metadata(&self) -> &Metadata<SliceLabels> {
+    fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
@@ -134,85 +160,27 @@ impl Raw for RawSlice {
             *problem = Some(format!("it has no {SERVICE_NAME_LABEL} label"));
             return None;
         };
-        let address_type = text(&self.address_type);
+        let address_type = if_set(&self.address_type);
         if address_type != Some("FQDN") {
             let mut endpoints = Vec::new();
-            for raw in self.endpoints.iter().flatten() {
-                for address in raw.addresses.iter().flatten() {
-                    match raw.slim(&address.0, address_type, slice.key.namespace()) {
+            for raw in &self.endpoints {
+                for address in &raw.addresses {
+                    match raw.slim(address, address_type, slice.key.namespace()) {
                         Ok(endpoint) => endpoints.push(endpoint),
                         Err(cause) => *problem = Some(cause),
                     }
                 }
             }
             slice.endpoints = endpoints.into();
-            slice.ports = port_list(self.ports.iter().flatten().filter_map(|p| p.slim(problem)));
+            slice.ports = port_list(
+                self.ports.iter().filter_map(|it| port(&it.name, &it.protocol, it.port, problem)),
+            );
             slice.incomplete = problem.is_some();
         }
         Some(Object::Slice(Arc::new(slice)))
     }
 
-    fn placeholder(metadata: Metadata<SliceLabels>, key: Key) -> Option<Object> {
+    fn placeholder(metadata: Metadata, key: Key) -> Option<Object> {
         empty_slice(&metadata, key).map(|slice| Object::Slice(Arc::new(slice)))
-    }
-}
-
-impl LabelSet for SliceLabels {
-    fn insert_label(&mut self, key: &[u8], value: &[u8]) {
-        if key == SERVICE_NAME_LABEL.as_bytes() {
-            self.service = Some(value.into());
-        } else if key == MANAGED_BY_LABEL.as_bytes() {
-            self.manager = Some(value.into());
-        } else if key == HEADLESS_LABEL.as_bytes() {
-            self.headless = Some(value.into());
-        }
-    }
-}
-
-impl Message for RawSlice {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.metadata = value.message()?,
-            2 => self.endpoints.get_or_insert_default().push(value.message()?),
-            3 => self.ports.get_or_insert_default().push(RawPort::from_protobuf(value, 2)?),
-            4 => self.address_type = Some(value.text()?),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Message for RawEndpoint {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.addresses.get_or_insert_default().push(value.text()?),
-            2 => self.conditions = Some(value.message()?),
-            3 => self.hostname = Some(value.text()?),
-            4 => self.target_ref = Some(value.message()?),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Message for Conditions {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        if number == 1 {
-            self.ready = Some(value.flag()?);
-        }
-        Ok(())
-    }
-}
-
-impl Message for Reference {
-    fn take_field(&mut self, number: u64, value: Value<'_>) -> protobuf::Result<()> {
-        match number {
-            1 => self.kind = Some(value.text()?),
-            2 => self.namespace = Some(value.text()?),
-            3 => self.name = Some(value.text()?),
-            4 => self.uid = Some(value.text()?),
-            _ => {}
-        }
-        Ok(())
     }
 }

@@ -11,7 +11,7 @@ pub fn write(page: &mut Page<'_>, feeds: &[Arc<FeedStatus>]) -> fmt::Result {
         feeds.iter().map(|feed| (("watch", &*feed.name), feed.progress())).collect();
     page.gauge(
         "slicedns_watch_staleness_seconds",
-        "Time since the watch was last known to have every change. Up to 11 is normal.",
+        "Time since the watch was last known to have every change. Up to 35 is normal.",
         feeds
             .iter()
             .map(|(watch, progress)| ([*watch], progress.current_at.elapsed().as_secs_f64())),

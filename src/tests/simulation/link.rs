@@ -5,7 +5,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::objects::Resource;
-use super::response::BOOKMARK_EVERY;
 use super::store::Position;
 
 /// A replica has this long to recover once its faults end.
@@ -144,10 +143,7 @@ impl Link {
     }
 
     pub fn has_healed(&self) -> bool {
-        // A probe's 410 says nothing against a long watch, so only a missed bookmark shows it dead.
-        let is_hidden = [Fault::Silence, Fault::Expire].iter().all(|f| self.history.contains(f));
-        let healing = if is_hidden { HEALING + BOOKMARK_EVERY } else { HEALING };
-        !self.has_lasting_fault() && self.last_fault_ended.is_none_or(|at| at.elapsed() >= healing)
+        !self.has_lasting_fault() && self.last_fault_ended.is_none_or(|at| at.elapsed() >= HEALING)
     }
 
     /// Whether every write must reach the replica at once.

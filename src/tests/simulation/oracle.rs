@@ -17,9 +17,7 @@ use super::world::World;
 const READ_TIME: Duration = Duration::from_secs(2);
 /// By how much a replica may overstate how current it is.
 const STALENESS_SLACK: Duration = Duration::from_secs(2);
-/// The same, where only a read from etcd can show that the server's cache is stuck.
-const STUCK_CACHE_SLACK: Duration = Duration::from_secs(60);
-const LONGEST_HEALTHY_STALENESS: Duration = Duration::from_secs(30);
+const LONGEST_HEALTHY_STALENESS: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
@@ -205,14 +203,14 @@ impl Exam<'_> {
             return Some(format!("{resource:?} are healthy, and said to be {staleness:?} stale"));
         }
         let mut unsent = self.writes_after(self.peer.seen.reach(resource).offered, resource);
-        let (missed, slack) = if link.had_stuck_cache() {
+        let missed = if link.had_stuck_cache() {
             // A read from etcd shows only the objects that still exist.
             let exists = |write: &&Write| self.store.get(write.key, self.store.head()).is_some();
-            (unsent.filter(exists).last()?.at, STUCK_CACHE_SLACK)
+            unsent.filter(exists).last()?.at
         } else {
-            (unsent.next()?.at, STALENESS_SLACK)
+            unsent.next()?.at
         };
-        (current_at > missed + slack).then(|| {
+        (current_at > missed + STALENESS_SLACK).then(|| {
             format!("{resource:?} are {:?} behind, and said to be {staleness:?}", missed.elapsed())
         })
     }

@@ -47,7 +47,10 @@ impl Replica {
     pub fn start(client: kube::Client) -> Self {
         let command = ServeArgs::augment_args(clap::Command::new("serve").no_binary_name(true));
         let args = ServeArgs::from_arg_matches(&command.get_matches_from(flags())).unwrap();
-        let connector = Connector::simulated(client);
+        let connector = Connector::dialling(
+            &kube::Config::new(http::Uri::from_static("https://simulated.invalid")),
+            Box::new(move || Box::pin(std::future::ready(Ok(client.clone())))),
+        );
         let origins = Origin::watches(&connector, &args.names.scope(), None);
         let control = Control::new(origins, args.names.rules(), &Health::default());
         let (zone, feeds) = (control.zone.clone(), control.feeds.clone());

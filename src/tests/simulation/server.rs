@@ -20,6 +20,9 @@ use super::store::Store;
 
 type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
+/// After this long, the client's pings end a silent connection.
+const PING_LIMIT: Duration = Duration::from_secs(10);
+
 /// The server's side of one replica.
 #[derive(Default)]
 pub struct Peer {
@@ -89,6 +92,7 @@ impl Server {
             response: Response::new(request, &state.store, link),
             last_frame_at: Instant::now(),
             frames: 0,
+            unanswered_ping_at: None,
         };
         let frames = stream::unfold(connection, |mut connection| async {
             let frame = connection.next().await?;
@@ -128,6 +132,7 @@ struct Connection {
     response: Response,
     last_frame_at: Instant,
     frames: usize,
+    unanswered_ping_at: Option<Instant>,
 }
 
 enum Turn {
@@ -159,7 +164,13 @@ impl Connection {
         let is_watch = self.response.request.is_watch();
         match link.breaks.get(self.earlier_breaks) {
             Some(Fault::Cut) => return Turn::Give(Some(Err(ErrorKind::ConnectionReset.into()))),
-            Some(Fault::Silence) => return Turn::WaitForChange,
+            Some(Fault::Silence) => {
+                let noticed = *self.unanswered_ping_at.get_or_insert(Instant::now() + PING_LIMIT);
+                if noticed > Instant::now() {
+                    return Turn::WaitUntil(noticed);
+                }
+                return Turn::Give(Some(Err(ErrorKind::TimedOut.into())));
+            }
             Some(Fault::Expire) if is_watch => self.response.expire(),
             _ => {}
         }

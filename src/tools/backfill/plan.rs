@@ -109,7 +109,7 @@ pub fn plan(plane: &Plane, service: &Key, settings: &Settings) -> Plan {
     let counted = if plan.is_ours_alone { &[] } else { &controllers[..] };
     let routed: HashSet<Edit> = counted.iter().flat_map(|held| planner.routed_by(held)).collect();
     plan.ready = planner.ready_pods().map(|edit| (edit.pod.1, edit.address)).collect();
-    let doubted = planner.sources.doubted_pods();
+    let doubted = &planner.sources.doubted;
     let lacking = planner
         .ready_pods()
         .filter(|edit| !routed.contains(edit) && !doubted.contains(&edit.pod.0));

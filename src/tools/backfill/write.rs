@@ -11,6 +11,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::Resource;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::core::Request;
+use leaky_bucket::RateLimiter;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
@@ -69,8 +70,7 @@ pub struct Sender {
     pub(super) caller: Caller,
     pub(super) counts: WriteCounts,
     dry_run: bool,
-    time_per_write: Duration,
-    next_write_at: Cell<Instant>,
+    pace: RateLimiter,
     paused_until: Cell<Instant>,
 }
 
@@ -80,8 +80,12 @@ impl Sender {
             caller,
             counts: WriteCounts::default(),
             dry_run: settings.dry_run,
-            time_per_write: settings.time_per_write(),
-            next_write_at: Cell::new(Instant::now()),
+            // It counts in whole milliseconds.
+            pace: RateLimiter::builder()
+                .interval(Duration::from_millis(1000_u32.div_ceil(settings.rate).into()))
+                .max(1)
+                .initial(1)
+                .build(),
             paused_until: Cell::new(Instant::now()),
         }
     }
@@ -135,9 +139,8 @@ impl Sender {
     async fn wait_for_turn(&self) {
         // A pause may begin meanwhile.
         loop {
-            let turn = self.next_write_at.get().max(self.paused_until.get()).max(Instant::now());
-            self.next_write_at.set(turn + self.time_per_write);
-            sleep_until(turn).await;
+            sleep_until(self.paused_until.get()).await;
+            self.pace.acquire_one().await;
             if !self.is_paused() {
                 return;
             }

@@ -14,8 +14,8 @@ use kube::core::Request;
 use tokio::time::{Instant, sleep};
 
 use crate::ingest::cluster::Caller;
-use crate::ingest::decode::Item;
-use crate::model::object::{Arrival, Key, Kind, Object, Slice, Uid};
+use crate::ingest::decode::decode_as;
+use crate::model::object::{Key, Kind, Object, Slice, Uid};
 use crate::ops::status::{self, Fleet};
 use crate::tools::api;
 use crate::tools::survey::Survey;
@@ -116,8 +116,7 @@ async fn services_ahead_of_us(
         let request =
             Request::new(EndpointSlice::url_path(&(), namespace)).list(&ListParams::default());
         let listed = caller.list(request, |format, item| {
-            if let Some(Object::Slice(slice)) =
-                Arrival::decode(Kind::EndpointSlice, format, item).object
+            if let Some(Object::Slice(slice)) = decode_as(Kind::EndpointSlice, format, item).object
                 && is_news(&slice)
             {
                 services.push(slice.service.clone());

@@ -69,6 +69,10 @@ impl Writer {
         self.serving
     }
 
+    pub fn has_a_lookup_due(&self, now: Instant) -> bool {
+        self.reads.next_due().is_some_and(|due| due <= now)
+    }
+
     /// The next read that would end a doubt. Answer it with [`Self::conclude`].
     pub fn next_lookup(&mut self, now: Instant) -> Option<Lookup> {
         loop {

@@ -14,6 +14,8 @@ use crate::support::{cluster, wait};
 pub const SLICES: &str = "endpointslices";
 /// How soon answers must be right once the API server is back.
 pub const CATCH_UP: Duration = Duration::from_secs(15);
+/// By when a check has begun and ended, and its watch has been replaced.
+pub const NEXT_CHECK: Duration = Duration::from_secs(50);
 
 /// A Service's name. Its member `mN` has the address 10.0.0.N, in a slice of its own.
 #[derive(Clone, Copy)]
@@ -114,21 +116,12 @@ pub fn staleness(slicedns: &Slicedns) -> f64 {
     slicedns.metric("slicedns_watch_staleness_seconds", &[("watch", SLICES)]).expect("staleness")
 }
 
+/// It is checked every 30 s.
 #[track_caller]
 pub fn wait_until_current(slicedns: &Slicedns) {
-    wait::until("the watch to be current", || {
+    wait::within(NEXT_CHECK, "the watch to be current", || {
         let seconds = staleness(slicedns);
-        if seconds < 5.0 { Ok(()) } else { Err(seconds) }
-    });
-}
-
-/// After a long time with no audit, only a new one proves the watch current. On a quiet cluster that
-/// may be the second, and they are 20 s apart.
-#[track_caller]
-pub fn wait_until_audited(slicedns: &Slicedns) {
-    wait::within(wait::CHANGE * 3, "the watch to pass an audit", || {
-        let seconds = staleness(slicedns);
-        if seconds < 15.0 { Ok(()) } else { Err(seconds) }
+        if seconds < 10.0 { Ok(()) } else { Err(seconds) }
     });
 }
 

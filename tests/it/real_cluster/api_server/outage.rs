@@ -55,8 +55,8 @@ fn after_a_minute_without_the_server_only_what_may_be_new_is_no_longer_denied() 
     for slicedns in servers {
         slicedns.udp().eventually(&service.question(2), "NXDOMAIN");
     }
-    wait_until_audited(&narrow);
+    wait_until_current(&narrow);
     // Other tests' writes may have pushed our version out of the server's cache.
     assert_eq!(relists(&narrow), errors(&narrow, "expired"));
-    narrow.process.wait_for_log("the watch on endpointslices is current again");
+    narrow.process.wait_for_log("a watch delivers again watch=endpointslices");
 }

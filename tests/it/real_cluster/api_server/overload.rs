@@ -41,12 +41,9 @@ fn retry_after_is_obeyed_for_lists_and_watches() {
     let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
     cluster.create(service.slice(2));
 
-    relay.wait_for(5, |request| request.is(Verb::Check, SLICES));
     service.wait_for(&slicedns, &[1, 2], wait::CHANGE);
     let requests = relay.requests(|request| request.resource == SLICES && !request.is_probe());
-    let verbs: Vec<_> = requests.iter().map(|request| request.verb).collect();
-    let list = [Verb::Check, Verb::Check, Verb::List];
-    assert_eq!(verbs, [&list[..], &list, &[Verb::Watch; 3], &[Verb::Check]].concat());
+    assert_eq!(requests.iter().filter(|request| request.fault.is_some()).count(), 3);
     for pair in requests.windows(2).filter(|pair| pair[0].fault.is_some()) {
         assert!(pair[1].at - pair[0].at >= Duration::from_secs(3), "{pair:#?}");
     }

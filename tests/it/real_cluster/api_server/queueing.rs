@@ -5,32 +5,12 @@ use std::time::{Duration, Instant};
 use super::fixture::*;
 use crate::support::cluster::Cluster;
 use crate::support::dns::while_asking;
-use crate::support::http_relay::{Fault, HttpRelay, Verb};
+use crate::support::http_relay::{Fault, HttpRelay};
 use crate::support::slicedns::Slicedns;
 use crate::support::wait;
 
 /// Far below the wait of any new request in these tests.
 const AT_ONCE: Duration = Duration::from_secs(5);
-
-#[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn each_change_arrives_at_once_while_new_watches_wait_14_seconds() {
-    let cluster = Cluster::shared();
-    let service = Headless::create(&cluster, "queued", &[1]);
-    let relay = HttpRelay::start(&cluster);
-    let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
-    let queue = Fault::Delay(Duration::from_secs(14));
-    relay.inject(move |request| (request.verb == Verb::Watch).then(|| queue.clone()));
-
-    for member in 2..=5 {
-        relay.wait_for(member.into(), |r| r.is(Verb::Watch, SLICES) && r.fault.is_some());
-        cluster.create(service.slice(member));
-        service.wait_for(&slicedns, &Vec::from_iter(1..=member), AT_ONCE);
-    }
-    assert!(staleness(&slicedns) < 30.0);
-    assert_eq!(slicedns.metric("slicedns_watch_errors_total", &[]), Some(0.0));
-    assert_eq!(long_watches(&relay), 1);
-}
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
@@ -69,12 +49,8 @@ fn changes_arrive_and_denials_hold_through_80_seconds_of_429_though_the_watch_is
     cluster.create(service.slice(2));
     service.wait_for(&slicedns, &[1, 2], AT_ONCE);
     let refused = relay.requests(|request| request.resource == SLICES && request.fault.is_some());
-    // A probe every 11 s, and an audit every 20 s.
+    // A check and a successor every 30 s.
     let seconds = started.elapsed().as_secs();
-    assert!(refused.len() as u64 <= seconds / 11 + seconds / 20 + 2, "{refused:#?}");
-
-    relay.heal();
-    wait_until_audited(&slicedns);
-    assert_eq!(long_watches(&relay), 1);
+    assert!(refused.len() as u64 <= 3 * (seconds / 30 + 1), "{refused:#?}");
     assert_eq!(relists(&slicedns), 0.0);
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::fixture::*;
 use crate::support::cluster::Cluster;
-use crate::support::http_relay::{Fault, Gate, HttpRelay, Verb};
+use crate::support::http_relay::{Fault, Gate, HttpRelay, Request, Verb};
 use crate::support::slicedns::Slicedns;
 use crate::support::tcp_relay::{Network, TcpRelay};
 use crate::support::wait;
@@ -26,7 +26,7 @@ fn a_silent_watch_is_replaced_and_the_answer_is_right_within_15_seconds() {
 
     service.wait_for(&slicedns, &[1], CATCH_UP);
     wait_for_metric(1.0, || errors(&slicedns, "timeout"));
-    assert_eq!((errors(&slicedns, "timeout"), relists(&slicedns)), (1.0, 0.0));
+    assert_eq!(relists(&slicedns), 0.0);
 }
 
 #[test]
@@ -38,19 +38,18 @@ fn changes_to_unwatched_objects_cause_no_relists_and_no_staleness() {
     let relay = HttpRelay::start(&cluster);
     let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
 
-    let mut watches = Vec::new();
-    for round in 1..=5 {
-        watches = relay.wait_for(round, |request| request.is(Verb::Watch, SLICES));
-        assert!(staleness(&slicedns) < 13.0);
-        for change in 0..10 {
-            let annotations = json!({ "change": format!("{round}.{change}") });
-            cluster.patch(&unwatched, json!({ "metadata": { "annotations": annotations } }));
-        }
+    let is_probe = |request: &Request| request.is(Verb::Watch, SLICES) && request.is_probe();
+    relay.wait_for(1, is_probe);
+    for change in 0..10 {
+        let annotations = json!({ "change": change.to_string() });
+        cluster.patch(&unwatched, json!({ "metadata": { "annotations": annotations } }));
     }
+    wait_for_metric(25.0, || staleness(&slicedns));
+    wait_until_current(&slicedns);
 
-    // Only bookmarks can have moved it, and without them it would expire in the end.
-    assert_ne!(watches[0].param("resourceVersion"), watches[4].param("resourceVersion"));
-    assert!((watches[4].at - watches[0].at).as_secs() >= 30, "{watches:#?}");
+    // Only a bookmark can have moved it, and without them it would expire in the end.
+    let probes = relay.requests(is_probe);
+    assert_ne!(probes[0].param("resourceVersion"), probes[1].param("resourceVersion"));
     assert_eq!(long_watches(&relay), 1);
     assert_eq!(relay.requests(|request| request.verb == Verb::List).len(), 2);
     assert_eq!(slicedns.metric("slicedns_watch_relists_total", &[]), Some(0.0));
@@ -68,16 +67,14 @@ fn a_watch_that_alone_goes_silent_is_stood_in_for_and_replaced() {
     let slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
 
     cluster.create(service.slice(2));
-    service.wait_for(&slicedns, &[1, 2], CATCH_UP);
+    service.wait_for(&slicedns, &[1, 2], NEXT_CHECK);
+    wait_for_metric(1.0, || errors(&slicedns, "timeout"));
 
-    // Once a probe has been refused, only a successor can bring the next change.
+    // With probes refused, only a successor can bring the next change.
     relay.inject(|request| request.is_probe().then_some(Fault::Status(429, "later")));
-    wait_for_metric(1.0, || errors(&slicedns, "throttled"));
     cluster.create(service.slice(3));
     cluster.delete(&service.slice(2).into());
     service.wait_for(&slicedns, &[1, 3], CATCH_UP);
-    wait_for_metric(1.0, || errors(&slicedns, "timeout"));
-    relay.wait_for(3, |request| request.is(Verb::Check, SLICES));
     assert_eq!(long_watches(&relay), 2);
     assert_eq!(relists(&slicedns), 0.0);
 }

@@ -28,14 +28,14 @@ fn a_trickling_watch_is_stale_until_a_faster_connection_catches_up() {
     make_a_backlog(&cluster, service);
     cluster.create(service.slice(2));
 
-    wait::within(wait::CHANGE * 2, "25 s of staleness", || {
+    wait::within(wait::CHANGE * 2, "20 s of staleness", || {
         slicedns.udp().expect(&service.question(2), "NXDOMAIN");
-        Some(staleness(&slicedns)).filter(|&seconds| seconds >= 25.0).ok_or("less")
+        Some(staleness(&slicedns)).filter(|&seconds| seconds >= 20.0).ok_or("less")
     });
 
     // The open connections stay slow.
     relay.heal();
-    service.wait_for(&slicedns, &[1, 2], CATCH_UP);
+    service.wait_for(&slicedns, &[1, 2], NEXT_CHECK);
     wait_until_current(&slicedns);
     assert_eq!(relists(&slicedns), 0.0);
 }

@@ -28,7 +28,9 @@ fn an_unreachable_server_is_explained_and_retried_with_backoff_until_it_syncs() 
     let slicedns = Slicedns::spawn(&mut service.serve(&kubeconfig_through(&relay, &cluster)));
 
     wait_until_unready_with(&slicedns, "endpointslices (the connection failed: Connection refused");
-    slicedns.process.wait_for_log(&format!("can't list endpointslices at https://{}", relay.addr));
+    slicedns
+        .process
+        .wait_for_log(&format!("verb=list watch=endpointslices server=https://{}", relay.addr));
     assert_alive_with_dns_closed(&slicedns);
 
     relay.set(Network::Resetting);

@@ -1,0 +1,94 @@
+//! Checks whether a feed is current.
+//!
+//! A watch's events and bookmarks show that it is alive, but not that they are recent. It comes from
+//! the API server's cache, too, which may be stuck, or hold what a restored etcd no longer has. So a
+//! check reads etcd's version, and makes a *probe*: a short watch that ends with a bookmark. The feed
+//! is current if that reaches the version.
+
+use std::time::Duration;
+
+use kube::api::ListParams;
+use kube::core::Request;
+use tokio::time::{Instant, timeout};
+use tracing::debug;
+
+use super::api::{Failure, LONGEST_QUEUE};
+use super::envelope::version_of;
+use super::events::{Events, Response, Seen};
+use super::link::Link;
+use super::list::{current_version, version_of_list};
+
+/// How late an end or an event may be on a sound connection.
+pub const GRACE: Duration = Duration::from_secs(3);
+/// The server sends a bookmark 2 s before the end, so a shorter watch would get none.
+const PROBE: Duration = Duration::from_secs(3);
+/// The server keeps to its timeout even in the middle of a backlog, but sends this many events in
+/// well under a probe's time.
+const SMALL_BACKLOG: usize = 1000;
+/// A server whose cache serves consistent reads waits 3 s for it, before it turns to etcd.
+const WAIT_FOR_CACHE: Duration = Duration::from_millis(2500);
+const SAMPLE: u32 = 25;
+
+/// Records in the feed's status what it finds. Returns what the probe brought.
+pub async fn check(events: &Events<'_>) -> Result<Seen, Failure> {
+    let (link, asked) = (events.link, Instant::now());
+    let (etcd, probe) = tokio::join!(etcds_version(events), probe(events));
+    let probe = probe?;
+    link.feed.status.mark_alive();
+    match is_current(events, etcd, probe).await {
+        Ok(is_current) => {
+            debug!(watch = %link.watch.name, is_current, events = probe.events, "checked a watch");
+            if is_current {
+                link.feed.status.advance(asked)
+            } else {
+                link.feed.status.mark_behind()
+            }
+        }
+        // The server's cache can serve a watch while its etcd is slow, so this stops nothing.
+        Err(failure) => drop(link.report("list", &failure, "comparing the watch with etcd later")),
+    }
+    Ok(probe)
+}
+
+/// With the time at which it came. Announces a restore if etcd is behind the feed.
+async fn etcds_version(events: &Events<'_>) -> Result<(u64, Instant), Failure> {
+    let reached = events.version.get();
+    let version = current_version(events.link, LONGEST_QUEUE).await?;
+    if version < reached {
+        events.link.connector.restores.announce(reached, version).await;
+    }
+    Ok((version, Instant::now()))
+}
+
+async fn probe(events: &Events<'_>) -> Result<Seen, Failure> {
+    let Response { mut body, seen } = events.open(PROBE).await?;
+    let ended = timeout(PROBE + GRACE, events.deliver(&mut body, &seen)).await;
+    ended.map_err(|_| Failure::silent(PROBE + GRACE))??;
+    Ok(seen.get())
+}
+
+async fn is_current(
+    events: &Events<'_>,
+    etcd: Result<(u64, Instant), Failure>,
+    probe: Seen,
+) -> Result<bool, Failure> {
+    let (version, came) = etcd?;
+    if events.version.get() >= version {
+        return Ok(true);
+    }
+    if probe.events >= SMALL_BACKLOG || came > probe.opened + WAIT_FOR_CACHE {
+        return Ok(false);
+    }
+    // Before etcd 3.5.13 a cache learns etcd's version only from a write to its own resource, so
+    // a quiet one never gets there. But it must have every object of a sample.
+    Ok(newest_in_sample(events.link).await? <= events.version.get())
+}
+
+/// The sample has no selector, which could make the server go through all of etcd to fill it.
+async fn newest_in_sample(link: &Link) -> Result<u64, Failure> {
+    let request = Request::new(link.watch.path()).list(&ListParams::default().limit(SAMPLE));
+    let mut newest = 0;
+    let note = |format, item: &[u8]| newest = newest.max(version_of(format, item).unwrap_or(0));
+    version_of_list(link.open(request, LONGEST_QUEUE).await?, LONGEST_QUEUE, note).await?;
+    Ok(newest)
+}
