@@ -51,7 +51,7 @@ pub struct Progress {
     pub current_at: Instant,
     /// Whether we have since had reason to think it late. A server that admits no new request gives
     /// no proof, but no such reason either.
-    is_behind: bool,
+    pub is_behind: bool,
     /// When it last brought anything, however old.
     alive_at: Instant,
     /// Why it can't deliver changes, while it can't.

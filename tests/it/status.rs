@@ -152,7 +152,7 @@ fn a_name_cannot_forge_a_debug_line_or_steer_a_terminal() {
     let dir = TempDir::new().unwrap();
     let dump = list(plane("x\x1b[2j\nforged", Some(OLD)));
     let server = Slicedns::reading(save(dir.path(), "dump.json", &dump), &["--log-level=debug"]);
-    server.process.wait_for_log(r"received Service x\u{1b}[2j\nforged/db");
+    server.process.wait_for_log(r"received kind=Service object=x\u{1b}[2j\nforged/db");
     let log = server.process.stderr();
     assert!(!log.contains("\nforged") && !log.contains('\x1b'), "{log}");
 }

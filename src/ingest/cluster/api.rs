@@ -58,9 +58,6 @@ impl Failure {
         let causes: Vec<String> = causes.map(ToString::to_string).collect();
         let root = causes.last().map_or("", String::as_str);
         let is_to_proxy = causes.iter().any(|cause| cause.starts_with("tunnel error"));
-        if causes.iter().any(|cause| cause.contains("keep-alive timed out")) {
-            return Self::new(Fault::Timeout, "the connection went silent");
-        }
         let refusal = certificates::refused_in_handshake(root, is_to_proxy);
         let cause = refusal.as_deref().unwrap_or(root);
         Self::new(Fault::Unreachable, format!("the connection failed: {cause}"))

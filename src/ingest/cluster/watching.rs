@@ -108,10 +108,19 @@ async fn follow(events: &Events<'_>, mut watch: Response) -> Failure {
 async fn successor(events: &Events<'_>, watch: &Cell<Seen>) -> Result<Response, Failure> {
     let link = events.link;
     let renew_at = Instant::now() + RENEW_AFTER.mul_f64(1.0 + fastrand::f64() / 10.0);
+    let mut rechecks = Backoff::default();
     loop {
         let mut next_check = Instant::now() + CHECK_EVERY;
         let is_suspect = match proof::check(events).await {
-            Ok(probe) => lags_behind(probe, watch, events).await,
+            Ok(probe) => {
+                // A busy server can miss a probe's bookmark, so one check without proof says little.
+                if link.feed.status.progress().is_behind {
+                    next_check = Instant::now() + rechecks.next_wait();
+                } else {
+                    rechecks = Backoff::default();
+                }
+                lags_behind(probe, watch, events).await
+            }
             Err(failure) => {
                 link.report("watch", &failure, KEEPING);
                 next_check = next_check.max(Instant::now() + failure.least_wait());

@@ -25,7 +25,7 @@ fn a_silent_watch_is_replaced_and_the_answer_is_right_within_15_seconds() {
     cluster.delete(&service.slice(2).into());
 
     service.wait_for(&slicedns, &[1], CATCH_UP);
-    wait_for_metric(1.0, || errors(&slicedns, "timeout"));
+    wait_for_metric(1.0, || errors(&slicedns, "unreachable"));
     assert_eq!(relists(&slicedns), 0.0);
 }
 

@@ -39,10 +39,10 @@ fn a_late_controller_is_shown_and_logged_until_it_catches_up() {
         .cluster
         .replace(scene.controller_slice(&second).member("etcd-1", "10.4.40.3").of_pod(&unknown));
     for line in [
-        "asking the API server: GET /api/v1/pods?",
-        "the list of pods is complete",
-        "a watch on endpointslices ended",
-        "received Pod status-late/etcd-0",
+        "asking the API server request=GET /api/v1/pods?",
+        "a list is complete watch=pods",
+        "checked a watch watch=endpointslices",
+        "received kind=Pod object=status-late/etcd-0",
         "read a namespace's Pods namespace=status-late watched=1 unwatched=0 gone=1",
         "publishing service=status-late/status-late",
     ] {
