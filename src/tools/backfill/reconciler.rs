@@ -100,9 +100,13 @@ impl Reconciler {
             self.queue.plan(&namespace, plans(&self.zone, &namespace, &self.settings), now);
         }
         let is_current = self.check_is_current();
+        // A Service with no slice at all has nothing to lose, and after a reinstall it would wait
+        // out the Lease of the last installation.
+        let is_unrouted = self.settings.selectorless && self.status.own_slices() == 0;
+        let may_write = self.settings.dry_run || is_unrouted || self.status.holds_the_lease();
         let lanes: &[Lane] = if sender.is_paused() {
             &[]
-        } else if is_current && (self.settings.dry_run || self.status.holds_the_lease()) {
+        } else if is_current && may_write {
             &[Lane::Withdrawals, Lane::Corrections]
         } else if !self.settings.selectorless || !self.status.lease_is_anothers() {
             // Beside the controller's slices, to withdraw one of our own is always safe, and needs no

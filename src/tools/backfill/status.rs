@@ -86,7 +86,7 @@ impl ReplicaStatus {
         self.figures().overdue = overdue;
     }
 
-    fn own_slices(&self) -> usize {
+    pub(super) fn own_slices(&self) -> usize {
         let mut count = 0;
         self.zone.each_plane(|_, plane| {
             count +=
