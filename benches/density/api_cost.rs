@@ -11,7 +11,8 @@ use crate::machine;
 use crate::results::Samples;
 use crate::servers::{Kind, Server};
 
-const KINDS: [Kind; 2] = [Kind::Chart, Kind::CoreDns];
+const STARTED: [Kind; 3] = [Kind::Chart, Kind::ExactNames, Kind::CoreDns];
+const KEPT_RUNNING: [Kind; 2] = [Kind::Chart, Kind::CoreDns];
 const CHURNED_MEMBERS: usize = 300;
 
 #[derive(Default, Serialize)]
@@ -47,7 +48,7 @@ pub fn measure(planes: usize, options: &Options) -> Outcome {
     // The API server is busy for a while after its own start.
     sleep(options.length() * 10);
     for _ in 0..replicas {
-        for kind in KINDS {
+        for kind in STARTED {
             let server = Server::start(kind, &fleet);
             let starts = outcome.starts.entry(kind).or_default();
             starts.sync_seconds.add(server.sync_seconds);
@@ -58,7 +59,7 @@ pub fn measure(planes: usize, options: &Options) -> Outcome {
         }
     }
     outcome.with_none = keep_running(&fleet, options);
-    for kind in KINDS {
+    for kind in KEPT_RUNNING {
         eprintln!("{replicas} replicas of {}", kind.label());
         let _servers: Vec<Server> = (0..replicas).map(|_| Server::start(kind, &fleet)).collect();
         outcome.with_replicas.insert(kind, keep_running(&fleet, options));

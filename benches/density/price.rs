@@ -29,6 +29,7 @@ pub fn measure(planes: usize, options: &Options) -> Vec<Row> {
     let sets = [
         ("another Service's name", questions::other_services(&fleet)),
         ("another Pod's PTR", questions::other_pods(&fleet)),
+        ("a miss of the search path, outside svc.", questions::outside_misses(&fleet)),
     ];
     let mut rows = Vec::new();
     for (name, questions) in sets {

@@ -132,6 +132,14 @@ pub fn other_pods(fleet: &Fleet) -> Vec<Question> {
     })
 }
 
+/// An outside name with the last suffix of the search path, which is not under `svc.`.
+pub fn outside_misses(fleet: &Fleet) -> Vec<Question> {
+    of_plain_services(fleet, |plane, index| {
+        let name = format!("api-{index}.plane-{}.example.com.cluster.local.", plane.0);
+        Question::new(Name::from_ascii(name).unwrap(), RecordType::A, Expected::Miss)
+    })
+}
+
 fn of_plain_services(fleet: &Fleet, ask: fn(Plane, usize) -> Question) -> Vec<Question> {
     let of_plane = |plane| (0..PLAIN_SERVICES).map(move |index| ask(Plane(plane), index));
     in_runs((0..fleet.planes).flat_map(of_plane).collect())

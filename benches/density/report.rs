@@ -161,7 +161,8 @@ pub fn incident_label(kind: Kind) -> &'static str {
 fn api_cost(outcome: &crate::api_cost::Outcome) -> String {
     let none = &outcome.with_none;
     let rows = outcome.starts.iter().map(|(kind, starts)| {
-        let running = &outcome.with_replicas[kind];
+        let unmeasured = crate::api_cost::Running { quiet_minute: f64::NAN, churn: f64::NAN };
+        let running = outcome.with_replicas.get(kind).unwrap_or(&unmeasured);
         let each = |with: f64, without: f64| (with - without) / outcome.replicas as f64;
         let figures = [
             // The mean, since the API server's garbage collection falls on only some starts.

@@ -37,6 +37,8 @@ pub enum Kind {
     Chart,
     /// `Chart`, with hickory-server's UDP listener in place of our loop.
     ChartOnHickory,
+    /// `Chart` for a fleet with no shards, so that the API server can filter by name.
+    ExactNames,
     CoreDns,
     CoreDnsCached,
     Knot,
@@ -70,6 +72,7 @@ impl Kind {
             Self::EtcdAndPods => "slicedns, etcd and Pods",
             Self::Chart => "slicedns, as the chart runs it",
             Self::ChartOnHickory => "slicedns on hickory-server",
+            Self::ExactNames => "slicedns, with exact Service names",
             Self::CoreDns => "CoreDNS",
             Self::CoreDnsCached => "CoreDNS with cache",
             Self::Knot => "Knot",
@@ -91,9 +94,11 @@ impl Kind {
 
     pub fn check(self) -> Check {
         match self {
-            Self::EtcdOnly | Self::EtcdAndPods | Self::Chart | Self::ChartOnHickory => {
-                Check::MissesRefused
-            }
+            Self::EtcdOnly
+            | Self::EtcdAndPods
+            | Self::Chart
+            | Self::ChartOnHickory
+            | Self::ExactNames => Check::MissesRefused,
             Self::Echo => Check::Echo,
             _ => Check::Strict,
         }
@@ -213,6 +218,7 @@ fn slicedns_flags(kind: Kind) -> Option<&'static [&'static str]> {
         Kind::EtcdOnly => Some(&["--service=etcd-discovery"]),
         Kind::EtcdAndPods => Some(&["--service=etcd-discovery", "--pod-selector=app=etcd"]),
         Kind::Chart | Kind::WholePath => Some(&[CHART_SERVICES, CHART_PODS]),
+        Kind::ExactNames => Some(&["--service=etcd-discovery,etcd-client", CHART_PODS]),
         Kind::ChartOnHickory => Some(&[CHART_SERVICES, CHART_PODS, "--hickory-udp"]),
         _ => None,
     }
@@ -241,6 +247,7 @@ fn peer_command(
         | Kind::EtcdOnly
         | Kind::EtcdAndPods
         | Kind::Chart
+        | Kind::ExactNames
         | Kind::ChartOnHickory => return None,
         Kind::Echo => {
             let mut echo = Command::new(std::env::current_exe().unwrap());

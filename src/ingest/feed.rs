@@ -163,7 +163,7 @@ impl Feed {
 impl Place<'_> {
     pub fn send(self, events: Vec<Event>) {
         let Self(feed, Some(permit)) = self else { return };
-        if matches!(events.last(), Some(Event::Listed { .. })) {
+        if events.iter().any(|event| matches!(event, Event::Listed { .. })) {
             feed.status.lock().lists += 1;
         }
         if !events.is_empty() {

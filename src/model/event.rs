@@ -16,6 +16,10 @@ pub enum Event {
     Delete(Arrival),
     /// A full list begins, and any unfinished one is abandoned.
     Reset,
+    /// The list under way comes from the API server's cache, so it may be arbitrarily old.
+    FromCache,
+    /// The feed now has every change that was made before its last list began.
+    CaughtUp,
     /// The list is complete: what it didn't bring is gone.
     Listed {
         /// The list's `resourceVersion` as a number, 0 if it has none.
@@ -35,7 +39,7 @@ pub struct Batch {
 pub enum Coverage {
     /// All of them, as they were at one moment: the files.
     Snapshot,
-    /// For Pods, each list must be a consistent read that begins after its `Reset`.
+    /// A list of Pods is a consistent read that begins after its `Reset`, unless it is `FromCache`.
     Kind(Kind),
     ServicesNamed(String),
 }

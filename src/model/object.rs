@@ -4,10 +4,12 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use jiff::Timestamp;
+use smallvec::SmallVec;
 
 use crate::model::name::DomainName;
 use crate::model::selector::Labels;
@@ -121,7 +123,7 @@ impl Arrival {
 pub struct Service {
     pub key: Key,
     pub version: u64,
-    pub created: Option<Timestamp>,
+    pub created: Option<Second>,
     pub kind: ServiceKind,
 }
 
@@ -149,7 +151,7 @@ impl Service {
 pub enum ServiceKind {
     /// Addresses and ports are sorted.
     ClusterIp {
-        addresses: Box<[IpAddr]>,
+        addresses: SmallVec<[IpAddr; 1]>,
         ports: Arc<[Port]>,
         selection: Arc<Selection>,
     },
@@ -257,9 +259,9 @@ pub struct Slice {
     pub key: Key,
     pub service: Key,
     pub version: u64,
-    pub created: Option<Timestamp>,
+    pub created: Option<Second>,
     /// When backfill last wrote it, if it is the controller's and still holds what backfill wrote.
-    pub corrected: Option<Timestamp>,
+    pub corrected: Option<Second>,
     /// Its `managed-by` label.
     pub manager: CompactString,
     pub ports: Arc<[Port]>,
@@ -288,6 +290,12 @@ impl Slice {
     /// The field manager of backfill's writes.
     pub const FIELD_MANAGER: &str = "slicedns";
 
+    /// A `managed-by` label. The usual ones are long, and take no memory of their own.
+    pub fn manager_named(label: &str) -> CompactString {
+        let mut usual = [Self::CONTROLLER, Self::SELF_REGISTERED_BY[0]].into_iter();
+        usual.find(|usual| *usual == label).map_or_else(|| label.into(), CompactString::const_new)
+    }
+
     /// The Pods that its endpoints name.
     pub fn pods(&self) -> impl Iterator<Item = &(Key, Uid)> {
         self.endpoints.iter().filter_map(|endpoint| endpoint.pod.as_ref())
@@ -309,6 +317,21 @@ pub struct Endpoint {
     pub pod: Option<(Key, Uid)>,
 }
 
+/// One of Kubernetes's times, in four bytes, since every object has some.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Second(NonZeroU32);
+
+impl Second {
+    /// `None` outside the years 1970 to 2106.
+    pub fn new(since_epoch: i64) -> Option<Self> {
+        NonZeroU32::new(since_epoch.try_into().ok()?).map(Self)
+    }
+
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_second(self.0.get().into()).unwrap_or_default()
+    }
+}
+
 /// A hash of an object's UID, which is only ever compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Uid(u64);
@@ -323,16 +346,16 @@ impl Uid {
 pub struct Pod {
     pub key: Key,
     pub version: u64,
-    pub created: Option<Timestamp>,
+    pub created: Option<Second>,
     /// When it last got its network, or became ready or unready. `None` while it terminates.
-    pub changed: Option<Timestamp>,
+    pub changed: Option<Second>,
     pub uid: Option<Uid>,
     /// Its Node's name, hashed as a UID is.
     pub node: Option<Uid>,
     pub labels: Labels,
     /// The Service that `spec.subdomain` names, and `spec.hostname`, if it has both.
     pub member: Option<(Key, CompactString)>,
-    pub addresses: Box<[IpAddr]>,
+    pub addresses: SmallVec<[IpAddr; 1]>,
     /// Its named container ports.
     pub ports: Box<[Port]>,
     pub host_network: bool,

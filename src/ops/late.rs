@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::model::object::Second;
 use crate::util::text::{age, or_none};
 use crate::zone::{Flaw, LateMember};
 
@@ -40,7 +41,7 @@ impl LateMemberRow {
             headless: member.is_headless,
             reason: reason.into(),
             age_seconds: member.since.elapsed().as_secs(),
-            since: member.began,
+            since: member.began.map(Second::timestamp),
         }
     }
 

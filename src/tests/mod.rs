@@ -1,6 +1,7 @@
 //! Tests from objects to reply bytes, with no socket in between.
 
 mod allocation;
+mod cached_start;
 mod evidence;
 mod files;
 pub mod fixture;

@@ -7,14 +7,13 @@
 use std::net::IpAddr;
 
 use compact_str::CompactString;
-use jiff::Timestamp;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::claims::Sources;
 use super::judge::{Flaw, Verdict};
 use super::precedence::{Claim, Origin, Outcome, Source};
-use crate::model::object::{Key, Slice, Uid};
+use crate::model::object::{Key, Second, Slice, Uid};
 
 #[derive(Clone, Default)]
 pub struct Account {
@@ -50,7 +49,7 @@ pub struct LateMember {
     /// How its endpoint differs from its Pod. `None` if it has none, or no Pod is watched.
     pub flaw: Option<Flaw>,
     /// Since when the objects say that it has been so: its Pod's last change, or its Service's birth.
-    pub began: Option<Timestamp>,
+    pub began: Option<Second>,
     /// The Node without which the controller is right to leave the member out.
     pub needs_node: Option<Uid>,
     /// When it was first seen to be wrong or lacking.
@@ -153,7 +152,7 @@ fn flaw_of(claims: &[Claim<'_>]) -> Option<Flaw> {
 }
 
 /// A Pod's status dates its address and its readiness, but not a change to its labels.
-fn pod_changed(claims: &[Claim<'_>]) -> Option<Timestamp> {
+fn pod_changed(claims: &[Claim<'_>]) -> Option<Second> {
     let is_dated = |verdict| matches!(verdict, Verdict::Agrees | Verdict::Refuted(Flaw::NotReady));
     claims.iter().filter(|c| is_dated(c.verdict)).filter_map(|c| c.holder?.changed).max()
 }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::Rules;
 use super::judge::{Verdict, why_not_ready};
 use super::offers::MAX_PORTS;
-use super::plane::{HeldSlice, Plane};
+use super::plane::{HeldSlice, Plane, is_listable};
 use super::precedence::{self, Claim, Origin, Outcome, Source};
 use crate::model::name;
 use crate::model::object::{Key, Pod, Port, Selection, Service, port_list};
@@ -62,7 +62,14 @@ impl Plane {
         let named = in_doubt.filter_map(|(endpoint, _)| Some(&endpoint.pod.as_ref()?.0));
         let withdrawn =
             pods.iter().map(|pod| &pod.key).filter(|pod| self.is_withdrawn(service, pod));
-        let doubted = named.chain(withdrawn).collect();
+        let mut doubted: HashSet<&Key> = named.chain(withdrawn).collect();
+        if self.pods_may_be_old {
+            let controllers = slices.iter().filter(|held| held.slice.is_controllers());
+            let listed: HashSet<&Key> =
+                controllers.flat_map(|held| held.slice.pods()).map(|(pod, _)| pod).collect();
+            let listable = pods.iter().filter(|pod| is_listable(pod, selection));
+            doubted.extend(listable.map(|pod| &pod.key).filter(|pod| !listed.contains(pod)));
+        }
         Some(Sources { plane: self, service, object, selection, slices, pods, doubted })
     }
 }

@@ -8,10 +8,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use jiff::Timestamp;
 
 use super::judge::Verdict;
-use crate::model::object::{Key, Pod, Port, Slice};
+use crate::model::object::{Key, Pod, Port, Second, Slice};
 
 /// Gives each claim on one member its outcome. Their order makes no difference.
 pub fn settle(claims: &mut [Claim<'_>]) {
@@ -130,7 +129,7 @@ pub enum Origin<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Recency {
     pub terminating: bool,
-    created: Reverse<i64>,
+    created: Reverse<Option<Second>>,
     pub version: Reverse<u64>,
 }
 
@@ -148,7 +147,6 @@ impl<'a> Origin<'a> {
             Self::Slice(slice) => (false, None, slice.version),
             Self::Pod(pod) => (pod.terminating, pod.created, pod.version),
         };
-        let created = created.map_or(i64::MIN, Timestamp::as_second);
         Recency { terminating, created: Reverse(created), version: Reverse(version) }
     }
 }

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::judge::Verdict;
 use super::precedence::{Claim, Origin, Recency, Source};
@@ -69,8 +70,8 @@ pub enum Withheld {
 /// Every claim on one address.
 #[derive(Default, PartialEq)]
 pub struct Claimants {
-    /// In the order of the answer.
-    names: Box<[Pointer]>,
+    /// In the order of the answer. The usual one is inline, which spares a query a cache miss.
+    names: SmallVec<[Pointer; 1]>,
     /// The likeliest first.
     holders: Box<[Holder]>,
     /// How many of `names` are in the answer.
@@ -92,8 +93,10 @@ impl Claimants {
             (Some(Pointer { rank: Rank::Holder(_), .. }), _) => Ok(of_holders.count()),
             _ => Err(Withheld::TooManyNames),
         };
+        let mut names = SmallVec::from_vec(names);
+        names.shrink_to_fit();
         Self {
-            names: names.into(),
+            names,
             holders: holders.into(),
             served: served.unwrap_or(0) as u32,
             withheld: served.err(),
@@ -194,7 +197,7 @@ impl Offer {
     pub fn add_holder(&mut self, pod: &Pod, is_named_elsewhere: bool) {
         // A Pod on the host's network doesn't own its address, but has a real name there too.
         let shares_a_name = is_named_elsewhere && !pod.finished;
-        for address in if shares_a_name { &pod.addresses } else { pod.owned_addresses() } {
+        for address in if shares_a_name { &pod.addresses[..] } else { pod.owned_addresses() } {
             let holder =
                 Holder { tenure: Tenure::of(pod), pod: pod.key.clone(), is_named_elsewhere };
             self.0.entry(*address).or_default().holders.push(holder);

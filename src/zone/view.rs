@@ -56,7 +56,8 @@ impl View {
 /// The ready members of a headless Service. Every list is sorted.
 #[derive(PartialEq)]
 pub struct Members {
-    pub hosts: Box<[Host]>,
+    /// An etcd's three are inline, which spares a query a cache miss.
+    pub hosts: SmallVec<[Host; 3]>,
     pub addresses: Box<[IpAddr]>,
     /// `None` if they have too many ports between them.
     pub offers: Option<Offers>,
@@ -68,7 +69,7 @@ pub struct Members {
 pub struct Host {
     pub name: CompactString,
     /// Inline, which spares a query a cache miss.
-    pub addresses: SmallVec<[IpAddr; 2]>,
+    pub addresses: SmallVec<[IpAddr; 1]>,
 }
 
 impl Members {
@@ -76,8 +77,10 @@ impl Members {
     pub(super) fn new(claims: &[Claim<'_>], incomplete: bool) -> Self {
         let served: Vec<&Claim<'_>> = claims.iter().filter(|claim| claim.is_served()).collect();
         let hosts: Vec<&[&Claim<'_>]> = served.chunk_by(|a, b| a.host == b.host).collect();
+        let mut built = SmallVec::with_capacity(hosts.len());
+        built.extend(hosts.iter().map(|claims| Host::new(claims)));
         Self {
-            hosts: hosts.iter().map(|claims| Host::new(claims)).collect(),
+            hosts: built,
             addresses: sorted_set(served.iter().map(|claim| claim.address)),
             offers: Offers::new(&hosts),
             incomplete,

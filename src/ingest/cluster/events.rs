@@ -23,6 +23,16 @@ pub struct Events<'a> {
     pub link: &'a Link,
     /// The feed has every change up to here.
     pub version: Cell<u64>,
+    pub awaited: Cell<Awaited>,
+}
+
+/// What a feed whose list may have been old must reach, to be as new as a consistent one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Awaited {
+    Nothing,
+    /// etcd's version at some time after the list began, which we have yet to learn.
+    Unknown,
+    Version(u64),
 }
 
 /// One watch's response.
@@ -53,6 +63,15 @@ pub struct Seen {
 }
 
 impl Events<'_> {
+    /// The event that says so, once, when the feed has reached what was awaited.
+    pub fn caught_up(&self) -> Option<Event> {
+        let Awaited::Version(version) = self.awaited.get() else { return None };
+        (self.version.get() >= version).then(|| {
+            self.awaited.set(Awaited::Nothing);
+            Event::CaughtUp
+        })
+    }
+
     /// Asks for a watch from where the feed is, which the server is to end after `length`.
     pub async fn open(&self, length: Duration) -> Result<Response, Failure> {
         let (watch, version) = (&self.link.watch, self.version.get());
@@ -82,6 +101,7 @@ impl Events<'_> {
                 unseen.extend(self.take(arrived.format, &raw?, seen)?);
                 Ok(())
             });
+            unseen.extend(self.caught_up());
             place.send(unseen);
             result?;
         }

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use kube::api::{ListParams, VersionMatch};
 use kube::core::Request;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Watch;
 use super::api::{Failure, Stream};
 use super::backoff::Backoff;
+use super::events::{Awaited, Events};
 use super::framing::ListReader;
 use super::link::Link;
 use crate::ingest::decode::{Format, decode_as};
@@ -22,31 +23,24 @@ use crate::model::object::Kind;
 const FIRST_SILENCE: Duration = Duration::from_secs(20);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 500;
+/// A list of Pods waits this long to learn etcd's version. Past that, the first check learns it.
+const WAIT_FOR_ETCD: Duration = Duration::from_secs(1);
 
 enum PageRequest {
-    /// The whole list from the server's cache, which is cheapest, but not older than this.
+    /// The whole list from the server's cache, as stock CoreDNS reads it, but not older than this.
     Cached(u64),
-    /// The start of a consistent read, which has every change made before it was asked for. It
-    /// comes from the cache if that is up to date, and else is the same as `FromEtcd`.
-    Latest,
     /// The start of a consistent read from etcd, which costs the server many times as much.
     FromEtcd,
     /// The next page of a read from etcd, by its continue token.
     Next(String),
 }
 
-/// Sends a whole list to the feed, all but its `Listed`, and returns its version. It retries until
-/// it succeeds.
+/// Sends a whole list to the feed, all but its `Listed`. It retries until it succeeds.
 ///
-/// `reached` is the version that the feed has, if any. `expiries` paces the retries after an
+/// `reached` is the version that the feed has: 0 at first, and `None` after a restore. `expiries` paces the retries after an
 /// expired version. It is the caller's, so that it keeps growing from one list to the next.
-pub async fn list(link: &Link, reached: Option<u64>, expiries: &mut Backoff) -> u64 {
-    let mut page = match reached {
-        // Pods are evidence against the slices stored before their list began, so a cache
-        // that may be late won't do for them.
-        Some(version) if link.watch.kind != Kind::Pod => PageRequest::Cached(version),
-        _ => PageRequest::Latest,
-    };
+pub async fn list<'a>(link: &'a Link, reached: Option<u64>, expiries: &mut Backoff) -> Events<'a> {
+    let mut page = reached.map_or(PageRequest::FromEtcd, PageRequest::Cached);
     let mut backoff = Backoff::default();
     let mut silence = FIRST_SILENCE;
     let mut began = Instant::now();
@@ -56,6 +50,14 @@ pub async fn list(link: &Link, reached: Option<u64>, expiries: &mut Backoff) -> 
             began = Instant::now();
         }
         let is_cached = matches!(page, PageRequest::Cached(_));
+        let mut awaited = Awaited::Nothing;
+        // Pods are evidence against the slices only once they are known to be the newer. Where the
+        // cache serves consistent reads, this one brings it up to date, and the list shows that.
+        if is_cached && link.watch.kind == Kind::Pod {
+            link.feed.send(vec![Event::FromCache]).await;
+            let version = timeout(WAIT_FOR_ETCD, current_version(link, WAIT_FOR_ETCD)).await;
+            awaited = version.ok().and_then(Result::ok).map_or(Awaited::Unknown, Awaited::Version);
+        }
         match read_page(link, &page, silence).await {
             Ok((version, token)) => {
                 if let Some(reached) = reached.filter(|&reached| version < reached) {
@@ -67,7 +69,7 @@ pub async fn list(link: &Link, reached: Option<u64>, expiries: &mut Backoff) -> 
                     }
                     link.feed.status.mark_alive();
                     link.report_delivering();
-                    return version;
+                    return Events { link, version: version.into(), awaited: awaited.into() };
                 }
                 page = PageRequest::Next(token);
             }
@@ -96,13 +98,10 @@ async fn read_page(
     silence: Duration,
 ) -> Result<(u64, String), Failure> {
     let params = selectors(&link.watch);
-    let cached = |oldest: u64| from_cache(&link.watch, oldest);
     let params = match page {
-        PageRequest::Cached(reached) => cached(*reached),
-        PageRequest::Latest => match version_of_a_current_cache(link, silence).await? {
-            Some(version) => cached(version),
-            None => params.limit(PAGE_SIZE),
-        },
+        PageRequest::Cached(oldest) => {
+            params.at(&oldest.to_string()).matching(VersionMatch::NotOlderThan)
+        }
         PageRequest::FromEtcd => params.limit(PAGE_SIZE),
         PageRequest::Next(token) => params.limit(PAGE_SIZE).continue_token(token),
     };
@@ -120,33 +119,12 @@ async fn read_page(
     Ok((position.version()?, position.r#continue))
 }
 
-/// etcd's version, if the server's cache has reached it.
-///
-/// From Kubernetes 1.31 on, with an etcd that reports its progress, a consistent read brings the
-/// cache up to date. On other servers the cache may stay older, and a list that asked it for etcd's
-/// version would wait 3 s and fail. So we look before we ask.
-async fn version_of_a_current_cache(
-    link: &Link,
-    patience: Duration,
-) -> Result<Option<u64>, Failure> {
-    let current = current_version(link, patience).await?;
-    let cached = version_of_small_list(link, from_cache(&link.watch, 1), patience).await?;
-    Ok((cached >= current).then_some(current))
-}
-
-/// etcd's version, from a consistent read of at most one object.
+/// etcd's version, from a consistent read of at most one object. One namespace keeps that small, and
+/// its version is that of the whole resource.
 pub async fn current_version(link: &Link, patience: Duration) -> Result<u64, Failure> {
-    version_of_small_list(link, selectors(&link.watch).limit(1), patience).await
-}
-
-/// Lists one namespace only, to keep it small. Its version is that of the whole resource.
-async fn version_of_small_list(
-    link: &Link,
-    params: ListParams,
-    patience: Duration,
-) -> Result<u64, Failure> {
     let namespace = link.watch.namespace.as_deref().unwrap_or("default");
-    let request = Request::new(link.watch.path_in(Some(namespace))).list(&params);
+    let request =
+        Request::new(link.watch.path_in(Some(namespace))).list(&selectors(&link.watch).limit(1));
     version_of_list(link.open(request, patience).await?, FIRST_SILENCE, |_, _| {}).await
 }
 
@@ -161,10 +139,6 @@ pub async fn version_of_list(
         items.push(&chunk, |item| take(body.format, item))?;
     }
     items.position()?.version()
-}
-
-fn from_cache(watch: &Watch, oldest: u64) -> ListParams {
-    selectors(watch).at(&oldest.to_string()).matching(VersionMatch::NotOlderThan)
 }
 
 fn selectors(watch: &Watch) -> ListParams {

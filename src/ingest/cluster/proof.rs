@@ -14,7 +14,7 @@ use tracing::debug;
 
 use super::api::{Failure, LONGEST_QUEUE};
 use super::envelope::version_of;
-use super::events::{Events, Response, Seen};
+use super::events::{Awaited, Events, Response, Seen};
 use super::link::Link;
 use super::list::{current_version, version_of_list};
 
@@ -56,6 +56,9 @@ async fn etcds_version(events: &Events<'_>) -> Result<(u64, Instant), Failure> {
     let version = current_version(events.link, LONGEST_QUEUE).await?;
     if version < reached {
         events.link.connector.restores.announce(reached, version).await;
+    }
+    if events.awaited.get() == Awaited::Unknown {
+        events.awaited.set(Awaited::Version(version));
     }
     Ok((version, Instant::now()))
 }

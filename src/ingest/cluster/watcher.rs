@@ -6,7 +6,6 @@ use tokio::time::{Instant, sleep};
 
 use super::api::Failure;
 use super::backoff::Backoff;
-use super::events::Events;
 use super::link::Link;
 use super::list::list;
 use super::watching::{LASTED_AFTER, follow_list};
@@ -17,7 +16,7 @@ use crate::ingest::feed::{Fault, Feed};
 pub async fn follow(connector: Arc<Connector>, watch: Watch, feed: Feed) {
     let mut restores = connector.restores.subscribe();
     let link = Link::new(connector, watch, feed);
-    let mut reached = None;
+    let mut reached = Some(0);
     // Relists have a backoff of their own. If they shared that of failed requests, the relist after
     // an outage would wait as long as the outage's last retry.
     let mut relists = Backoff::default();
@@ -38,7 +37,7 @@ pub async fn follow(connector: Arc<Connector>, watch: Watch, feed: Feed) {
 
 /// Returns why another list is needed, and leaves the feed's version in `reached`.
 async fn list_and_watch(link: &Link, reached: &mut Option<u64>, relists: &mut Backoff) -> Failure {
-    let events = Events { link, version: list(link, *reached, relists).await.into() };
+    let events = list(link, *reached, relists).await;
     let listed_at = Instant::now();
     let failure = follow_list(&events).await;
     *reached = Some(events.version.get());

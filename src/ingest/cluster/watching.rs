@@ -68,7 +68,8 @@ fn ended(result: Result<(), Failure>) -> Failure {
 }
 
 async fn announce_list(events: &Events<'_>) {
-    events.link.feed.send(vec![Event::Listed { version: events.version.get() }]).await;
+    let listed = Event::Listed { version: events.version.get() };
+    events.link.feed.send([listed].into_iter().chain(events.caught_up()).collect()).await;
 }
 
 /// Opens a long watch, and reads it until it has shown that it works.

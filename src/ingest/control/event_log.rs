@@ -15,6 +15,8 @@ pub fn log(watch: &str, events: &[Event]) {
     for event in events {
         match event {
             Event::Reset => debug!(%watch, "a list begins"),
+            Event::FromCache => {}
+            Event::CaughtUp => debug!(%watch, "a watch has caught up with its list"),
             Event::Listed { version } => debug!(%watch, version, "a list is complete"),
             Event::Apply(arrival @ Arrival { id, version, .. }) => {
                 debug!(kind = ?id.kind, object = %id.key, version, addresses = %joined(&first_addresses(arrival)), "received");

@@ -10,7 +10,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::model::object::{Key, Port, Protocol};
+use crate::model::object::{Key, Port, Protocol, Second};
 use crate::model::selector::{Label, Labels};
 
 pub type RawLabels = BTreeMap<String, String>;
@@ -64,17 +64,17 @@ impl Metadata {
         self.resource_version.parse().unwrap_or(0)
     }
 
-    pub fn created(&self) -> Option<Timestamp> {
-        self.creation_timestamp?.timestamp()
+    pub fn created(&self) -> Option<Second> {
+        self.creation_timestamp?.second()
     }
 
     pub fn is_being_deleted(&self) -> bool {
         self.deletion_timestamp.is_some_and(|time| time.seconds.is_some())
     }
 
-    pub fn last_written_by(&self, manager: &str) -> Option<Timestamp> {
+    pub fn last_written_by(&self, manager: &str) -> Option<Second> {
         let its = self.managed_fields.iter().filter(|entry| entry.manager == manager);
-        its.filter_map(|entry| entry.time?.timestamp()).max()
+        its.filter_map(|entry| entry.time?.second()).max()
     }
 }
 
@@ -92,8 +92,8 @@ impl From<String> for Time {
 }
 
 impl Time {
-    pub fn timestamp(self) -> Option<Timestamp> {
-        Timestamp::from_second(self.seconds?).ok()
+    pub fn second(self) -> Option<Second> {
+        Second::new(self.seconds?)
     }
 }
 

@@ -4,14 +4,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
+use smallvec::SmallVec;
 
 use super::Raw;
 use super::fields::{Metadata, Time, if_set, labels, lower_case, number, or_empty, port, text};
 use crate::model::name;
-use crate::model::object::{Key, Object, Pod, Port, Uid, sorted_set};
+use crate::model::object::{Key, Object, Pod, Port, Second, Uid, sorted_set};
 
 #[derive(Deserialize, Message)]
 #[serde(default)]
@@ -137,10 +137,10 @@ impl PodStatus {
             .collect()
     }
 
-    fn changed(&self) -> Option<Timestamp> {
+    fn changed(&self) -> Option<Second> {
         (self.conditions.iter())
             .filter(|it| matches!(&*it.r#type, "Ready" | "PodReadyToStartContainers"))
-            .filter_map(|it| it.last_transition_time?.timestamp())
+            .filter_map(|it| it.last_transition_time?.second())
             .max()
     }
 
@@ -163,7 +163,7 @@ impl RawPod {
             uid: if_set(&self.metadata.uid).map(Uid::new),
             node: if_set(&spec.node_name).map(Uid::new),
             member: spec.member(key.namespace())?,
-            addresses: sorted_set(status.addresses()?),
+            addresses: SmallVec::from_slice(&sorted_set::<_, Vec<_>>(status.addresses()?)),
             ports: spec.named_ports(problem),
             host_network: spec.host_network.unwrap_or(false),
             ready: status.is_ready(),

@@ -138,7 +138,8 @@ impl ServiceSpec {
         let ports = self.ports.iter().filter_map(|port| port.slim(problem));
         let ports = port_list(ports);
         let selection = self.selection(problem).shared();
-        Ok(ServiceKind::ClusterIp { addresses: sorted_set(addresses), ports, selection })
+        let addresses = sorted_set::<_, Vec<_>>(addresses)[..].into();
+        Ok(ServiceKind::ClusterIp { addresses, ports, selection })
     }
 }
 

@@ -141,7 +141,7 @@ fn empty_slice(metadata: &Metadata, key: Key) -> Option<Slice> {
         version: metadata.version(),
         created: metadata.created(),
         corrected: metadata.last_written_by(Slice::FIELD_MANAGER).filter(|_| is_controllers),
-        manager: label(MANAGED_BY_LABEL).unwrap_or_default().into(),
+        manager: Slice::manager_named(label(MANAGED_BY_LABEL).unwrap_or_default()),
         ports: Arc::default(),
         endpoints: Box::default(),
         incomplete: true,

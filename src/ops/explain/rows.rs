@@ -88,7 +88,7 @@ fn row(name: String, claim: &Claim<'_>) -> Row {
         object: claim.origin.key().name().into(),
         manager,
         resource_version: claim.origin.recency().version.0,
-        age_seconds: created.map(seconds_since),
+        age_seconds: created.map(|at| seconds_since(at.timestamp())),
         verdict,
         confirmed: claim.holder.is_some() && claim.verdict != Verdict::InDoubt,
         reason: reason.into(),

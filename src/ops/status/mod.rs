@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::explain::WatchHealth;
 use super::late::{LateMemberRow, seconds_since};
 use crate::ingest::feed::{self, FeedStatus};
-use crate::model::object::Slice;
+use crate::model::object::{Second, Slice};
 use crate::zone::{self, LateMember, Namespace, Zone};
 
 pub use model::{Fleet, Plane, Status};
@@ -87,7 +87,7 @@ fn add_member(row: &mut Plane, member: &LateMember) {
     *if member.stated.is_some() { &mut row.wrong } else { &mut row.missing } += 1;
     row.with_cluster_ip += usize::from(!member.is_headless);
     row.age_seconds = row.age_seconds.max(Some(member.since.elapsed().as_secs()));
-    row.since = row.since.into_iter().chain(member.began).min();
+    row.since = row.since.into_iter().chain(member.began.map(Second::timestamp)).min();
 }
 
 fn add_objects(row: &mut Plane, zone: &Zone, plane: &zone::Plane) {
@@ -100,7 +100,8 @@ fn add_objects(row: &mut Plane, zone: &Zone, plane: &zone::Plane) {
     for slice in plane.slices.values().map(|held| &held.slice) {
         let is_backfills = slice.manager == Slice::BACKFILL;
         row.backfill_slices.extend(is_backfills.then(|| slice.key.name().to_owned()));
-        let lately = slice.corrected.filter(|at| seconds_since(*at) < LATELY_SECONDS);
+        let lately =
+            slice.corrected.map(Second::timestamp).filter(|at| seconds_since(*at) < LATELY_SECONDS);
         row.corrected = row.corrected.max(lately);
     }
     row.unchecked_slices.extend(plane.account.unchecked_slices.iter().map(|key| key.name().into()));

@@ -210,7 +210,8 @@ impl Exam<'_> {
         } else {
             unsent.next()?.at
         };
-        (current_at > missed + STALENESS_SLACK).then(|| {
+        // Until its first proof it counts from its start, and claims nothing of a cache before then.
+        (current_at > missed.max(self.replica.started) + STALENESS_SLACK).then(|| {
             format!("{resource:?} are {:?} behind, and said to be {staleness:?}", missed.elapsed())
         })
     }

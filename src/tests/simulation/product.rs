@@ -35,6 +35,7 @@ fn flags() -> Vec<String> {
 }
 
 pub struct Replica {
+    pub started: Instant,
     zone: Arc<Zone>,
     feeds: Vec<Arc<FeedStatus>>,
     responder: Responder,
@@ -56,7 +57,14 @@ impl Replica {
         let (zone, feeds) = (control.zone.clone(), control.feeds.clone());
         let (synced, first_sync) = oneshot::channel();
         tokio::task::spawn_local(control.run(synced));
-        Self { responder: args.responder(zone.clone()), zone, feeds, first_sync, is_serving: false }
+        Self {
+            responder: args.responder(zone.clone()),
+            zone,
+            feeds,
+            first_sync,
+            is_serving: false,
+            started: Instant::now(),
+        }
     }
 
     /// Whether its DNS ports would be open.

@@ -122,6 +122,12 @@ fn a_stuck_cache_shows_as_stale() {
 }
 
 #[test]
+fn a_start_from_a_stuck_cache_of_pods_loses_no_address() {
+    let stuck = vec![Suffer(1, Pods, StuckCache)];
+    keeps_the_promise(&[stuck, replaced_in_both_slices(A0, 2), replaced_in_both_slices(A1, 3)]);
+}
+
+#[test]
 fn a_slow_pod_watch_does_not_hide_a_replacement() {
     keeps_the_promise(&[
         suffer(&[Pods], Trickle(1)),

@@ -1,4 +1,4 @@
-//! CoreDNS server blocks. None has `cache`, which would keep a denial or an old
+//! CoreDNS server blocks. None caches a member's name, which would keep a denial or an old
 //! address for seconds after the right slice was written.
 
 use super::existing::Hop;
@@ -13,6 +13,10 @@ const NOT_THE_FALLBACK: &str = "client_ip() != '127.0.0.1'";
 /// own addresses comes from that address, or from loopback.
 const NOT_FROM_ITSELF: &str = "client_ip() not in ['127.0.0.1', '::1', server_ip()]";
 
+/// Most reverse lookups are of other Pods, and take two hops more than before. A second of caching
+/// spares a repeated one those, and is as long as slicedns lets a denial be kept anyway.
+const REVERSE_CACHE: &str = "    cache 1 {\n        servfail 0\n    }\n";
+
 pub fn blocks(wiring: &Wiring) -> String {
     if wiring.form != Form::View {
         return stub_zone(wiring);
@@ -22,12 +26,13 @@ pub fn blocks(wiring: &Wiring) -> String {
     let pattern = pattern(wiring);
     let names = format!("{quick_test}name() matches '{pattern}' && {not_the_fallback}");
     let mut blocks =
-        view(wiring, copied(wiring), &[wiring.zone.to_string()], &names, "REFUSED SERVFAIL");
+        view(wiring, copied(wiring), &[wiring.view_zone()], &names, "REFUSED SERVFAIL");
     let zones = wiring.reverse_zones();
     if !zones.is_empty() {
         // Reverse lookups fall back on NXDOMAIN too. slicedns gives that for any unknown address in
         // `--reverse-cidr`, and stock CoreDNS may have a name for it.
         let copied = wiring.fit.as_ref().map_or(copied(wiring), |fit| &fit.copied_for_reverse);
+        let copied = &format!("{copied}{REVERSE_CACHE}");
         blocks += &view(wiring, copied, &zones, not_the_fallback, "REFUSED SERVFAIL NXDOMAIN");
     }
     blocks

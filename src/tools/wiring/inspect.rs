@@ -200,7 +200,9 @@ fn from_zones(
     servers.dedup();
     let first = zones.first()?;
     let (form, zone, (services, namespaces)) = match (pattern, first.strip_prefix("svc.")) {
-        (Some(pattern), _) => (Form::View, first.as_str(), corefile::read_pattern(pattern)?),
+        (Some(pattern), zone) => {
+            (Form::View, zone.unwrap_or(first), corefile::read_pattern(pattern)?)
+        }
         (None, Some(zone)) => (Form::AllServices, zone, Default::default()),
         (None, None) => (Form::Suffixes, first.split_once(".svc.")?.1, read_suffixes(zones)),
     };

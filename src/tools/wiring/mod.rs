@@ -167,10 +167,15 @@ impl Wiring {
         reverse_zones(&self.pod_cidrs)
     }
 
+    /// A view costs every query of its zone, so this leaves out the search path's other misses.
+    fn view_zone(&self) -> String {
+        format!("svc.{}", self.zone)
+    }
+
     /// The zones of our server blocks.
     fn zones(&self) -> Vec<String> {
         match self.form {
-            Form::View => [vec![self.zone.to_string()], self.reverse_zones()].concat(),
+            Form::View => [vec![self.view_zone()], self.reverse_zones()].concat(),
             Form::Suffixes | Form::AllServices => self.suffixes(),
         }
     }

@@ -18,6 +18,7 @@ use crate::model::object::{
 use crate::model::scope::Scope;
 
 pub use verdicts::HeldSlice;
+pub(super) use verdicts::is_listable;
 
 /// A namespace, which in a management cluster holds one hosted control plane.
 #[derive(Clone, Default)]
@@ -37,6 +38,9 @@ pub struct Plane {
     withdrawals: HashMap<(Key, Key), (Uid, Moment)>,
     /// When the latest consistent read of the Pods began. They are newer than all that came before.
     read_began: Moment,
+    /// The first Pods came from the API server's cache, and nothing has shown how old that was. So one
+    /// that the controller doesn't list may be one that it withdrew before we started.
+    pub(super) pods_may_be_old: bool,
     /// The Pods have every change up to this `resourceVersion`.
     pods_version: u64,
     /// When `pods_version` was set.
@@ -65,9 +69,9 @@ impl Judged {
 }
 
 impl Plane {
-    pub(super) fn new(scope: &Scope) -> Box<Self> {
+    pub(super) fn new(scope: &Scope, pods_may_be_old: bool) -> Box<Self> {
         let judged = if scope.is_whole_zone() { Judged::Headless } else { Judged::All };
-        Box::new(Self { judged, ..Self::default() })
+        Box::new(Self { judged, pods_may_be_old, ..Self::default() })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -129,11 +133,28 @@ impl Plane {
         // A lower version alone doesn't make the read the older, since etcd may have been restored.
         let is_overtaken = self.pods_changed > began && self.pods_version > version;
         if !is_overtaken {
-            self.put_list(pods, |id| id.kind == Kind::Pod, now);
-            self.pods_version = version;
-            self.pods_changed = now;
+            self.replace_pods(pods, version, now);
         }
+        self.note_read(began);
+    }
+
+    /// Takes a list of Pods that may be old. A read may have got ahead of it.
+    pub(super) fn put_cached_pods(&mut self, pods: Vec<Arrival>, version: u64, now: Moment) {
+        if version >= self.pods_version {
+            self.replace_pods(pods, version, now);
+        }
+    }
+
+    fn replace_pods(&mut self, pods: Vec<Arrival>, version: u64, now: Moment) {
+        self.put_list(pods, |id| id.kind == Kind::Pod, now);
+        self.pods_version = version;
+        self.pods_changed = now;
+    }
+
+    /// The Pods are newer than all that came before `began`.
+    pub(super) fn note_read(&mut self, began: Moment) {
         self.read_began = self.read_began.max(began);
+        self.pods_may_be_old = false;
     }
 
     /// Whether an event of the Pod watch is news. It isn't if a read has got ahead of the watch.

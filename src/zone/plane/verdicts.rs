@@ -182,6 +182,6 @@ impl Plane {
     }
 }
 
-fn is_listable(pod: &Pod, selection: &Selection) -> bool {
+pub fn is_listable(pod: &Pod, selection: &Selection) -> bool {
     pod.addresses.iter().any(|address| why_not_ready(pod, *address, selection).is_none())
 }

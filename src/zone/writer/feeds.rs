@@ -16,16 +16,19 @@ pub struct FeedState {
     /// The list under way. It waits for its end, since half a list can lack an endpoint that only
     /// moved from one slice to another.
     list: Option<List>,
+    /// When its last list began, if that may have been old and the feed has yet to catch up.
+    unproven: Option<Moment>,
 }
 
 struct List {
     began: Moment,
+    is_from_cache: bool,
     objects: HashMap<Namespace, Vec<Arrival>>,
 }
 
 impl FeedState {
     pub fn new(coverage: Coverage) -> Self {
-        Self { coverage, is_listed: false, list: None }
+        Self { coverage, is_listed: false, list: None, unproven: None }
     }
 }
 
@@ -34,9 +37,17 @@ impl Writer {
         for event in events {
             match event {
                 Event::Reset => {
-                    let list = List { began: self.clock.tick(), objects: HashMap::default() };
+                    let list = List {
+                        began: self.clock.tick(),
+                        is_from_cache: false,
+                        objects: HashMap::default(),
+                    };
                     self.feeds[feed].list = Some(list);
                 }
+                Event::FromCache => {
+                    self.feeds[feed].list.iter_mut().for_each(|list| list.is_from_cache = true);
+                }
+                Event::CaughtUp => self.catch_up(feed, received),
                 Event::Apply(arrival) if self.feeds[feed].list.is_some() => {
                     self.stage(feed, arrival)
                 }
@@ -89,14 +100,25 @@ impl Writer {
     }
 
     fn finish_list(&mut self, feed: usize, version: u64, received: Instant) {
-        self.feeds[feed].is_listed = true;
-        let Some(List { began, mut objects }) = self.feeds[feed].list.take() else { return };
+        let is_first = !std::mem::replace(&mut self.feeds[feed].is_listed, true);
+        let Some(List { began, is_from_cache, mut objects }) = self.feeds[feed].list.take() else {
+            return;
+        };
+        if self.feeds[feed].coverage == Coverage::Kind(Kind::Pod) {
+            self.feeds[feed].unproven = is_from_cache.then_some(began);
+            // A later list is no older than what we held, and so is like a late watch.
+            self.pods_may_be_old = is_from_cache && (is_first || self.pods_may_be_old);
+        }
         for plane in &self.zone.planes {
             objects.entry(plane.key().clone()).or_default();
         }
         let coverage = self.feeds[feed].coverage.clone();
         for (namespace, list) in objects {
             self.edit(&namespace, received, |plane, now| match &coverage {
+                Coverage::Kind(Kind::Pod) if is_from_cache => {
+                    plane.put_cached_pods(list, version, now);
+                    plane.pods_may_be_old |= is_first;
+                }
                 Coverage::Kind(Kind::Pod) => plane.put_pods(list, began, version, now),
                 Coverage::Snapshot => {
                     plane.put_list(list, |_| true, now);
@@ -104,6 +126,18 @@ impl Writer {
                 }
                 _ => plane.put_list(list, |id| coverage.covers(id), now),
             });
+        }
+    }
+
+    /// The Pods are now as new as a consistent list would have been.
+    fn catch_up(&mut self, feed: usize, received: Instant) {
+        let Some(began) = self.feeds[feed].unproven.take() else { return };
+        self.pods_may_be_old = false;
+        for mut plane in self.zone.planes.iter_mut() {
+            plane.note_read(began);
+            if plane.account.doubted_pods > 0 {
+                self.rebuilds.ask(plane.key(), received);
+            }
         }
     }
 }

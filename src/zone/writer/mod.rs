@@ -24,6 +24,8 @@ pub struct Writer {
     rules: Rules,
     feeds: Vec<FeedState>,
     clock: Moment,
+    /// What a new plane starts with. See [`Plane::pods_may_be_old`].
+    pods_may_be_old: bool,
     rebuilds: Turns,
     large_rebuilds: Turns,
     large: Option<rebuild::LargeRebuild>,
@@ -42,6 +44,7 @@ impl Writer {
             rules,
             feeds: feeds.into_iter().map(FeedState::new).collect(),
             clock: Moment::default(),
+            pods_may_be_old: false,
             rebuilds: Turns::default(),
             large_rebuilds: Turns::default(),
             large: None,
@@ -117,7 +120,9 @@ impl Writer {
     ) {
         let planes = &self.zone.planes;
         let mut plane = planes.get_mut(namespace).unwrap_or_else(|| {
-            planes.entry(namespace.into()).or_insert(Plane::new(&self.rules.scope))
+            planes
+                .entry(namespace.into())
+                .or_insert(Plane::new(&self.rules.scope, self.pods_may_be_old))
         });
         change(&mut plane, self.clock.tick());
         self.zone.skipped.fetch_add(std::mem::take(&mut plane.new_problems), Relaxed);

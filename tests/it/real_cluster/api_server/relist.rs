@@ -6,7 +6,7 @@ use super::fixture::*;
 use crate::support::cluster::Cluster;
 use crate::support::dns::while_asking;
 use crate::support::http_relay::{Fault, HttpRelay, Request, Verb};
-use crate::support::objects::{Service, namespace};
+use crate::support::objects::Service;
 use crate::support::slicedns::Slicedns;
 use crate::support::tcp_relay::{Network, TcpRelay};
 use crate::support::wait;
@@ -172,37 +172,4 @@ fn a_restore_that_one_watch_finds_makes_all_list_again() {
         "alias.default.svc.cluster.local CNAME",
         "alias.default.svc.cluster.local. 5 IN CNAME after.example.com.",
     );
-}
-
-#[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn first_lists_and_every_list_of_pods_are_consistent_reads() {
-    let cluster = Cluster::start();
-    let mut role = cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/reader");
-    let rule = json!({ "apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"] });
-    role["rules"].as_array_mut().unwrap().push(rule);
-    cluster.replace(role);
-    let service = Headless::create(&cluster, "consistent", &[1]);
-    let relay = HttpRelay::start(&cluster);
-    let mut serve = service.serve(&relay.kubeconfig);
-    let write = |name| -> u64 {
-        let written = cluster.create(namespace(name));
-        written["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
-    };
-    let before_start = write("before-start");
-    let _slicedns = Slicedns::start(serve.args(["--pod-selector", "app=consistent"]));
-    let before_relist = write("before-relist");
-    relay.inject(|request| (request.verb == Verb::Watch).then_some(Fault::ErrorEvent(410)));
-    relay.disconnect();
-
-    // A list that names no version is the latest.
-    let oldest_allowed = |resource: &str, index: usize| -> u64 {
-        let lists = relay.wait_for(2, |request| request.is(Verb::List, resource));
-        lists[index].param("resourceVersion").map_or(u64::MAX, |version| version.parse().unwrap())
-    };
-    for resource in ["services", SLICES, "pods"] {
-        assert!(oldest_allowed(resource, 0) >= before_start, "{resource}");
-    }
-    assert!(oldest_allowed("pods", 1) >= before_relist);
-    assert!(oldest_allowed(SLICES, 1) < u64::MAX, "a relist of slices may come from the cache");
 }

@@ -51,7 +51,9 @@ fn changes_to_unwatched_objects_cause_no_relists_and_no_staleness() {
     let probes = relay.requests(is_probe);
     assert_ne!(probes[0].param("resourceVersion"), probes[1].param("resourceVersion"));
     assert_eq!(long_watches(&relay), 1);
-    assert_eq!(relay.requests(|request| request.verb == Verb::List).len(), 2);
+    // They come from the server's cache, as stock CoreDNS's do.
+    let lists = relay.requests(|request| request.verb == Verb::List);
+    assert_eq!(Vec::from_iter(lists.iter().map(|it| it.param("resourceVersion"))), [Some("0"); 2]);
     assert_eq!(slicedns.metric("slicedns_watch_relists_total", &[]), Some(0.0));
     service.wait_for(&slicedns, &[1], wait::CHANGE);
 }
