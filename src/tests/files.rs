@@ -107,3 +107,15 @@ fn json_that_ends_early_is_called_cut_off() {
         assert!(error.starts_with("it is cut off"), "{error}");
     }
 }
+
+#[test]
+fn a_label_that_yaml_reads_as_a_number_is_text() {
+    let service = |version: &str| {
+        let metadata = format!("{{name: web, labels: {{version: {version}}}}}");
+        let spec = format!("{{clusterIP: None, selector: {{version: {version}}}}}");
+        parse(&format!("kind: Service\nmetadata: {metadata}\nspec: {spec}")).unwrap()
+    };
+    for number in ["1.5", "-1", "7"] {
+        assert_eq!(service(number), service(&format!("'{number}'")));
+    }
+}

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderValue;
+use http::header::CONNECTION;
 use kube::Client;
 use tokio::time::timeout;
 use tracing::{info, warn};
@@ -39,6 +41,9 @@ impl Link {
         self.client.replace(Some(client.clone()));
         let mut request = request.map_err(Failure::unreadable)?;
         api::ask_for_protobuf(&mut request);
+        // HTTP/1 has no pings, so a connection that was kept for later could be dead unnoticed, and
+        // with it the check that is to notice. HTTP/2 leaves this header out.
+        request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         api::open(&client, request, patience).await
     }
 

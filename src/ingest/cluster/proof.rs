@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use kube::api::ListParams;
 use kube::core::Request;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::debug;
 
 use super::api::{Failure, LONGEST_QUEUE};
@@ -17,6 +17,7 @@ use super::envelope::version_of;
 use super::events::{Awaited, Events, Response, Seen};
 use super::link::Link;
 use super::list::{current_version, version_of_list};
+use crate::ingest::feed::CHECK_EVERY;
 
 /// How late an end or an event may be on a sound connection.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -29,25 +30,34 @@ const SMALL_BACKLOG: usize = 1000;
 const WAIT_FOR_CACHE: Duration = Duration::from_millis(2500);
 const SAMPLE: u32 = 25;
 
-/// Records in the feed's status what it finds. Returns what the probe brought.
-pub async fn check(events: &Events<'_>) -> Result<Seen, Failure> {
+pub struct Check {
+    pub probe: Seen,
+    /// The server's cache can serve a watch while its etcd is slow, so a failure here stops nothing.
+    pub is_current: Result<bool, Failure>,
+}
+
+/// Records in the feed's status what it finds. It fails if the probe does.
+pub async fn check(events: &Events<'_>) -> Result<Check, Failure> {
     let (link, asked) = (events.link, Instant::now());
-    let (etcd, probe) = tokio::join!(etcds_version(events), probe(events));
+    // An etcd that hangs must not hold up the next probe, which shows that the watch is alive.
+    let next_due = asked + CHECK_EVERY;
+    let (etcd, probe) = tokio::join!(until(next_due, etcds_version(events)), probe(events));
     let probe = probe?;
-    link.feed.status.mark_alive();
-    match is_current(events, etcd, probe).await {
-        Ok(is_current) => {
-            debug!(watch = %link.watch.name, is_current, events = probe.events, "checked a watch");
-            if is_current {
-                link.feed.status.advance(asked)
-            } else {
-                link.feed.status.mark_behind()
-            }
-        }
-        // The server's cache can serve a watch while its etcd is slow, so this stops nothing.
-        Err(failure) => drop(link.report("list", &failure, "comparing the watch with etcd later")),
+    let is_current = until(next_due, is_current(events, etcd, probe)).await;
+    debug!(watch = %link.watch.name, ?is_current, events = probe.events, "checked a watch");
+    match is_current {
+        Ok(true) => link.feed.status.advance(asked),
+        Ok(false) => link.feed.status.mark_behind(),
+        Err(_) => {}
     }
-    Ok(probe)
+    Ok(Check { probe, is_current })
+}
+
+async fn until<T>(
+    deadline: Instant,
+    request: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    timeout_at(deadline, request).await.map_err(|_| Failure::silent(CHECK_EVERY))?
 }
 
 /// With the time at which it came. Announces a restore if etcd is behind the feed.
@@ -67,6 +77,7 @@ async fn probe(events: &Events<'_>) -> Result<Seen, Failure> {
     let Response { mut body, seen } = events.open(PROBE).await?;
     let ended = timeout(PROBE + GRACE, events.deliver(&mut body, &seen)).await;
     ended.map_err(|_| Failure::silent(PROBE + GRACE))??;
+    events.link.feed.status.mark_alive();
     Ok(seen.get())
 }
 

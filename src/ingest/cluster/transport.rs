@@ -10,8 +10,10 @@ use kube::client::{ConfigExt, RustlsTlsError};
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
-/// A connection that has been quiet this long gets a ping, and as long again to answer it.
+/// A connection that has been quiet this long gets a ping.
 const PING_AFTER: Duration = Duration::from_secs(5);
+/// As long as client-go waits, so that a stalled server costs us no watch that stock would keep.
+const WAIT_FOR_PONG: Duration = Duration::from_secs(15);
 
 /// kube's own client speaks only HTTP/1, on which a dead connection looks like a quiet watch. So
 /// this one offers HTTP/2, and pings. Through a proxy we take kube's, and leave that to the checks.
@@ -34,7 +36,7 @@ pub fn client(config: Config) -> kube::Result<Client> {
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())
         .http2_keep_alive_interval(PING_AFTER)
-        .http2_keep_alive_timeout(PING_AFTER)
+        .http2_keep_alive_timeout(WAIT_FOR_PONG)
         .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

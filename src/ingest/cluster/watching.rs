@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::api::Failure;
 use super::backoff::Backoff;
 use super::events::{Events, Response, Seen};
-use super::proof::{self, GRACE};
+use super::proof::{self, Check, GRACE};
 use crate::ingest::feed::{CHECK_EVERY, Fault, SILENCE};
 use crate::model::event::Event;
 
@@ -109,22 +109,29 @@ async fn follow(events: &Events<'_>, mut watch: Response) -> Failure {
 async fn successor(events: &Events<'_>, watch: &Cell<Seen>) -> Result<Response, Failure> {
     let link = events.link;
     let renew_at = Instant::now() + RENEW_AFTER.mul_f64(1.0 + fastrand::f64() / 10.0);
-    let mut rechecks = Backoff::default();
+    let mut rechecks = Backoff::up_to(CHECK_EVERY);
     loop {
         let mut next_check = Instant::now() + CHECK_EVERY;
-        let is_suspect = match proof::check(events).await {
-            Ok(probe) => {
-                // A busy server can miss a probe's bookmark, so one check without proof says little.
-                if link.feed.status.progress().is_behind {
-                    next_check = Instant::now() + rechecks.next_wait();
-                } else {
-                    rechecks = Backoff::default();
+        let mut refused_until = Instant::now();
+        let mut note = |verb, failure: &Failure| {
+            link.report(verb, failure, KEEPING);
+            refused_until = refused_until.max(Instant::now() + failure.least_wait());
+        };
+        let check = proof::check(events).await;
+        // A server that refused the probe would refuse a renewal.
+        let should_renew = check.is_ok() && Instant::now() >= renew_at;
+        let is_suspect = match check {
+            Ok(Check { probe, is_current }) => {
+                match is_current {
+                    Ok(true) => rechecks = Backoff::up_to(CHECK_EVERY),
+                    // A busy server can miss a probe's bookmark, so one such check says little.
+                    Ok(false) => next_check = Instant::now() + rechecks.next_wait(),
+                    Err(failure) => note("list", &failure),
                 }
                 lags_behind(probe, watch, events).await
             }
             Err(failure) => {
-                link.report("watch", &failure, KEEPING);
-                next_check = next_check.max(Instant::now() + failure.least_wait());
+                note("watch", &failure);
                 if failure.is_lost() {
                     link.feed.status.mark_behind();
                 } else if watch.get().heard.is_none() {
@@ -137,15 +144,15 @@ async fn successor(events: &Events<'_>, watch: &Cell<Seen>) -> Result<Response, 
         };
         let Seen { opened, heard, .. } = watch.get();
         let is_suspect = is_suspect || heard.unwrap_or(opened).elapsed() > SILENCE;
-        if is_suspect || Instant::now() >= renew_at {
+        if is_suspect || should_renew {
             link.reconnect();
             match establish(events).await {
                 Ok(next) => return Ok(next),
                 Err(failure) if is_suspect && needs_list(&failure) => return Err(failure),
-                Err(failure) => drop(link.report("watch", &failure, KEEPING)),
+                Err(failure) => note("watch", &failure),
             }
         }
-        sleep_until(next_check).await;
+        sleep_until(next_check.max(refused_until)).await;
     }
 }
 

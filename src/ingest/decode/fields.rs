@@ -142,15 +142,12 @@ pub fn text<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
             Value::Object(map) => {
                 map.into_iter().map(|(key, value)| (key, quoted(value))).collect()
             }
-            _ if value.is_u64() || value.is_boolean() => value.to_string().into(),
-            _ => value,
+            Value::Number(_) | Value::Bool(_) => value.to_string().into(),
+            Value::String(_) => value,
         }
     }
     let Some(value) = Option::deserialize(json)? else { return Ok(T::default()) };
-    let advice = |error: serde_json::Error| {
-        error.to_string().replace("expected a string", "expected a string, in quotes")
-    };
-    T::deserialize(quoted(value)).map_err(|error| Error::custom(advice(error)))
+    T::deserialize(quoted(value)).map_err(Error::custom)
 }
 
 /// For a number, which may be in quotes.

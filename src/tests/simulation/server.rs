@@ -21,7 +21,7 @@ use super::store::Store;
 type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
 /// After this long, the client's pings end a silent connection.
-const PING_LIMIT: Duration = Duration::from_secs(10);
+const PING_LIMIT: Duration = Duration::from_secs(20);
 
 /// The server's side of one replica.
 #[derive(Default)]

@@ -16,6 +16,7 @@ use crate::fixtures::save;
 use crate::support::cluster::{Cluster, READER_TOKEN};
 use crate::support::process::{Process, run};
 use crate::support::slicedns::{Slicedns, serve};
+use crate::support::tcp_relay::{Network, TcpRelay};
 use crate::support::{ports, programs, wait};
 
 /// The reader's kubeconfig, with these fields added to its cluster, and with this user.
@@ -177,4 +178,23 @@ fn a_refused_certificate_is_named_with_its_reason() {
         let end = Slicedns::spawn(serve().arg("--kubeconfig").arg(path)).process.finish();
         assert!(end.stderr.contains(which), "{end:?}");
     }
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn behind_a_proxy_the_next_check_finds_a_silent_connection() {
+    let cluster = Cluster::shared();
+    let service = Headless::create(&cluster, "proxied", &[1]);
+    let mut relay = TcpRelay::start(cluster.addr, Network::Up);
+    let fields = json!({ "proxy-url": format!("http://{}", start_proxy(relay.addr)) });
+    let dir = TempDir::new().unwrap();
+    let path = write(&cluster, dir.path(), &fields, &json!({ "token": READER_TOKEN }));
+    let slicedns = Slicedns::start(&mut service.serve(&path));
+    // By now the first check has ended, and may have left a connection for the next.
+    wait_for_metric(8.0, || staleness(&slicedns));
+
+    relay.set(Network::Silent);
+    relay.set(Network::Up);
+    cluster.create(service.slice(2));
+    service.wait_for(&slicedns, &[1, 2], NEXT_CHECK);
 }

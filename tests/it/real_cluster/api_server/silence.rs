@@ -11,7 +11,7 @@ use crate::support::wait;
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn a_silent_watch_is_replaced_and_the_answer_is_right_within_15_seconds() {
+fn pings_find_a_silent_connection_and_its_watch_is_replaced() {
     let cluster = Cluster::shared();
     let service = Headless::create(&cluster, "silent", &[1]);
     let mut relay = TcpRelay::start(cluster.addr, Network::Up);
@@ -24,7 +24,7 @@ fn a_silent_watch_is_replaced_and_the_answer_is_right_within_15_seconds() {
     relay.set(Network::Up);
     cluster.delete(&service.slice(2).into());
 
-    service.wait_for(&slicedns, &[1], CATCH_UP);
+    service.wait_for(&slicedns, &[1], NEXT_CHECK);
     wait_for_metric(1.0, || errors(&slicedns, "unreachable"));
     assert_eq!(relists(&slicedns), 0.0);
 }
