@@ -24,7 +24,9 @@ fn aks_gets_the_corefile_blocks_under_a_server_key() {
             json!({"name": "coredns-custom", "namespace": "kube-system"})
         );
         assert_eq!(config_map["data"], json!({"slicedns.server": without_comments(&coredns)}));
-        assert!(!without_comments(&coredns).contains("cache"), "{coredns}");
+        let blocks = without_comments(&coredns);
+        let (forward_block, _) = blocks.split_once("\n}").unwrap();
+        assert!(!forward_block.contains("cache"), "{coredns}");
     }
 }
 

@@ -113,8 +113,8 @@ fn json_keeps_its_fields_and_their_values() {
     }
 }
 
-/// CHANGELOG.md has the differences: more Services by default, a view's quick test, and a second
-/// try at a lone server.
+/// CHANGELOG.md has the differences: more Services by default, a view's quick test and zone, a
+/// second try at a lone server, and a cache for reverse names.
 #[test]
 fn wiring_command_lines_run_and_print_the_same_for_the_same_services() {
     let recorded = fixture("wiring.txt");
@@ -133,6 +133,8 @@ fn wiring_command_lines_run_and_print_the_same_for_the_same_services() {
         let printed = printed.replace("name() contains 'etcd-discovery' && ", "");
         let printed = printed.replace("172.30.0.53:53 172.30.0.53:53", "172.30.0.53:53");
         let printed = printed.replace("max_fails 2", "max_fails 1");
+        let printed = printed.replace("    cache 1 {\n        servfail 0\n    }\n", "");
+        let printed = printed.replace("\nsvc.", "\n").replace("\n    svc.", "\n    ");
         let lines: Vec<&str> = printed.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(lines.join("\n"), released.trim_end(), "{arguments}");
     }
