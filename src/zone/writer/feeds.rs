@@ -1,5 +1,7 @@
 //! Takes each feed's events and lists to the planes that they belong in.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use tokio::time::Instant;
 
@@ -34,7 +36,10 @@ impl FeedState {
 
 impl Writer {
     pub fn apply(&mut self, Batch { feed, events, received }: Batch) {
-        for event in events {
+        for mut event in events {
+            if self.rules.scope.pods.is_none() {
+                forget_pods(&mut event);
+            }
             match event {
                 Event::Reset => {
                     let list = List {
@@ -149,5 +154,14 @@ fn is_in_scope(arrival: &Arrival, scope: &Scope) -> bool {
         Some(Object::Pod(pod)) => scope.pods.as_ref().is_some_and(|s| s.matches(&pod.labels)),
         // An unusable object is kept so that it is counted, unless we take none of its kind.
         None => arrival.id.kind != Kind::Pod || scope.pods.is_some(),
+    }
+}
+
+/// With no Pods to judge them by, what endpoints say of their Pods would only take memory.
+fn forget_pods(event: &mut Event) {
+    if let Event::Apply(Arrival { object: Some(Object::Slice(slice)), .. }) = event
+        && let Some(slice) = Arc::get_mut(slice)
+    {
+        slice.endpoints.iter_mut().for_each(|endpoint| endpoint.pod = None);
     }
 }
