@@ -114,6 +114,11 @@ impl Survey {
         Self { zone, rules, feeds, synced, began: Instant::now() }
     }
 
+    /// The first lists come from the API server's cache, which may be as late as the controller.
+    pub fn is_proved_current(&self) -> bool {
+        self.feeds.iter().all(|feed| feed.progress().current_at > self.began)
+    }
+
     /// Fails if a watch does. The watches would try for ever, and only an overload is worth a wait.
     pub fn check_watches(&self) -> Result<()> {
         for feed in &self.feeds {

@@ -243,3 +243,14 @@ fn removal_never_prints_a_file_with_no_server_block() {
         assert_eq!(wiring("coredns --remove", text).status.code(), Some(2), "{text}");
     }
 }
+
+#[test]
+fn reverse_names_are_cached_only_where_they_were_before() {
+    let args = format!("{CURRENT} --pod-cidr 10.128.0.0/16");
+    assert!(wiring(&args, &stock("")).stdout.contains("cache 1"));
+    let uncached = wiring(&args, &stock("").replace("cache 30", "")).stdout;
+    assert!(
+        uncached.contains("128.10.in-addr.arpa") && !uncached.contains("cache 1"),
+        "{uncached}"
+    );
+}

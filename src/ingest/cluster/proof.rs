@@ -33,12 +33,17 @@ const SAMPLE: u32 = 25;
 pub struct Check {
     pub probe: Seen,
     /// The server's cache can serve a watch while its etcd is slow, so a failure here stops nothing.
-    pub is_current: Result<bool, Failure>,
+    /// `None` if etcd wasn't asked.
+    pub is_current: Option<Result<bool, Failure>>,
 }
 
-/// Records in the feed's status what it finds. It fails if the probe does.
-pub async fn check(events: &Events<'_>) -> Result<Check, Failure> {
+/// Records in the feed's status what it finds. It fails if the probe does. Until `no_lists_until` it
+/// only probes, which still shows that the watch is alive.
+pub async fn check(events: &Events<'_>, no_lists_until: Instant) -> Result<Check, Failure> {
     let (link, asked) = (events.link, Instant::now());
+    if asked < no_lists_until {
+        return Ok(Check { probe: probe(events).await?, is_current: None });
+    }
     // An etcd that hangs must not hold up the next probe, which shows that the watch is alive.
     let next_due = asked + CHECK_EVERY;
     let (etcd, probe) = tokio::join!(until(next_due, etcds_version(events)), probe(events));
@@ -50,7 +55,7 @@ pub async fn check(events: &Events<'_>) -> Result<Check, Failure> {
         Ok(false) => link.feed.status.mark_behind(),
         Err(_) => {}
     }
-    Ok(Check { probe, is_current })
+    Ok(Check { probe, is_current: Some(is_current) })
 }
 
 async fn until<T>(

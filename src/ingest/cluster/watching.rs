@@ -110,28 +110,30 @@ async fn successor(events: &Events<'_>, watch: &Cell<Seen>) -> Result<Response, 
     let link = events.link;
     let renew_at = Instant::now() + RENEW_AFTER.mul_f64(1.0 + fastrand::f64() / 10.0);
     let mut rechecks = Backoff::up_to(CHECK_EVERY);
+    let mut no_lists_until = Instant::now();
     loop {
         let mut next_check = Instant::now() + CHECK_EVERY;
-        let mut refused_until = Instant::now();
-        let mut note = |verb, failure: &Failure| {
+        // Returns when to make such a request again.
+        let note = |verb, failure: &Failure| {
             link.report(verb, failure, KEEPING);
-            refused_until = refused_until.max(Instant::now() + failure.least_wait());
+            Instant::now() + failure.least_wait()
         };
-        let check = proof::check(events).await;
+        let check = proof::check(events, no_lists_until).await;
         // A server that refused the probe would refuse a renewal.
         let should_renew = check.is_ok() && Instant::now() >= renew_at;
         let is_suspect = match check {
             Ok(Check { probe, is_current }) => {
                 match is_current {
-                    Ok(true) => rechecks = Backoff::up_to(CHECK_EVERY),
+                    Some(Ok(true)) => rechecks = Backoff::up_to(CHECK_EVERY),
                     // A busy server can miss a probe's bookmark, so one such check says little.
-                    Ok(false) => next_check = Instant::now() + rechecks.next_wait(),
-                    Err(failure) => note("list", &failure),
+                    Some(Ok(false)) => next_check = Instant::now() + rechecks.next_wait(),
+                    Some(Err(failure)) => no_lists_until = note("list", &failure),
+                    None => {}
                 }
                 lags_behind(probe, watch, events).await
             }
             Err(failure) => {
-                note("watch", &failure);
+                next_check = next_check.max(note("watch", &failure));
                 if failure.is_lost() {
                     link.feed.status.mark_behind();
                 } else if watch.get().heard.is_none() {
@@ -149,10 +151,10 @@ async fn successor(events: &Events<'_>, watch: &Cell<Seen>) -> Result<Response, 
             match establish(events).await {
                 Ok(next) => return Ok(next),
                 Err(failure) if is_suspect && needs_list(&failure) => return Err(failure),
-                Err(failure) => note("watch", &failure),
+                Err(failure) => next_check = next_check.max(note("watch", &failure)),
             }
         }
-        sleep_until(next_check.max(refused_until)).await;
+        sleep_until(next_check).await;
     }
 }
 

@@ -193,6 +193,9 @@ impl Worker<'_> {
 
     async fn delete(&self, service: &Key, need: &Need) -> Result<bool, Failure> {
         let slice = match need {
+            Need::Withdraw(slice) if self.is_all_that_routes_a_pod(service, slice).await? => {
+                return Ok(false);
+            }
             Need::Withdraw(slice) | Need::Doubted(slice) | Need::HandOver(slice) => slice,
             Need::ClearLeftover(slice) | Need::ClearMirrored(slice) => {
                 if !self.has_no_selector(service).await? {
@@ -207,6 +210,32 @@ impl Worker<'_> {
             Need::Edit(_) => return Ok(false),
         };
         Ok(self.sender.send(service, &Change::Delete(slice.clone())).await? != Delivery::Overtaken)
+    }
+
+    /// With no selector, no slice of the controller's stands behind ours. So we don't take our watches'
+    /// word that its Pod shouldn't be routed: they may be late, or have begun from an old cache.
+    async fn is_all_that_routes_a_pod(&self, key: &Key, slice: &Revision) -> Result<bool, Failure> {
+        if !self.settings.selectorless {
+            return Ok(false);
+        }
+        let caller = &self.sender.caller;
+        let of_service = format!("{SERVICE_NAME_LABEL}={}", key.name());
+        let slices = fresh::slices(caller, Some(key.namespace()), &of_service).await?;
+        let slice = slices.iter().find(|found| revision(&found.slim) == *slice);
+        let Some((slice, service)) = slice.zip(fresh::service(caller, key).await?) else {
+            return Ok(false);
+        };
+        let Some(selection) = service.slim.selection().filter(|it| self.settings.is_ours_alone(it))
+        else {
+            return Ok(false);
+        };
+        let pods = fresh::pods(caller, key.namespace(), &self.selector_for(&service)).await?;
+        Ok(slice.slim.endpoints.iter().any(|endpoint| {
+            let uid = endpoint.pod.as_ref().map(|(_, uid)| *uid);
+            let pod = pods.iter().find(|pod| pod.slim.uid == uid);
+            pod.and_then(|pod| Listing::of(&pod.slim, endpoint.address, selection, &self.settings))
+                .is_some_and(|listing| listing.ready)
+        }))
     }
 
     /// The Service may have got its selector back, which our watch has yet to bring.

@@ -34,9 +34,11 @@ pub async fn find(surveys: &[Survey], caller: &Caller, progress: &ProgressBar) -
     let zones: Vec<&Zone> = surveys.iter().map(|survey| &*survey.zone).collect();
     let began = Instant::now();
     // Each round takes what has been seen so far, and gives the controller the grace to mend it.
-    // Only a read shows that a Pod is gone, so an all-clear waits for the reads.
+    // Only a read shows that a Pod is gone, so an all-clear waits for the reads, and for proof that
+    // the watches are current.
     let (seen_by, suspects) = loop {
-        let is_reading = zones.iter().any(|zone| zone.census().doubted_pods > 0);
+        let is_reading = zones.iter().any(|zone| zone.census().doubted_pods > 0)
+            || !surveys.iter().all(Survey::is_proved_current);
         let seen_by = Instant::now();
         while seen_by.elapsed() < GRACE && !late_planes(&zones, seen_by).is_empty() {
             progress.set_message("waiting for changes in flight");
@@ -49,9 +51,9 @@ pub async fn find(surveys: &[Survey], caller: &Caller, progress: &ProgressBar) -
         }
         ensure!(
             began.elapsed() < LONGEST_READS,
-            "the API server is too slow to list Pods; try again"
+            "the API server is too slow to list Pods, or its cache is behind its etcd; try again"
         );
-        progress.set_message("reading the Pods that slices name");
+        progress.set_message("making sure that nothing is newer");
         sleep(POLL).await;
     };
     progress.set_message("confirming");

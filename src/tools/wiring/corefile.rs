@@ -1,4 +1,4 @@
-//! CoreDNS server blocks. None caches a member's name, which would keep a denial or an old
+//! CoreDNS server blocks. None caches a member's forward name, which would keep a denial or an old
 //! address for seconds after the right slice was written.
 
 use super::existing::Hop;
@@ -14,7 +14,8 @@ const NOT_THE_FALLBACK: &str = "client_ip() != '127.0.0.1'";
 const NOT_FROM_ITSELF: &str = "client_ip() not in ['127.0.0.1', '::1', server_ip()]";
 
 /// Most reverse lookups are of other Pods, and take two hops more than before. A second of caching
-/// spares a repeated one those, and is as long as slicedns lets a denial be kept anyway.
+/// spares a repeated one those, and is as long as slicedns lets a denial be kept anyway. A Corefile
+/// with no cache of its own gets none, since a new member's PTR would then come later than before.
 const REVERSE_CACHE: &str = "    cache 1 {\n        servfail 0\n    }\n";
 
 pub fn blocks(wiring: &Wiring) -> String {
@@ -32,7 +33,8 @@ pub fn blocks(wiring: &Wiring) -> String {
         // Reverse lookups fall back on NXDOMAIN too. slicedns gives that for any unknown address in
         // `--reverse-cidr`, and stock CoreDNS may have a name for it.
         let copied = wiring.fit.as_ref().map_or(copied(wiring), |fit| &fit.copied_for_reverse);
-        let copied = &format!("{copied}{REVERSE_CACHE}");
+        let caches = wiring.fit.as_ref().is_none_or(|fit| fit.caches_reverse);
+        let copied = &format!("{copied}{}", if caches { REVERSE_CACHE } else { "" });
         blocks += &view(wiring, copied, &zones, not_the_fallback, "REFUSED SERVFAIL NXDOMAIN");
     }
     blocks

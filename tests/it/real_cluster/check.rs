@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::backfill::plane::{Plane, items, name};
 use crate::explain::json_of;
 use crate::support::cluster::Cluster;
-use crate::support::http_relay::{HttpRelay, Verb};
+use crate::support::http_relay::{Fault, Gate, HttpRelay, Verb};
 use crate::support::objects::{CONTROLLER, Pod, Service};
 use crate::support::process::{Finished, Process, run};
 use crate::support::{chart, programs, shipped, slicedns, wait};
@@ -44,6 +44,7 @@ fn check_tells_the_truth_before_during_and_after_an_incident() {
     a_change_in_flight_is_no_finding(&fleet[0], &controller);
     a_broken_installation_is_reported(&cluster);
     drop(controller);
+    a_late_cache_gives_no_all_clear(&fleet[0]);
     a_late_controller_is_found(&fleet);
     a_correction_hides_no_lag(&fleet[3]);
 }
@@ -83,6 +84,23 @@ fn a_change_in_flight_is_no_finding(hosted: &Hosted, controller: &Process) {
     }
     controller.signal(SIGCONT);
     expect(&checking.finish(), 0, &["4 healthy"]);
+}
+
+fn a_late_cache_gives_no_all_clear(hosted: &Hosted) {
+    let cluster = hosted.plane.cluster;
+    let (relay, kubeconfig) = recorded(cluster);
+    let gate = Gate::held();
+    let fault = Fault::Gate(gate.clone());
+    relay.inject(move |request| request.is(Verb::Watch, "pods").then(|| fault.clone()));
+    let checking = Process::spawn(&mut check(&kubeconfig));
+    // Each of its two zones has listed the Pods, and has then watched and probed in vain.
+    relay.wait_for(6, |request| request.is(Verb::Watch, "pods"));
+
+    let members = hosted.members(2);
+    members.iter().for_each(|pod| set_ready(cluster, pod, false));
+    gate.release();
+    expect(&checking.finish(), 1, &["no longer ready"]);
+    members.iter().for_each(|pod| set_ready(cluster, pod, true));
 }
 
 fn a_late_controller_is_found([fine, missing, dead, unready]: &[Hosted; 4]) {

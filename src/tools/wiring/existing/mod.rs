@@ -28,6 +28,8 @@ pub struct Fit {
     pub copied: String,
     /// The same for the block of reverse lookups, which may have been a stub zone's.
     pub copied_for_reverse: String,
+    /// Whether that block caches.
+    pub caches_reverse: bool,
     /// The owner's `kubernetes` directive, for the suffix form's fallback.
     pub kubernetes: String,
     /// Where in the Corefile to make the stock block bind 127.0.0.1 too, if it must.
@@ -66,8 +68,9 @@ impl Fit {
             key.port == stock.port && key.zone.ends_with(".arpa") && holds_ours(wiring, &key.zone)
         };
         let stub = keys.iter().filter(is_reverse_stub).max_by_key(|key| key.zone.len());
-        let copied_for_reverse =
-            copied_directives(&keys, stock, stub.unwrap_or(stock).block, wiring)?;
+        let reverse = stub.unwrap_or(stock).block;
+        let copied_for_reverse = copied_directives(&keys, stock, reverse, wiring)?;
+        let caches_reverse = reverse.all("cache").next().is_some();
         let mut add_loopback_at = None;
         let mut warnings = warnings(&blocks, stock.block, kubernetes, wiring);
         warnings.extend(input.revert_warning(wiring.platform));
@@ -91,6 +94,7 @@ impl Fit {
             hop,
             copied,
             copied_for_reverse,
+            caches_reverse,
             kubernetes,
             add_loopback_at,
             warnings,

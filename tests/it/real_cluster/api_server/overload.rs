@@ -122,18 +122,19 @@ fn watches_that_keep_ending_early_are_opened_ever_more_slowly() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn checks_keep_their_pace_while_reads_of_etcd_hang_and_obey_retry_after() {
+fn probes_keep_their_pace_while_reads_of_etcd_hang_or_are_refused() {
     let cluster = Cluster::shared();
     let service = Headless::create(&cluster, "unchecked", &[1]);
     let relay = HttpRelay::start(&cluster);
     relay.inject(|request| match (request.verb, request.resource == SLICES) {
-        (Verb::Check, true) => Some(Fault::RetryAfter(429, 35)),
+        (Verb::Check, true) => Some(Fault::RetryAfter(429, 100)),
         (Verb::Check, false) => Some(Fault::Hang),
         _ => None,
     });
     let _slicedns = Slicedns::start(&mut service.serve(&relay.kubeconfig));
 
-    assert!(gaps(&relay, 2)[0] >= 35.0);
-    let probes = relay.requests(|request| request.resource == "services" && request.is_probe());
-    assert!(probes.len() >= 2, "{probes:#?}");
+    for resource in ["services", SLICES] {
+        relay.wait_for(2, |request| request.resource == resource && request.is_probe());
+    }
+    assert_eq!(relay.requests(|request| request.is(Verb::Check, SLICES)).len(), 1);
 }
