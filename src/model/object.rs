@@ -35,11 +35,10 @@ impl Key {
         Self(bytes.collect())
     }
 
-    /// The same key, in memory that it shares with equal ones. For a name that many objects refer
-    /// to.
-    pub fn shared(self) -> Self {
+    /// Moves it to memory that it shares with equal keys.
+    pub fn share(&mut self) {
         static KEYS: Interner<[u8]> = Interner::new();
-        Self(KEYS.share(self.0))
+        self.0 = KEYS.share(self.0.clone());
     }
 
     pub fn wire(&self) -> &[u8] {

@@ -56,9 +56,8 @@ struct FieldManager {
 }
 
 impl Metadata {
-    /// Shared with the objects that name this one, and with its own copy during a relist.
     pub fn key(&self) -> Key {
-        Key::new(if_set(&self.namespace).unwrap_or("default"), &self.name).shared()
+        Key::new(if_set(&self.namespace).unwrap_or("default"), &self.name)
     }
 
     pub fn version(&self) -> u64 {

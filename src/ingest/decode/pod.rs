@@ -113,7 +113,7 @@ impl PodSpec {
     fn member(&self, namespace: &str) -> Result<Option<(Key, CompactString)>, String> {
         match (if_set(&self.subdomain), if_set(&self.hostname)) {
             (Some(service), Some(host)) if name::is_label(host) => {
-                Ok(Some((Key::new(namespace, service).shared(), lower_case(host))))
+                Ok(Some((Key::new(namespace, service), lower_case(host))))
             }
             (Some(_), Some(bad)) => Err(format!("hostname '{bad}' is not a DNS label")),
             _ => Ok(None),

@@ -92,7 +92,7 @@ impl Reference {
         // The API server doesn't check a reference, and we put its parts into requests.
         let could_exist = name::is_label(namespace) && is_object_name(name);
         let is_pod = if_set(&self.kind).is_none_or(|kind| kind == "Pod");
-        (is_pod && could_exist).then(|| (Key::new(namespace, name).shared(), Uid::new(uid)))
+        (is_pod && could_exist).then(|| (Key::new(namespace, name), Uid::new(uid)))
     }
 }
 
@@ -136,7 +136,7 @@ fn empty_slice(metadata: &Metadata, key: Key) -> Option<Slice> {
     let label = |key: &str| metadata.labels.get(key).and_then(|value| if_set(value));
     let is_controllers = label(MANAGED_BY_LABEL) == Some(Slice::CONTROLLER);
     Some(Slice {
-        service: Key::new(key.namespace(), label(SERVICE_NAME_LABEL)?).shared(),
+        service: Key::new(key.namespace(), label(SERVICE_NAME_LABEL)?),
         key,
         version: metadata.version(),
         created: metadata.created(),

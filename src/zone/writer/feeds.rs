@@ -36,10 +36,7 @@ impl FeedState {
 
 impl Writer {
     pub fn apply(&mut self, Batch { feed, events, received }: Batch) {
-        for mut event in events {
-            if self.rules.scope.pods.is_none() {
-                forget_pods(&mut event);
-            }
+        for event in events {
             match event {
                 Event::Reset => {
                     let list = List {
@@ -56,8 +53,11 @@ impl Writer {
                 Event::Apply(arrival) if self.feeds[feed].list.is_some() => {
                     self.stage(feed, arrival)
                 }
-                Event::Apply(arrival) => {
+                Event::Apply(mut arrival) => {
                     let exists = is_in_scope(&arrival, &self.rules.scope);
+                    if exists {
+                        shrink(&mut arrival, &self.rules.scope);
+                    }
                     self.change(feed, arrival, exists, received);
                 }
                 Event::Delete(arrival) => self.change(feed, arrival, false, received),
@@ -95,6 +95,7 @@ impl Writer {
         if !is_in_scope(&arrival, &self.rules.scope) {
             return;
         }
+        shrink(&mut arrival, &self.rules.scope);
         // Most of a relist is what we hold already, and to share that keeps memory from doubling.
         let plane = self.zone.planes.get(arrival.id.key.namespace());
         let held = plane.and_then(|plane| plane.object(&arrival.id));
@@ -157,11 +158,27 @@ fn is_in_scope(arrival: &Arrival, scope: &Scope) -> bool {
     }
 }
 
-/// With no Pods to judge them by, what endpoints say of their Pods would only take memory.
-fn forget_pods(event: &mut Event) {
-    if let Event::Apply(Arrival { object: Some(Object::Slice(slice)), .. }) = event
-        && let Some(slice) = Arc::get_mut(slice)
-    {
-        slice.endpoints.iter_mut().for_each(|endpoint| endpoint.pod = None);
+/// Readies a new object for keeping. Keys repeat from one object to the next, and in a relist. The
+/// decoder doesn't share them, since with a prefix most of what it decodes is never kept.
+fn shrink(arrival: &mut Arrival, scope: &Scope) -> Option<()> {
+    arrival.id.key.share();
+    match arrival.object.as_mut()? {
+        Object::Service(service) => Arc::get_mut(service)?.key.share(),
+        Object::Pod(pod) => {
+            let pod = Arc::get_mut(pod)?;
+            pod.key.share();
+            pod.member.iter_mut().for_each(|(service, _)| service.share());
+        }
+        Object::Slice(slice) => {
+            let slice = Arc::get_mut(slice)?;
+            slice.key.share();
+            slice.service.share();
+            for endpoint in &mut slice.endpoints {
+                // With no Pods to judge it by, nothing reads which Pod it names.
+                endpoint.pod.take_if(|_| scope.pods.is_none());
+                endpoint.pod.iter_mut().for_each(|(pod, _)| pod.share());
+            }
+        }
     }
+    Some(())
 }
