@@ -69,12 +69,18 @@ pub fn measure(planes: usize, options: &Options) -> Outcome {
 
 fn keep_running(fleet: &Fleet, options: &Options) -> Running {
     sleep(options.length() * 3);
-    let at_start = fleet.api_cpu_seconds();
-    sleep(options.length() * 60);
+    let minute = || {
+        let at_start = fleet.api_cpu_seconds();
+        sleep(options.length() * 60);
+        fleet.api_cpu_seconds() - at_start
+    };
+    // Every three minutes the API server goes through all Services to repair its allocators. That
+    // costs more than all the replicas do, and can fall in only one of two minutes.
+    let quiet_minute = minute().min(minute());
     let after_quiet = fleet.api_cpu_seconds();
     fleet.for_each("replacing", fleet.members().take(CHURNED_MEMBERS), |member| async move {
         fleet.replace_member(member).await;
         fleet.write_controller_slice(member.0).await;
     });
-    Running { quiet_minute: after_quiet - at_start, churn: fleet.api_cpu_seconds() - after_quiet }
+    Running { quiet_minute, churn: fleet.api_cpu_seconds() - after_quiet }
 }

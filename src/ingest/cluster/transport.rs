@@ -14,9 +14,9 @@ use tower::{BoxError, ServiceBuilder};
 const PING_AFTER: Duration = Duration::from_secs(5);
 /// As long as client-go waits, so that a stalled server costs us no watch that stock would keep.
 const WAIT_FOR_PONG: Duration = Duration::from_secs(15);
-/// How much of a list may wait to be decoded. It is a quarter of hyper's default, which in a relist
-/// would be a large part of the peak memory.
-const WINDOW_BYTES: u32 = 512 << 10;
+/// The largest frame, and how much of a list may wait to be decoded. With hyper's frames of 16 KiB,
+/// sending a list costs the API server as much again as writing it. A larger one adds to our peak memory.
+const BUFFER_BYTES: u32 = 1 << 20;
 
 /// kube's own client speaks only HTTP/1, on which a dead connection looks like a quiet watch. So
 /// this one offers HTTP/2, and pings. Through a proxy we take kube's, and leave that to the checks.
@@ -40,7 +40,8 @@ pub fn client(config: Config) -> kube::Result<Client> {
         .pool_timer(TokioTimer::new())
         .http2_keep_alive_interval(PING_AFTER)
         .http2_keep_alive_timeout(WAIT_FOR_PONG)
-        .http2_initial_stream_window_size(WINDOW_BYTES)
+        .http2_max_frame_size(BUFFER_BYTES)
+        .http2_initial_stream_window_size(BUFFER_BYTES)
         .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
