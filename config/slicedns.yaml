@@ -16,8 +16,8 @@ listen:
 # Where to serve /healthz, /readyz and /metrics.
 admin-listen: 127.0.0.1:9153
 
-# The clients that `slicedns explain` and `diff` may come from. Their routes list every
-# tenant's names. Probes and metrics are open to all.
+# The clients that `status`, `explain`, `verify` and `diff` may come from. Their routes list
+# every tenant's names. Probes and metrics are open to all.
 admin-allow: [127.0.0.0/8, "::1/128"]
 
 # The cluster's DNS domain.

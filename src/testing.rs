@@ -1,5 +1,5 @@
-//! The packet core without sockets, for this repository's benchmarks and fuzz
-//! targets. It is not a stable interface.
+//! The packet core without sockets, for this repository's benchmarks, tests and
+//! fuzz targets. It is not a stable interface.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use crate::model::event::{Batch, Coverage, Event};
 use crate::model::object::Kind;
 use crate::zone::{Writer, Zone};
 
+pub use crate::cli::commands::command_line;
 pub use crate::dns::wire::Transport;
 
 pub struct Core {

@@ -1,4 +1,4 @@
-# See docs/releasing.md.
+# See "Making a release" in CONTRIBUTING.md.
 name: Release
 
 on:

@@ -279,7 +279,7 @@ spec:
       terminationGracePeriodSeconds: 15
       containers:
         - name: slicedns
-          image: "example.invalid/slicedns:0.2.0"
+          image: "example.invalid/slicedns:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -373,7 +373,7 @@ spec:
               app.kubernetes.io/name: slicedns-selectorless
       containers:
         - name: selectorless
-          image: "example.invalid/slicedns:0.2.0"
+          image: "example.invalid/slicedns:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -1,5 +1,5 @@
 # What `slicedns register` needs. Apply this in the Pods' namespace, and bind the Roles to
-# their ServiceAccount. See docs/register.md.
+# their ServiceAccount. See "Register" in docs/how-it-works.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

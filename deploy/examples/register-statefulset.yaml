@@ -46,7 +46,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       initContainers:
         - name: register
-          image: example.invalid/slicedns:0.2.0
+          image: example.invalid/slicedns:0.3.0
           args: [register, $(POD_NAME).etcd-discovery.$(NAMESPACE).svc]
           env:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }

@@ -1,3 +1,5 @@
+//! A list from the API server reads the same wherever it is cut into chunks.
+
 #![no_main]
 
 use serde_json::value::RawValue;

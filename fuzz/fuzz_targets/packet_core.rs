@@ -1,3 +1,5 @@
+//! Every query gets a reply that hickory-proto can read, that fits, and that echoes it.
+
 #![no_main]
 
 use std::sync::LazyLock;

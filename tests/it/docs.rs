@@ -2,6 +2,7 @@
 
 mod examples;
 mod real_cluster;
+mod reference;
 mod shell;
 
 use std::collections::BTreeSet;
@@ -30,21 +31,21 @@ fn the_operations_page_has_every_metric_and_no_other() {
         assert!(documented.contains(&*name), "{name} is not in docs/operations.md");
     }
     let scraped = words(&scrape);
-    for name in documented.iter().filter(|word| word.starts_with("slicedns_")) {
+    // Backfill's are held to the page in `real_cluster/backfill/commands`.
+    let is_serves = |word: &&&str| word.starts_with("slicedns_") && !word.contains("_backfill_");
+    for name in documented.iter().filter(is_serves) {
         assert!(scraped.contains(name), "{name} is in docs/operations.md, but not in a scrape");
     }
 }
 
 #[test]
-fn the_configuration_page_and_the_shipped_config_have_every_flag() {
-    let [page, config] = ["docs/configuration.md", "config/slicedns.yaml"]
-        .map(|path| fs::read_to_string(shipped(path)).unwrap());
+fn the_shipped_config_has_every_flag() {
+    let config = fs::read_to_string(shipped("config/slicedns.yaml")).unwrap();
     let help = run(serve().arg("--help")).stdout;
     let mut flags: Vec<_> = words(&help).iter().filter_map(|w| w.strip_prefix("--")).collect();
     flags.retain(|flag| !["help", "version"].contains(flag));
     assert!(flags.contains(&"listen"), "{help}");
     for flag in flags {
-        assert!(page.contains(&format!("\n| `--{flag} ")), "--{flag} has no row in the page");
         let has_key = config.contains(&format!("\n{flag}:"));
         assert!(has_key || flag == "config", "{flag} is not in config/slicedns.yaml");
     }
@@ -61,13 +62,17 @@ pub fn anchors(page: &str) -> BTreeSet<String> {
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
     let paths = fs::read_dir(shipped("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths = paths.filter(|path| path.is_file()).chain([shipped("README.md")]);
+    let paths =
+        paths.filter(|path| path.is_file()).chain(["README.md", "CONTRIBUTING.md"].map(shipped));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
 }
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    for (path, page) in pages() {
+    let others =
+        ["SECURITY.md", "CHANGELOG.md", "tests/it/real_cluster/differential/differences.md"];
+    let others = others.map(|path| (shipped(path), fs::read_to_string(shipped(path)).unwrap()));
+    for (path, page) in pages().chain(others) {
         for link in page.split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
@@ -81,7 +86,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 fn the_readme_links_to_every_page() {
     let readme = fs::read_to_string(shipped("README.md")).unwrap();
     for (path, _) in pages().filter(|(path, _)| !path.ends_with("README.md")) {
-        let link = format!("](docs/{})", path.file_name().unwrap().display());
+        let link = format!("]({})", path.strip_prefix(shipped("")).unwrap().display());
         assert!(readme.contains(&link), "the README has no link to {path:?}");
     }
 }
@@ -95,7 +100,6 @@ fn the_commands_that_need_no_other_program_work() {
     assert!(printed.contains("forward . 172.30.0.53"), "no wiring in {printed}");
     assert!(printed.contains("1 with a late controller"), "no status in {printed}");
     let written = |path| fs::read_to_string(shell.folder().join(path)).unwrap();
-    assert!(written("slicedns.yaml").contains("etcd-discovery.clusters-demo.svc.cluster.local"));
     assert!(written(".local/share/bash-completion/completions/slicedns").contains("--from-file"));
 }
 

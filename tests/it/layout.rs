@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use crate::support::shipped;
 
-/// The lowest first, as in docs/architecture.md.
+/// The lowest first, as in CONTRIBUTING.md.
 const LAYERS: [&str; 8] = ["util", "model", "zone", "ingest", "dns", "ops", "tools", "cli"];
 
 #[test]

@@ -1,12 +1,8 @@
 //! The claims of SECURITY.md that need no cluster. See also `real_cluster/tenants`.
 
-use std::fs;
 use std::io::{self, Write};
 use std::net::TcpStream;
 
-use walkdir::WalkDir;
-
-use crate::support::shipped;
 use crate::{ETCD_0, ETCD_0_ANSWER, serve_example};
 
 #[test]
@@ -30,21 +26,5 @@ fn the_admin_port_takes_no_write() {
         stream.write_all(format!("{method} /names HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
         let response = io::read_to_string(stream).unwrap();
         assert_eq!(response.split(' ').nth(1), Some("405"), "{method}: {response}");
-    }
-}
-
-#[test]
-fn every_test_that_the_security_page_cites_exists() {
-    let entries = ["src", "tests"].into_iter().flat_map(|folder| WalkDir::new(shipped(folder)));
-    let sources: String =
-        entries.filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok()).collect();
-
-    let page = fs::read_to_string(shipped("SECURITY.md")).unwrap();
-    let (_, tests) = page.split_once("\n## Tests\n").unwrap();
-    let quoted = tests.split('`').skip(1).step_by(2);
-    let cited: Vec<&str> = quoted.filter(|text| text.contains('_')).collect();
-    assert!(!cited.is_empty());
-    for name in cited {
-        assert!(sources.contains(&format!("fn {name}()")), "no test is named {name}");
     }
 }

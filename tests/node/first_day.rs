@@ -3,7 +3,6 @@
 use crate::harness::plane::{NAMESPACE, Plane, Shape};
 use crate::harness::shell::{kubeconfig, sh, try_sh};
 use crate::harness::{cluster_dns, manual};
-use crate::support::coredns::CoreDns;
 use crate::support::shipped;
 
 #[test]
@@ -25,11 +24,7 @@ fn five_commands_lead_from_an_incident_to_a_quorum() {
     sh(&format!("cd '{}' && {install} {address}", shipped("").display()));
 
     let wire = check(&["3 of 3", "isn't wired"]);
-    // The node's image has no version in its tag, and nothing on the node states its Pod range.
-    let mut unstated = format!("--coredns-version {} --pod-cidr 10.244.0.0/24", CoreDns::version());
-    if !manual::has_the_view_form() {
-        unstated += &format!(" --namespace {NAMESPACE}");
-    }
+    let unstated = manual::flags_that_wiring_asks_for();
     cluster_dns::reloading(|| drop(sh(&wire.replace(" | ", &format!(" {unstated} | ")))));
 
     check(&["is wired to it", "slicedns is in working order"]);

@@ -59,7 +59,7 @@ fn the_last_releases_chart_is_upgraded_rolled_back_and_uninstalled() {
         "mkdir -p released
          git -c safe.directory='*' -C '{repository}' archive {RELEASED} deploy/helm | tar -x -C released"
     ));
-    sh(&manual::command("CoreDNS", "helm install").replace("deploy/helm", "released/deploy/helm"));
+    sh(&manual::install_command().replace("deploy/helm", "released/deploy/helm"));
     let member = Member::served_by_slicedns();
 
     // Each of the two rollouts replaces every replica, with the controller stopped.
@@ -76,7 +76,7 @@ fn the_last_releases_chart_is_upgraded_rolled_back_and_uninstalled() {
 
     // With every replica gone, the wiring fails open.
     let tally = member.ask_during(|| {
-        sh(&manual::command("Roll back", "--replicas 0"));
+        sh(&manual::command("Remove", "--replicas 0"));
         member.await_addresses(&[DEAD, LIVE]);
         manual::upgrade("--set replicas=0");
         await_endpoints(0);

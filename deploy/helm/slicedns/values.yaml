@@ -1,4 +1,4 @@
-# docs/chart.md has more on each value.
+# The table in docs/reference.md is generated from this file, with the comment above each key.
 
 image:
   # A placeholder: no image is published. Build deploy/Containerfile, and name yours here.
@@ -53,7 +53,7 @@ canary: ""
 canaryName: ""
 
 # A stock CoreDNS that slicedns relays other names to, and that answers when slicedns can't.
-# See docs/openshift.md.
+# It is for OpenShift.
 standby:
   enabled: false
   # Required: a whole image reference, whose entry point is CoreDNS.
@@ -65,7 +65,7 @@ standby:
   # For that reason Helm leaves the standby running when it is uninstalled, and refuses to turn it off.
   # Set this to false, in an upgrade of its own, once the wiring is gone.
   keep: true
-  # CoreDNS's peak at 2,500 control planes. See docs/performance.md.
+  # CoreDNS's peak at 2,500 control planes. Ask for what one of your DNS Pods uses.
   resources:
     requests:
       cpu: 200m
@@ -97,8 +97,8 @@ service:
   # SingleStack, PreferDualStack or RequireDualStack. Empty is the cluster's default, SingleStack.
   ipFamilyPolicy: ""
 
-# Corrects the slices that the EndpointSlice controller is late with. See docs/backfill.md.
-# Its role can write every EndpointSlice in the cluster: read docs/chart.md first.
+# Corrects the slices that the EndpointSlice controller is late with.
+# Its role can write every EndpointSlice in the cluster: turn it on in one release only.
 backfill:
   enabled: false
   # Names, or prefixes ending in *. These are what a HyperShift control plane needs to become
@@ -117,7 +117,7 @@ backfill:
     - router
     - private-router
   # It must take in the Pods of those Services. A shard's app label is etcd-NAME, and a selector
-  # has no prefixes, so this names the apps to leave out. One that it misses only costs memory.
+  # has no prefixes, so this names the apps to leave out. To cover another Service, take its app off.
   podSelector: >-
     hypershift.openshift.io/hosted-control-plane, app, app notin (aws-node-termination-handler,
     capi-provider-controller-manager, catalog-operator, certified-operators-catalog,
@@ -154,12 +154,13 @@ hostNetwork:
   dnsPort: 1053
   adminPort: 9153
 
+# Placement, as in a Pod. Replicas are spread over nodes, and over zones where possible.
 nodeSelector: {}
 tolerations: []
 affinity: {}
 priorityClassName: system-cluster-critical
 
-# Enough for 2,500 control planes; with `services: []` ask for 192Mi. See docs/performance.md.
+# Enough for 2,500 control planes; with `services: []` ask for 192Mi.
 # No limits: a throttled DNS server drops queries.
 resources:
   requests:
@@ -169,12 +170,14 @@ resources:
 # Ingress only. Each list holds NetworkPolicy peers; an empty one admits nobody.
 networkPolicy:
   enabled: true
+  # Who may query. A forwarder on the host network, such as NodeLocal DNS, needs an ipBlock.
   dnsFrom:
     - namespaceSelector:
         matchExpressions:
           - key: kubernetes.io/metadata.name
             operator: In
             values: [kube-system, openshift-dns]
+  # Who may scrape.
   adminFrom:
     - namespaceSelector:
         matchExpressions:

@@ -204,10 +204,14 @@ fn exit_by_verdict(verdict: Result<Option<String>>) -> Result<(), Exit> {
     }
 }
 
-fn parse() -> Result<Command> {
-    let mut cli = Command::command()
+pub fn command_line() -> clap::Command {
+    Command::command()
         .mut_subcommand("serve", config::with_variables)
-        .mut_subcommand("explain", explain::require_objects_for_settings);
+        .mut_subcommand("explain", explain::require_objects_for_settings)
+}
+
+fn parse() -> Result<Command> {
+    let mut cli = command_line();
     let mut matches = cli.clone().try_get_matches().map_err(one_line)?;
     let serve_matches = matches.subcommand_matches("serve");
     if let Some(path) = serve_matches.and_then(|serve| serve.get_one::<PathBuf>("config")) {

@@ -43,11 +43,11 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDR", num_args = 1.., value_delimiter = ',', value_parser = values::socket_address, default_value = DEFAULT_LISTEN)]
     pub listen: Vec<SocketAddr>,
 
-    /// Where to serve /healthz, /readyz and /metrics, and `explain` and `diff`
+    /// Where to serve /healthz, /readyz and /metrics, and the routes of `status` and its like
     #[arg(long, value_name = "ADDR", value_parser = values::socket_address, default_value = DEFAULT_ADMIN)]
     pub admin_listen: SocketAddr,
 
-    /// The clients that `explain` and `diff` may come from; probes and metrics are open to all
+    /// The clients that `status`, `explain`, `verify` and `diff` may come from; probes and metrics are open to all
     #[arg(long, value_name = "CIDR", num_args = 1.., value_delimiter = ',', value_parser = values::cidr, default_values = ["127.0.0.0/8", "::1/128"])]
     pub admin_allow: Vec<IpNet>,
 

@@ -31,16 +31,13 @@ enum Plan {
     NotRun(&'static str),
 }
 
-/// Pages whose commands all have the same plan.
-const PLANS_BY_PAGE: &[(&str, Plan)] = &[
-    // The page's last section says which of its commands the node runs.
-    ("docs/deploy.md", RunBy("tests/node/harness/manual.rs", "docs/deploy.md")),
-    ("docs/releasing.md", NotRun("they build and publish a release")),
-];
+/// The plan for the commands of this page that aren't run here. Those for OpenShift are run nowhere.
+const INSTALL: (&str, Plan) =
+    ("docs/install.md", RunBy("tests/node/harness/manual.rs", "docs/install.md"));
 
 /// By how the command starts. The first match counts.
 const PLANS: &[(&str, Plan)] = &[
-    ("slicedns wiring ", Run(Nothing)),
+    ("slicedns wiring coredns --server ", Run(Nothing)),
     ("slicedns explain ", Run(Nothing)),
     ("slicedns status", Run(Nothing)),
     ("slicedns completions ", Run(Nothing)),
@@ -57,8 +54,6 @@ const PLANS: &[(&str, Plan)] = &[
         "cargo run --release -- serve ",
         RunBy("tests/it/usage.rs", "the_readmes_first_command_gives_the_fresh_address_alone"),
     ),
-    ("scripts/bench tiny", RunBy(".ci/run", "scripts/bench tiny")),
-    ("scripts/check-install", RunBy(".ci/run", "scripts/check-install")),
     ("scripts/test", NotRun("it is what runs this test")),
     (".ci/run", NotRun("it is what runs this test")),
     ("cargo test", NotRun("it is what runs this test")),
@@ -66,17 +61,12 @@ const PLANS: &[(&str, Plan)] = &[
     ("cargo bench ", NotRun("a benchmark takes minutes, and needs an idle machine")),
     ("scripts/soak", NotRun("it takes 15 minutes")),
     ("scripts/fuzz", NotRun("it takes 10 minutes, and needs cargo-fuzz")),
-    ("cargo fuzz run ", NotRun("it needs a fuzzer's finding")),
-    ("cargo install cargo-fuzz ", NotRun("it downloads and installs a program")),
     ("scripts/valgrind", NotRun("it needs valgrind")),
-    ("scripts/incident", NotRun("it needs root, and takes minutes")),
     ("helm template ", RunBy("tests/it/real_cluster/deploy/monitoring.rs", "fn rule_file")),
     ("sudo ", NotRun("it needs root")),
     ("podman ", NotRun("it needs base images and a registry")),
-    (
-        "helm install ",
-        NotRun("--wait needs a kubelet; real_cluster::deploy::backfill installs without it"),
-    ),
+    ("cargo install ", RunBy("scripts/check-install", "cargo install")),
+    ("oc ", NotRun("it needs OpenShift")),
 ];
 
 #[derive(Debug)]
@@ -102,9 +92,8 @@ impl Example {
 
     fn plan(&self) -> Option<Plan> {
         let command = self.without_variables();
-        let of_page = PLANS_BY_PAGE.iter().find(|(page, _)| *page == self.page);
         let of_command = PLANS.iter().find(|(start, _)| command.starts_with(start));
-        of_page.or(of_command).map(|(_, plan)| *plan)
+        of_command.or(Some(&INSTALL).filter(|(page, _)| *page == self.page)).map(|(_, plan)| *plan)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The commands of docs/deploy.md, taken from the page and given the node's addresses and image.
+//! The commands of docs/install.md, taken from the page and given the node's addresses and image.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -26,24 +26,40 @@ pub fn is_installed() -> bool {
 }
 
 pub fn install() {
-    sh(&command("CoreDNS", "helm install"));
+    sh(&install_command());
+}
+
+/// With backfill off, since it would write the slices that most tests must do without.
+pub fn install_command() -> String {
+    command("CoreDNS", "helm install") + " --set image.tag=test --set backfill.enabled=false"
 }
 
 /// Returns once CoreDNS has reloaded.
 pub fn wire() {
+    let print = command("CoreDNS", "slicedns wiring");
     cluster_dns::reloading(|| {
-        sh(&command("CoreDNS", "--server"));
-        sh(&command("CoreDNS", "test -s Corefile"));
+        sh(&print.replace(" > ", &format!(" {} > ", flags_that_wiring_asks_for())));
+        sh(&command("CoreDNS", "kubectl replace"));
     });
+}
+
+/// The node's image has no version in its tag, and nothing on the node states its Pod range. An old
+/// CoreDNS can take only named planes.
+pub fn flags_that_wiring_asks_for() -> String {
+    format!("--coredns-version {} --pod-cidr {POD_NETWORK} {}", CoreDns::version(), scope())
+}
+
+fn scope() -> String {
+    if has_the_view_form() { String::new() } else { format!("--namespace {NAMESPACE}") }
 }
 
 /// It needs a plane, whose names it asks for.
 pub fn verify() {
-    sh(&command("CoreDNS", "slicedns verify"));
+    sh(&format!("{} --require-reverse {}", command("Check", "slicedns verify"), scope()));
 }
 
 pub fn unwire() {
-    cluster_dns::reloading(|| drop(sh(&command("CoreDNS", "--remove"))));
+    cluster_dns::reloading(|| drop(sh(&command("Remove", "--remove"))));
 }
 
 /// Upgrades to this repository's chart, with more flags for helm, such as `--set replicas=2`.
@@ -52,11 +68,11 @@ pub fn upgrade(flags: &str) {
 }
 
 pub fn uninstall() {
-    sh(&command("Roll back", "helm uninstall"));
+    sh(&command("Remove", "helm uninstall"));
 }
 
 /// Whether CoreDNS is new enough for the default wiring.
-pub fn has_the_view_form() -> bool {
+fn has_the_view_form() -> bool {
     let version: Vec<u32> = CoreDns::version().split('.').map(|it| it.parse().unwrap()).collect();
     version >= vec![1, 11, 4]
 }
@@ -69,29 +85,17 @@ pub fn command(heading: &str, text: &str) -> String {
     if !deploy.exists() {
         symlink(shipped("deploy"), deploy).unwrap();
     }
-    let scope = if has_the_view_form() {
-        block("Prepare", "SCOPE=--pod-cidr")
-    } else {
-        // etcd's peers check each other by PTR, so the one plane needs reverse lookups too.
-        format!("{}\nSCOPE+=' --pod-cidr={POD_NETWORK}'", block("Prepare", "SCOPE=--namespace"))
-    };
-    let script = format!("IMAGE=example.invalid/slicedns\n{scope}\n{}", block(heading, text))
-        .replace(r#""$SCOPE""#, "$SCOPE")
-        // The page takes it from the image's tag, which on the node is no version.
-        .replace(r#""$COREDNS""#, &CoreDns::version())
+    let script = format!("IMAGE=example.invalid/slicedns\n{}", block(heading, text))
         .replace(concat!("image.tag=", env!("CARGO_PKG_VERSION")), "image.tag=test")
-        .replace("image.tag=NEW", "image.tag=test")
-        .replace("clusters-demo", NAMESPACE)
         .replace("172.30.0.53", ADDRESS)
-        .replace("172.30.0.10", &cluster_dns::ADDRESS.to_string())
-        .replace("10.128.0.0/14", POD_NETWORK);
+        .replace("172.30.0.10", &cluster_dns::ADDRESS.to_string());
     assert!(!script.contains("172.30."), "an address is not the node's: {script}");
     script
 }
 
 #[track_caller]
 fn block(heading: &str, text: &str) -> String {
-    let page = fs::read_to_string(shipped("docs/deploy.md")).unwrap();
+    let page = fs::read_to_string(shipped("docs/install.md")).unwrap();
     let section = page.split("\n## ").find(|section| section.lines().next() == Some(heading));
     let starts = section.expect(heading).split("```sh\n").skip(1);
     let found = starts.filter_map(|rest| rest.split("```").next()).find(|it| it.contains(text));

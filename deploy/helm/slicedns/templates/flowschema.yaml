@@ -1,4 +1,9 @@
 {{- include "slicedns.prepareValues" . -}}
+{{- /*
+Outside kube-system, every ServiceAccount shares the level workload-low with each hosted operator.
+workload-high is CoreDNS's. The levels above it keep nodes and leaders alive, and are no place for a
+large list. A level of our own would take a share from all the others, and still be too small.
+*/}}
 {{- /* `helm template` claims every API that Helm knows, so the cluster's version picks one. */}}
 {{- $version := ternary "v1" "v1beta3" (semverCompare ">=1.29.0-0" .Capabilities.KubeVersion.Version) }}
 {{- $api := printf "flowcontrol.apiserver.k8s.io/%s" $version }}

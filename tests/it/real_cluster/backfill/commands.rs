@@ -14,7 +14,7 @@ use crate::support::process::run;
 use crate::support::{shipped, slicedns, wait};
 
 fn page() -> String {
-    fs::read_to_string(shipped("docs/backfill.md")).unwrap()
+    fs::read_to_string(shipped("docs/operations.md")).unwrap()
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A cluster with one of everything, and every name worth asking about it.
 //!
-//! docs/differences.md names these objects, so keep the two in step.
+//! differences.md names these objects, so keep the two in step.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

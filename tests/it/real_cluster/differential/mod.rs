@@ -66,7 +66,7 @@ fn every_difference_from_coredns_is_documented_and_every_documented_one_is_real(
     }
     assert!(
         problems.is_empty(),
-        "docs/differences.md is not what the servers say:\n{}",
+        "differences.md is not what the servers say:\n{}",
         problems.join("\n")
     );
 }
@@ -81,7 +81,7 @@ fn summarize_both(replies: &[Reply; 2]) -> [String; 2] {
     })
 }
 
-/// All else that a client can tell from a reply, in the notation of docs/differences.md.
+/// All else that a client can tell from a reply, in the notation of differences.md.
 /// What is usual is left out, so anything unusual makes a difference of its own.
 fn summarize(reply: &Reply) -> String {
     let message = &reply.message;

@@ -1,6 +1,4 @@
-//! The allowed differences, read from the tables in docs/differences.md.
-
-use crate::support::shipped;
+//! The allowed differences, read from the tables in differences.md.
 
 /// One question, and what each server said.
 pub struct Difference {
@@ -33,8 +31,7 @@ impl Allowed {
 }
 
 pub fn read() -> Vec<Allowed> {
-    let page =
-        std::fs::read_to_string(shipped("docs/differences.md")).expect("read docs/differences.md");
+    let page = include_str!("differences.md");
     let mut allowed = Vec::new();
     let mut in_table = false;
     for (line, row) in (1..).zip(page.lines()) {

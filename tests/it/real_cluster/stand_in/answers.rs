@@ -74,7 +74,7 @@ fn read(reply: &Reply, suffix: &str) -> Answer {
     let mut records = BTreeSet::new();
     for record in &reply.message.answers {
         let data = match &record.data {
-            // The weight is left out: docs/differences.md says how it differs.
+            // The weight is left out: differential/differences.md says how it differs.
             RData::SRV(srv) => format!("{} {}", srv.port, srv.target),
             other => other.to_string(),
         };

@@ -1,4 +1,4 @@
-//! The differences that slicedns keeps, as docs/differences.md lists them. Each excuses single
+//! The differences that slicedns keeps, as differential/differences.md lists them. Each excuses single
 //! records, and only those of a Pod that is in the state which it names.
 
 use super::answers::{Answers, Question, address_questions, dashed};
