@@ -119,12 +119,24 @@ async fn read_page(
     Ok((position.version()?, position.r#continue))
 }
 
-/// etcd's version, from a consistent read of at most one object. One namespace keeps that small, and
-/// its version is that of the whole resource.
+/// etcd's version, from a consistent read of at most one object.
 pub async fn current_version(link: &Link, patience: Duration) -> Result<u64, Failure> {
+    version_in_one_namespace(link, selectors(&link.watch).limit(1), patience).await
+}
+
+/// The version of the API server's cache.
+pub async fn cached_version(link: &Link) -> Result<u64, Failure> {
+    version_in_one_namespace(link, selectors(&link.watch).match_any(), FIRST_SILENCE).await
+}
+
+/// One namespace keeps the list small, and its version is that of the whole resource.
+async fn version_in_one_namespace(
+    link: &Link,
+    params: ListParams,
+    patience: Duration,
+) -> Result<u64, Failure> {
     let namespace = link.watch.namespace.as_deref().unwrap_or("default");
-    let request =
-        Request::new(link.watch.path_in(Some(namespace))).list(&selectors(&link.watch).limit(1));
+    let request = Request::new(link.watch.path_in(Some(namespace))).list(&params);
     version_of_list(link.open(request, patience).await?, FIRST_SILENCE, |_, _| {}).await
 }
 

@@ -16,7 +16,7 @@ use super::api::{Failure, LONGEST_QUEUE};
 use super::envelope::version_of;
 use super::events::{Awaited, Events, Response, Seen};
 use super::link::Link;
-use super::list::{current_version, version_of_list};
+use super::list::{cached_version, current_version, version_of_list};
 use crate::ingest::feed::CHECK_EVERY;
 
 /// How late an end or an event may be on a sound connection.
@@ -100,7 +100,13 @@ async fn is_current(
     }
     // Before etcd 3.5.13 a cache learns etcd's version only from a write to its own resource, so
     // a quiet one never gets there. But it must have every object of a sample.
-    Ok(newest_in_sample(events.link).await? <= events.version.get())
+    let newest = newest_in_sample(events.link).await?;
+    if newest <= events.version.get() {
+        return Ok(true);
+    }
+    // A watch gets no bookmark for changes from before it opened that its selector left out. If the
+    // probe brought nothing at all, we have whatever the cache has.
+    Ok(probe.heard.is_none() && newest <= cached_version(events.link).await?)
 }
 
 /// The sample has no selector, which could make the server go through all of etcd to fill it.

@@ -129,15 +129,19 @@ fn wiring_command_lines_run_and_print_the_same_for_the_same_services() {
             (false, true) => " --service=etcd-discovery,etcd-discovery-*",
             (false, false) => " --service=etcd-discovery",
         };
-        let is_view = released.contains("view slicedns");
-        let view_zone = if is_view { "cluster.local:53" } else { "svc.cluster.local:53" };
         let printed = printed_by(&format!("{arguments}{former_default}"));
         let printed = printed.replace("name() contains 'etcd-discovery' && ", "");
         let printed = printed.replace("172.30.0.53:53 172.30.0.53:53", "172.30.0.53:53");
         let printed = printed.replace("max_fails 2", "max_fails 1");
-        let printed = printed.replace("    cache 1 {\n        servfail 0\n    }\n", "");
-        let printed = printed.replacen("svc.cluster.local:53", view_zone, 1);
-        let lines: Vec<&str> = printed.lines().filter(|line| !line.starts_with('#')).collect();
+        let printed = if released.contains("view slicedns") {
+            printed.replace("\nsvc.", "\n").replace("\n    svc.", "\n    ")
+        } else {
+            printed
+        };
+        let mut lines: Vec<&str> = printed.lines().filter(|line| !line.starts_with('#')).collect();
+        if let Some(cache) = lines.iter().position(|line| line.trim() == "cache 1 {") {
+            lines.drain(cache..cache + 3);
+        }
         assert_eq!(lines.join("\n"), released.trim_end(), "{arguments}");
     }
 }

@@ -93,11 +93,12 @@ fn a_late_cache_gives_no_all_clear(hosted: &Hosted) {
     let fault = Fault::Gate(gate.clone());
     relay.inject(move |request| request.is(Verb::Watch, "pods").then(|| fault.clone()));
     let checking = Process::spawn(&mut check(&kubeconfig));
-    // Each of its two zones has listed the Pods, and has then watched and probed in vain.
-    relay.wait_for(6, |request| request.is(Verb::Watch, "pods"));
-
+    // It has two zones. Once each has listed the Pods, the Pods change, and no watch brings that.
+    relay.wait_for(2, |request| request.is(Verb::Watch, "pods"));
     let members = hosted.members(2);
     members.iter().for_each(|pod| set_ready(cluster, pod, false));
+    relay.wait_for(3, |request| request.is(Verb::Watch, "pods") && request.is_probe());
+
     gate.release();
     expect(&checking.finish(), 1, &["no longer ready"]);
     members.iter().for_each(|pod| set_ready(cluster, pod, true));

@@ -7,8 +7,8 @@ use super::plane::{
     ACTIVE, MANAGED_BY, NONE, Plane, SELECTORLESS, TWO_GRACES, endpoint, gated, is_slice_write,
     throughout,
 };
-use crate::support::cluster::{Cluster, object_path};
-use crate::support::http_relay::HttpRelay;
+use crate::support::cluster::Cluster;
+use crate::support::http_relay::{Fault, HttpRelay};
 use crate::support::objects::{CONTROLLER, Pod, Service, Slice};
 
 const FLAGS: &str = "--service api --selectorless";
@@ -68,26 +68,21 @@ fn a_slice_that_was_collected_with_its_pod_is_not_written_again() {
 
 #[test]
 #[ignore = "needs a control plane and CoreDNS: run scripts/test"]
-fn a_replica_whose_pods_are_late_leaves_the_slice_of_a_pod_that_turned_ready() {
+fn a_start_from_an_old_cache_leaves_the_slice_of_a_pod_that_has_turned_ready() {
     let cluster = Cluster::shared();
-    let plane = Plane::new(&cluster, "backfill-late-pods");
+    let plane = Plane::new(&cluster, "backfill-old-pods");
     cluster.create(Service::headless(plane.name, "api"));
-    let pod = plane.pod("api", "api-1", "10.1.0.1");
-    let set_ready = |status: &str| {
-        let conditions =
-            json!({ "status": { "conditions": [{ "type": "Ready", "status": status }] } });
-        let path = format!("{}/status", object_path(&pod));
-        cluster.request(Method::PATCH, &path, Some(&conditions)).unwrap();
-    };
-    set_ready("False");
-    let leader = plane.backfill(None, FLAGS);
-    leader.await_metric(ACTIVE, &[], 1.0..);
-    let (relay, gate) = gated(&cluster, &["pods"]);
-    gate.hold();
-    let late = plane.backfill(Some(&relay), FLAGS);
-
-    set_ready("True");
-    late.await_metric("slicedns_backfill_slices", &[], 1.0..);
-    throughout(TWO_GRACES, || assert_eq!(relay.requests(is_slice_write).len(), 0));
+    plane.pod("api", "api-1", "10.1.0.1");
+    let earlier = plane.backfill(None, &format!("{FLAGS} --lease-name earlier"));
     plane.await_addresses(SELECTORLESS, &["10.1.0.1"]);
+    drop(earlier);
+
+    let relay = HttpRelay::start(&cluster);
+    relay.inject(|request| {
+        let is_cached = request.resource == "pods" && request.param("resourceVersion") == Some("0");
+        is_cached.then_some(Fault::Replace(r#""True""#, r#""False""#))
+    });
+    let backfill = plane.backfill(Some(&relay), FLAGS);
+    backfill.await_metric(ACTIVE, &[], 1.0..);
+    throughout(TWO_GRACES, || assert_eq!(relay.requests(is_slice_write).len(), 0));
 }
