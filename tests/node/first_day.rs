@@ -19,9 +19,9 @@ fn five_commands_lead_from_an_incident_to_a_quorum() {
 
     let install = check(&[NAMESPACE, "etcd-0.etcd-discovery", "not installed"]);
     let install = install.replace("=IMAGE", "=example.invalid/slicedns,image.tag=test");
-    // The other tests keep this installation, and expect it at the manual's address.
-    let address = format!("--set service.clusterIP={}", manual::ADDRESS);
-    sh(&format!("cd '{}' && {install} {address}", shipped("").display()));
+    // The other tests keep this installation, and expect it at the manual's address, with no backfill.
+    let install = install.replace("FREE_IP", manual::ADDRESS) + " --set backfill.enabled=false";
+    sh(&format!("cd '{}' && {install}", shipped("").display()));
 
     let wire = check(&["3 of 3", "isn't wired"]);
     let unstated = manual::flags_that_wiring_asks_for();

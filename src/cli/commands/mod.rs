@@ -98,7 +98,7 @@ Examples:
     #[command(after_help = "\
 Exit codes:
   0  it reaches slicedns
-  1  it bypasses slicedns
+  1  it bypasses slicedns, or the fallback or a watch is down
   2  it could not be asked
 
 Example:

@@ -10,7 +10,7 @@ use crate::tools::wiring::inspect::Remedy;
 
 const CHART: &str = "deploy/helm/slicedns";
 const STANDBY: &str =
-    " --set standby.enabled=true,standby.image=COREDNS_IMAGE,standby.clusterIP=FREE_IP";
+    " --set standby.enabled=true,standby.image=COREDNS_IMAGE,standby.clusterIP=OTHER_FREE_IP";
 const BACKFILL: &str = " --set backfill.enabled=true";
 
 #[derive(Serialize)]
@@ -29,13 +29,14 @@ impl Setup {
     pub fn next_step(&self, fleet: &Fleet, kubeconfig: &str) -> Step {
         let is_late = fleet.planes.iter().any(Plane::is_late);
         let is_misrouted = fleet.planes.iter().any(|plane| plane.with_cluster_ip > 0);
-        let needs_backfill =
-            is_misrouted && self.part(Role::Backfill).is_none_or(|backfill| backfill.wanted == 0);
+        let has_backfill = self.part(Role::Backfill).is_some_and(|backfill| backfill.wanted > 0);
+        let needs_backfill = is_misrouted && !has_backfill;
         let wiring = self.wiring.as_ref();
+        let is_wired = wiring.is_some_and(|wiring| wiring.is_wired);
         let remedy = wiring.and_then(|wiring| wiring.remedy.as_ref());
         let apply = |flags: &str| Some(wiring?.platform?.pipeline(kubeconfig, flags));
         let Some(server) = self.part(Role::Server) else {
-            let install = Some(self.install_command(kubeconfig, needs_backfill));
+            let install = Some(self.install_command(kubeconfig));
             return match remedy {
                 Some(_) => Step::new("Take the wiring out:", apply("--remove")),
                 None if is_late => Step::new("Install slicedns, and check again:", install),
@@ -62,7 +63,8 @@ impl Setup {
             return look_into(outage);
         }
         match remedy {
-            _ if server.wanted == 0 && is_late => {
+            // With backfill alone, it is meant to be 0.
+            _ if server.wanted == 0 && is_late && (is_wired || !has_backfill) => {
                 upgrade("Scale slicedns up:", " --set replicas=3")
             }
             Some(Remedy::Unwire) => {
@@ -105,9 +107,9 @@ impl Setup {
         }
     }
 
-    fn install_command(&self, kubeconfig: &str, needs_backfill: bool) -> String {
+    fn install_command(&self, kubeconfig: &str) -> String {
         let mut command = format!(
-            "helm --kubeconfig {kubeconfig} install slicedns {CHART} --namespace slicedns --create-namespace --wait --set image.repository=IMAGE"
+            "helm --kubeconfig {kubeconfig} install slicedns {CHART} --namespace slicedns --create-namespace --wait --set image.repository=IMAGE --set service.clusterIP=FREE_IP"
         );
         let wiring = self.wiring.as_ref();
         let zone = wiring.and_then(|wiring| wiring.zone.as_ref()).map(ToString::to_string);
@@ -117,6 +119,6 @@ impl Setup {
         if wiring.is_some_and(|wiring| wiring.platform == Some(Platform::Openshift)) {
             command += STANDBY;
         }
-        command + if needs_backfill { BACKFILL } else { "" }
+        command + BACKFILL
     }
 }

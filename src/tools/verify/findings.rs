@@ -41,6 +41,19 @@ pub enum Part {
     Ptr,
     /// The names that slicedns doesn't serve. Its failure is no bypass.
     Fallback,
+    /// One of the replica's watches. Nor is its failure a bypass.
+    Watch,
+}
+
+impl Part {
+    /// What is wrong if it fails, unless that is a bypass.
+    fn trouble(self) -> Option<&'static str> {
+        match self {
+            Self::Fallback => Some("the fallback fails"),
+            Self::Watch => Some("a watch is down"),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -102,7 +115,7 @@ impl VerifyFindings {
     pub(super) fn new(against: SocketAddr, checks: Vec<Check>, unrouted: Vec<String>) -> Self {
         let reached = checks
             .iter()
-            .all(|check| check.result != Grade::Failed || check.part == Part::Fallback);
+            .all(|check| check.result != Grade::Failed || check.part.trouble().is_some());
         Self { against, reached, unrouted, checks }
     }
 
@@ -111,8 +124,8 @@ impl VerifyFindings {
         let Check { part, name, transport, seen, cause, .. } =
             self.checks.iter().find(|check| check.result == Grade::Failed)?;
         let cause = cause.unwrap_or_default();
-        if *part == Part::Fallback {
-            return Some(format!("the fallback fails ({name}: {seen}); likely {cause}"));
+        if let Some(trouble) = part.trouble() {
+            return Some(format!("{trouble} ({name}: {seen}); likely {cause}"));
         }
         let what = match self.unrouted.as_slice() {
             [] => format!("for {name} over {transport}"),
@@ -133,10 +146,11 @@ impl VerifyFindings {
             let line = cause.map(|cause| format!("{}: {cause}.", word(result)));
             causes.extend(line.filter(|line| !causes.contains(line)));
         }
-        let verdict = match (self.reached, self.failure()) {
-            (false, _) => "bypasses slicedns",
-            (true, Some(_)) => "reaches slicedns, but the fallback fails",
-            (true, None) => "reaches slicedns",
+        let failed = self.checks.iter().find(|check| check.result == Grade::Failed);
+        let verdict = match failed.and_then(|check| check.part.trouble()) {
+            _ if !self.reached => "bypasses slicedns".into(),
+            Some(trouble) => format!("reaches slicedns, but {trouble}"),
+            None => "reaches slicedns".into(),
         };
         causes.push(format!("{} {verdict}.", self.against));
         let _ = writeln!(report.text, "\n{}", causes.join("\n"));

@@ -19,6 +19,7 @@ use hickory_proto::rr::Name;
 
 use crate::dns::client::{QueryType, Question, Reply, Status};
 use crate::dns::wire::Transport;
+use crate::ops::explain::WatchHealth;
 use crate::ops::paths::Path;
 use crate::util::text::printable;
 use findings::{Check, Grade, Part};
@@ -49,6 +50,7 @@ const NO_REVERSE: &str = "the reverse zones aren't wired: print the wiring with 
 const A_CACHE: &str = "a cache holds an older answer, or the member has just changed: try again when the cache's TTL has passed";
 const NO_FALLBACK: &str = "the wiring sends slicedns names that it doesn't serve, and it has no --fallback: turn the standby on, or hand over less";
 const DEAD_FALLBACK: &str = "the standby, or another --fallback server, is down, can't be reached, or loops back to slicedns: check its Pods and its Service's endpoints";
+const CUT_OFF: &str = "the replica can't follow the API server, and gives the addresses that it last knew: check its egress and its role, and if CoreDNS isn't cut off too, scale slicedns to 0 meanwhile";
 
 pub struct Verifier {
     pub against: SocketAddr,
@@ -76,6 +78,7 @@ impl Verifier {
             checks.extend(self.plan.fallbacks.iter().map(check_fallback_server));
             checks.extend(join_all(TRANSPORTS.map(|over| self.check_other_service(over))).await);
         }
+        checks.extend(self.plan.watches.iter().filter_map(check_watch));
         if self.plan.members.is_empty() {
             checks.push(Check::skipped(Part::Member, "no member was checked", NO_MEMBER));
         }
@@ -266,4 +269,10 @@ fn check_fallback_server(server: &Path) -> Check {
     let seen = failure.as_deref().unwrap_or("it answers slicedns");
     let cause = failure.is_some().then_some(DEAD_FALLBACK);
     Check::new(Part::Fallback, &address.to_string(), Transport::Udp, seen, cause)
+}
+
+/// To reach a replica that no longer learns of changes is no success.
+fn check_watch(watch: &WatchHealth) -> Option<Check> {
+    let failure = watch.failure.as_deref()?;
+    Some(Check::new(Part::Watch, &watch.name, Transport::Tcp, failure, Some(CUT_OFF)))
 }

@@ -9,6 +9,7 @@ use super::probe::{MADE_UP_NAMESPACE, sample};
 use crate::dns::client::{QueryType, Question, Reply};
 use crate::model::scope::ServicePattern;
 use crate::ops::admin::client;
+use crate::ops::explain::WatchHealth;
 use crate::ops::paths::Path;
 use crate::tools::inventory::{Inventory, Place};
 use crate::tools::wiring::default_services;
@@ -31,6 +32,7 @@ pub struct VerifyPlan {
     pub reverse_stand_in: Option<SampleMember>,
     /// The servers of `--fallback`, as the replica's own queries last found them.
     pub fallbacks: Vec<Path>,
+    pub watches: Vec<WatchHealth>,
 }
 
 /// A real member, with slicedns's own answers.
@@ -54,6 +56,7 @@ impl VerifyPlan {
         namespaces: &[String],
         requires_reverse: bool,
     ) -> Result<Self> {
+        let status = client::status(admin).await?;
         let mut plan = Self {
             held: Inventory::load(admin).await?,
             services: patterns.iter().map(sample).collect(),
@@ -62,7 +65,8 @@ impl VerifyPlan {
             shards: Vec::new(),
             members: Vec::new(),
             reverse_stand_in: None,
-            fallbacks: client::status(admin).await?.paths.fallback,
+            fallbacks: status.paths.fallback,
+            watches: status.watches,
         };
         for (pattern, service) in patterns.iter().zip(&plan.services) {
             ensure!(

@@ -328,3 +328,21 @@ fn a_bypass_by_one_of_two_dns_pods_is_found_every_time() {
     let watcher = serve_example(&[&canary, "--canary-name=etcd-discovery.clusters-demo"]);
     watcher.process.wait_for_log("some DNS Pods bypass");
 }
+
+#[test]
+#[ignore = "needs CoreDNS: run scripts/test"]
+fn verify_fails_for_a_replica_that_is_reached_but_learns_of_no_change() {
+    let dir = TempDir::new().unwrap();
+    let server = serve_planes(&["clusters-demo"], &dir);
+    let coredns = wired(ports::free(), server.addr, &SUFFIX);
+
+    save(dir.path(), "1.json", "broken: [");
+    wait::until("a failure", || {
+        status(&server)["watches"][0]["failure"].as_str().map(drop).ok_or("none")
+    });
+    verify(&server, coredns.addr, &SUFFIX[1..]).expect(
+        1,
+        "reverse reverse ptr ptr watch",
+        "a watch is down",
+    );
+}
