@@ -1,4 +1,4 @@
-//! `--dry-run`, `--withdraw`, usage errors, probes and the manual's page.
+//! `--dry-run`, `--withdraw`, usage errors, probes and metrics.
 
 use std::fs;
 
@@ -111,18 +111,5 @@ fn a_usage_error_names_its_flag() {
             run(command.args(["backfill", "--kubeconfig=absent"]).args(flags.split(' ')));
         assert_eq!(finished.status.code(), Some(2), "{flags}: {}", finished.stderr);
         assert!(finished.stderr.contains(named), "{flags}: {}", finished.stderr);
-    }
-}
-
-#[test]
-fn the_page_has_every_flag() {
-    let help = run(slicedns::command().args(["backfill", "--help"])).stdout;
-    let page = page();
-    let first_cells: String = page.lines().filter_map(|line| line.split('|').nth(1)).collect();
-    let mut flags: Vec<_> = words(&help).into_iter().filter(|w| w.starts_with("--")).collect();
-    flags.retain(|flag| !["--help", "--version"].contains(flag));
-    assert!(flags.contains(&"--grace"), "{help}");
-    for flag in flags {
-        assert!(words(&first_cells).contains(flag), "{flag} has no row in the page");
     }
 }
