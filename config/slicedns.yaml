@@ -52,7 +52,8 @@ allow: []
 # this order, instead of refusing them. The port is 53 unless given.
 fallback: []
 
-# Keep checking that this cluster DNS reaches slicedns, for slicedns_canary_reached.
+# Keep checking that this cluster DNS reaches slicedns, for slicedns_canary_reached, and hand it
+# the names while only slicedns is cut off from the API server.
 # The port is 53 unless given. Unset: no check, and no such series.
 canary:
 

@@ -64,7 +64,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn is_cut_off(&self) -> bool {
-        self.alive_at.elapsed() >= SILENCE
+        self.cut_off_for().is_some()
+    }
+
+    pub fn cut_off_for(&self) -> Option<Duration> {
+        self.alive_at.elapsed().checked_sub(SILENCE)
     }
 }
 

@@ -199,3 +199,16 @@ fn behind_a_stale_watch_only_names_that_may_be_new_fail() {
     );
     narrow.expect("etcd.new A => SERVFAIL\nweb.n A => REFUSED");
 }
+
+#[test]
+fn names_that_are_handed_back_are_all_refused_but_the_marker() {
+    let core = core(&cluster(), &[]);
+    core.responder.zone.set_handed_back(true);
+    core.expect(
+        "a.etcd.n A => REFUSED
+         new.etcd.n A => REFUSED
+         web.n A => REFUSED
+         10.0.0.1 PTR => REFUSED",
+    );
+    assert!(core.ask("_slicedns.etcd.n TXT").contains("replica="));
+}

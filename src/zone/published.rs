@@ -24,6 +24,8 @@ pub struct Published {
     pub namespaces: papaya::HashSet<Box<[u8]>, RandomState>,
     /// See [`Zone::set_cut_off`].
     is_cut_off: AtomicBool,
+    /// See [`Zone::set_handed_back`].
+    is_handed_back: AtomicBool,
 }
 
 /// What one plane has in the maps, so that it can be taken out again.
@@ -115,6 +117,11 @@ impl Zone {
     pub fn set_cut_off(&self, is_cut_off: bool) {
         self.published.is_cut_off.store(is_cut_off, Relaxed);
     }
+
+    /// Says that stock CoreDNS may know better, and should answer every name. Returns the old value.
+    pub fn set_handed_back(&self, is_handed_back: bool) -> bool {
+        self.published.is_handed_back.swap(is_handed_back, Relaxed)
+    }
 }
 
 /// One query's access to the zone. It keeps what it returns alive, and delays no writer.
@@ -158,5 +165,10 @@ impl Reader<'_> {
 
     pub fn is_cut_off(&self) -> bool {
         self.maps.is_cut_off.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn is_handed_back(&self) -> bool {
+        self.maps.is_handed_back.load(Relaxed)
     }
 }

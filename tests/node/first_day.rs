@@ -17,7 +17,8 @@ fn five_commands_lead_from_an_incident_to_a_quorum() {
     let plane = Plane::create(Shape::OLD);
     plane.addresses();
 
-    let install = check(&[NAMESPACE, "etcd-0.etcd-discovery", "not installed"]);
+    let install =
+        check(&[NAMESPACE, "etcd-0.etcd-discovery", "not installed", "canary=10.96.0.10"]);
     let install = install.replace("=IMAGE", "=example.invalid/slicedns,image.tag=test");
     // The other tests keep this installation, and expect it at the manual's address, with no backfill.
     let install = install.replace("FREE_IP", manual::ADDRESS) + " --set backfill.enabled=false";

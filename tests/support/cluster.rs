@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 use super::process::{Process, run};
 use super::{ports, programs, wait};
 
-const ADMIN_TOKEN: &str = "admin-token";
+pub const ADMIN_TOKEN: &str = "admin-token";
 /// The token of the user `reader`, who may only list and watch Services and EndpointSlices.
 pub const READER_TOKEN: &str = "reader-token";
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::Path;
 
 use tempfile::NamedTempFile;
 
@@ -35,9 +36,12 @@ impl CoreDns {
 
     /// Runs the `kubernetes` plugin as a cluster would, but with no cache and no upstream.
     pub fn watching(cluster: &Cluster) -> Self {
+        Self::watching_with(&cluster.kubeconfig())
+    }
+
+    pub fn watching_with(kubeconfig: &Path) -> Self {
         let addr = ports::free();
         let port = addr.port();
-        let kubeconfig = cluster.kubeconfig();
         let corefile = format!(
             ".:{port} {{
                 bind 127.0.0.1

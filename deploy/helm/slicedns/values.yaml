@@ -46,7 +46,8 @@ fallback: []
 
 # The cluster DNS's address, as IP or IP:PORT. Each replica keeps checking that it reaches slicedns,
 # and alerts say when it doesn't, as they will until the wiring is in place. Without this, no
-# alert does. Helm's notes give the address.
+# alert does, and a replica that alone is cut off from the API server can't hand the names back.
+# Helm's notes give the address.
 canary: ""
 # SERVICE.NAMESPACE for it to ask below, if the wiring hands over only some namespaces.
 # It needs canary, and a Service that is in services.

@@ -20,7 +20,7 @@ use crate::ingest::files::Files;
 use crate::ops::admin::{self, Admin, Inspection};
 use crate::ops::explain::Explainer;
 use crate::ops::metrics::Metrics;
-use crate::tools::verify::Canary;
+use crate::tools::verify::{Canary, HandBack};
 use crate::util::health::{BEAT, Health, Phase};
 use crate::util::logging;
 use crate::util::text::{joined, printable};
@@ -98,16 +98,17 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
         Some(workers) => usize::from(workers),
         None => std::thread::available_parallelism().map_or(1, usize::from),
     };
+    let fallback = Fallback::new(&args.fallback, &scope.zone);
     let answering = Answering {
         responder: args.responder(zone.clone()),
-        fallback: Fallback::new(&args.fallback, &scope.zone),
+        fallback: fallback.clone(),
         log_every: NonZeroU32::new(args.query_log),
     };
     let udp = if args.hickory_udp { UdpListener::Hickory } else { UdpListener::default() };
     let server = Server::start(ports, workers, udp, answering, &metrics.server, health)?;
     health.enter(Phase::Serving);
     if let Some(canary) = canary {
-        tokio::spawn(canary.keep_checking(metrics));
+        tokio::spawn(canary.keep_checking(metrics, HandBack::new(zone.clone(), feeds, fallback)));
     }
     tokio::spawn(keep_returning_memory());
     log_that_we_answer(args, &zone, &addresses, workers, started);

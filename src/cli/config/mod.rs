@@ -70,7 +70,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDR", num_args = 1.., value_delimiter = ',', value_parser = values::dns_server)]
     pub fallback: Vec<SocketAddr>,
 
-    /// Keep checking that this cluster DNS reaches slicedns; the port is 53 unless given
+    /// Keep checking that this cluster DNS reaches slicedns, and hand it the names while only slicedns is cut off from the API server; the port is 53 unless given
     #[arg(long, value_name = "ADDR", value_parser = values::dns_server)]
     pub canary: Option<SocketAddr>,
 

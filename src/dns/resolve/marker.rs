@@ -29,5 +29,10 @@ pub static TEXT: LazyLock<String> = LazyLock::new(|| {
 pub fn resolve(left: &[u8], qtype: RecordType) -> Option<Outcome<'static>> {
     let is_marker =
         name::labels(left).last()? == LABEL.as_bytes() && name::labels(left).count() <= 2;
-    is_marker.then_some(if qtype == RecordType::TXT { Outcome::Marker } else { Outcome::NoData })
+    is_marker.then_some(match qtype {
+        RecordType::TXT => Outcome::Marker,
+        // The canary asks this, to learn who answers what we refuse.
+        RecordType::SOA => Outcome::Refused,
+        _ => Outcome::NoData,
+    })
 }

@@ -62,11 +62,15 @@ pub fn resolve<'z>(
     name: &[u8],
     qtype: RecordType,
 ) -> Answer<'z> {
-    match qtype {
+    let answer = match qtype {
         RecordType::AXFR | RecordType::IXFR => Answer::new(Outcome::Forbidden, 0),
         RecordType::ANY => any(zone, scope, name),
         _ => of_type(zone, scope, name, qtype),
+    };
+    if zone.is_handed_back() && !matches!(answer.outcome, Outcome::Marker | Outcome::Forbidden) {
+        return Answer::new(Outcome::Refused, 0);
     }
+    answer
 }
 
 /// One of the name's record sets (RFC 8482 §4.1). An alias gives its CNAME, which isn't followed.

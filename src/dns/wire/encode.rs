@@ -6,7 +6,7 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
 
 use super::parse::{Edns, FLAG_RESPONSE, Header, OPCODE_MASK, Query, Remains};
-use super::{CLASS_IN, HEADER_LEN, MAX_UDP_REPLY, Responder, Summary, TYPE_OPT};
+use super::{CLASS_IN, HEADER_LEN, MAX_UDP_REPLY, Responder, SOA_SERIAL, Summary, TYPE_OPT};
 use crate::dns::resolve::{Answer, Outcome, SrvSet, marker};
 use crate::model::name::push_label;
 use crate::model::object::Key;
@@ -18,8 +18,8 @@ const FLAG_TRUNCATED: u16 = 0x0200;
 const ECHOED_FLAGS: u16 = OPCODE_MASK | 0x0100 | 0x0010;
 const OPT_LEN: usize = 11;
 const SVC_LABEL: &[u8] = b"\x03svc";
-/// Serial, refresh, retry and expiry. The serial is constant so that replicas agree.
-const SOA_NUMBERS: [u32; 4] = [1, 7200, 1800, 86400];
+/// Serial, refresh, retry and expiry.
+const SOA_NUMBERS: [u32; 4] = [SOA_SERIAL, 7200, 1800, 86400];
 
 #[derive(Clone, Copy)]
 enum Section {

@@ -20,6 +20,8 @@ use parse::Parsed;
 
 /// Fits the smallest IPv6 path, so a reply is never fragmented.
 pub const MAX_UDP_REPLY: u16 = 1232;
+/// Constant, so that replicas agree.
+pub const SOA_SERIAL: u32 = 1;
 const MAX_PLAIN_UDP_REPLY: u16 = 512;
 const HEADER_LEN: usize = 12;
 const CLASS_IN: u16 = 1;

@@ -112,6 +112,8 @@ impl Setup {
             "helm --kubeconfig {kubeconfig} install slicedns {CHART} --namespace slicedns --create-namespace --wait --set image.repository=IMAGE --set service.clusterIP=FREE_IP"
         );
         let wiring = self.wiring.as_ref();
+        let dns = wiring.and_then(|wiring| wiring.address);
+        command += &format!(" --set canary={}", dns.map_or("DNS_IP".into(), |ip| ip.to_string()));
         let zone = wiring.and_then(|wiring| wiring.zone.as_ref()).map(ToString::to_string);
         if let Some(zone) = zone.filter(|zone| zone != "cluster.local") {
             command += &format!(" --set zone={zone}");

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
+use super::HandBack;
 use super::probe::{self, MADE_UP_NAMESPACE, MissKind};
 use crate::dns::wire::Transport;
 use crate::model::scope::Scope;
@@ -40,15 +41,14 @@ impl Canary {
         Ok(Self { against, parent: format!("{name}.svc.{}", scope.zone) })
     }
 
-    /// It touches only the metric and the log, so that no failure of the cluster's DNS can take
-    /// a replica out of service.
-    pub async fn keep_checking(self, metrics: Arc<Metrics>) {
+    /// No failure of the cluster's DNS touches a replica whose watches work.
+    pub async fn keep_checking(self, metrics: Arc<Metrics>, mut hand_back: HandBack) {
         let Self { against, parent } = &self;
         loop {
             let result = self.check().await;
             let failure = result.as_ref().err().map(|why| format!("it bypasses slicedns {why}"));
             let was_reached = metrics.set_canary(Path { address: *against, failure });
-            match result {
+            match &result {
                 _ if was_reached == Some(result.is_ok()) => {}
                 Ok(()) => {
                     info!(dns = %against, name = %parent, "the cluster's DNS reaches slicedns")
@@ -57,6 +57,7 @@ impl Canary {
                     warn!(dns = %against, name = %parent, %why, "the cluster's DNS doesn't reach slicedns")
                 }
             }
+            hand_back.review(*against, parent, result.is_ok()).await;
             tokio::time::sleep(PAUSE).await;
         }
     }

@@ -8,6 +8,7 @@
 
 mod canary;
 mod findings;
+mod hand_back;
 mod plan;
 mod probe;
 
@@ -28,6 +29,7 @@ use probe::{MADE_UP_NAMESPACE, MissKind};
 
 pub use canary::Canary;
 pub use findings::VerifyFindings;
+pub use hand_back::HandBack;
 pub use plan::VerifyPlan;
 
 const TRANSPORTS: [Transport; 2] = [Transport::Udp, Transport::Tcp];
@@ -50,7 +52,7 @@ const NO_REVERSE: &str = "the reverse zones aren't wired: print the wiring with 
 const A_CACHE: &str = "a cache holds an older answer, or the member has just changed: try again when the cache's TTL has passed";
 const NO_FALLBACK: &str = "the wiring sends slicedns names that it doesn't serve, and it has no --fallback: turn the standby on, or hand over less";
 const DEAD_FALLBACK: &str = "the standby, or another --fallback server, is down, can't be reached, or loops back to slicedns: check its Pods and its Service's endpoints";
-const CUT_OFF: &str = "the replica can't follow the API server, and gives the addresses that it last knew: check its egress and its role, and if CoreDNS isn't cut off too, scale slicedns to 0 meanwhile";
+const CUT_OFF: &str = "the replica can't follow the API server, and gives the addresses that it last knew, unless its log says that it has handed the names back: check its egress and its role, and if CoreDNS isn't cut off too, scale slicedns to 0 meanwhile";
 
 pub struct Verifier {
     pub against: SocketAddr,

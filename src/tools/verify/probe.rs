@@ -12,7 +12,7 @@ use crate::model::scope::ServicePattern;
 use crate::util::text::printable;
 
 /// How long we wait for a reply: longer than the 5 s for which CoreDNS tries its upstreams.
-const PATIENCE: Duration = Duration::from_secs(6);
+pub const PATIENCE: Duration = Duration::from_secs(6);
 /// A reply that takes this long shows that CoreDNS waited for an upstream. It gives up on a silent
 /// one after 2 s, and on a connection after 1 s.
 const SLOW: Duration = Duration::from_millis(900);
@@ -89,10 +89,14 @@ pub async fn replica(
     }
 }
 
+/// The random label keeps any cache from holding this name. It is a single label, since the printed
+/// view routes at most two before a Service's name.
+pub fn fresh_marker(parent: &str) -> String {
+    format!("{:016x}.{}.{parent}", fastrand::u64(..), marker::LABEL)
+}
+
 async fn attempt(server: SocketAddr, parent: &str, transport: Transport) -> Result<String, Miss> {
-    // The random label keeps any cache from holding this name. It is a single label, since the
-    // printed view routes at most two before a Service's name.
-    let name = format!("{:016x}.{}.{parent}", fastrand::u64(..), marker::LABEL);
+    let name = fresh_marker(parent);
     let started = Instant::now();
     let reply = ask(server, &Question::new(name, QueryType::Txt), transport).await.map_err(|error| Miss {
         seen: error.to_string(),

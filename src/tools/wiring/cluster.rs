@@ -78,12 +78,23 @@ pub async fn dns_operator(caller: &Caller) -> Result<Option<Value>> {
     get(caller, "dnses.operator.openshift.io", &format!("{OPERATORS}/dnses/default")).await
 }
 
+/// The cluster IP of CoreDNS's Service, where that has its usual label.
+pub async fn dns_address(caller: &Caller) -> Result<Option<IpAddr>> {
+    let labelled = ListParams::default().labels("k8s-app=kube-dns").match_any();
+    let path = format!("{SYSTEM}/services");
+    let addresses = list(caller, "services", &path, labelled, from_json(cluster_ip)).await?;
+    Ok(addresses.into_iter().flatten().next())
+}
+
+fn cluster_ip(service: &Value) -> Option<IpAddr> {
+    text(&service["spec"]["clusterIP"]).parse().ok()
+}
+
 /// The address of the standby that the chart runs.
 pub async fn standby(caller: &Caller) -> Result<SocketAddr> {
     let labelled =
         ListParams::default().labels("app.kubernetes.io/name=slicedns-standby").match_any();
-    let address = |service: &Value| text(&service["spec"]["clusterIP"]).parse::<IpAddr>().ok();
-    match list(caller, "services", "/api/v1/services", labelled, from_json(address)).await?[..] {
+    match list(caller, "services", "/api/v1/services", labelled, from_json(cluster_ip)).await?[..] {
         [Some(ip)] => Ok(SocketAddr::new(ip, 53)),
         ref found => bail!("{} Services are a standby (chart value standby.enabled)", found.len()),
     }

@@ -1,6 +1,6 @@
 //! Whether a cluster's DNS is wired, and whether that wiring fits the slicedns that is installed.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::Result;
 use ipnet::IpNet;
@@ -33,6 +33,8 @@ pub struct Inspection {
     pub is_wired: bool,
     /// The cluster's domain, if its DNS tells.
     pub zone: Option<DomainName>,
+    /// The cluster IP of its DNS, if that can be found.
+    pub address: Option<IpAddr>,
     /// Each is a sentence with the cause and the fix.
     pub problems: Vec<String>,
     /// What to do first about them, if a command can do it.
@@ -75,6 +77,10 @@ pub async fn inspect(caller: &Caller, installed: Option<&Installed>) -> Result<I
     };
     let zones: Vec<DomainName> = zones.iter().filter_map(|zone| parse_zone(zone).ok()).collect();
     let zone = zones.first().cloned();
+    let address = match &dns {
+        Dns::Openshift(operator) => text(&operator["status"]["clusterIP"]).parse().ok(),
+        _ => cluster::dns_address(caller).await?,
+    };
     let (problems, remedy) = match (installed, dns) {
         (None, _) if is_wired => lone(
             "The cluster's DNS is wired to slicedns, which isn't running, so lookups wait or fail.",
@@ -119,7 +125,7 @@ pub async fn inspect(caller: &Caller, installed: Option<&Installed>) -> Result<I
             problems(caller, wiring, &pods, installed).await
         }
     };
-    Ok(Inspection { platform, is_wired, zone, problems, remedy })
+    Ok(Inspection { platform, is_wired, zone, address, problems, remedy })
 }
 
 fn lone(problem: &str, remedy: Option<Remedy>) -> (Vec<String>, Option<Remedy>) {

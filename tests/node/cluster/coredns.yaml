@@ -62,7 +62,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: { name: kube-dns, namespace: kube-system }
+metadata: { name: kube-dns, namespace: kube-system, labels: { k8s-app: kube-dns } }
 spec:
   clusterIP: 10.96.0.10
   selector: { k8s-app: kube-dns }

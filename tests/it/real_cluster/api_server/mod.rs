@@ -4,6 +4,7 @@
 
 mod credentials;
 mod fixture;
+mod hand_back;
 mod kubeconfigs;
 mod outage;
 mod overload;
