@@ -70,13 +70,14 @@ fn what_only_looks_like_a_wiring_is_left_alone() {
 
 #[test]
 fn addresses_that_leave_a_reverse_stub_zone_keep_its_treatment() {
-    let corefile = "10.in-addr.arpa {\nforward . 192.0.2.1\n}\n".to_owned()
+    let corefile = "10.in-addr.arpa {\nlog\nhosts\nforward . 192.0.2.1\n}\n".to_owned()
         + &stock("template IN PTR in-addr.arpa {\nrcode NXDOMAIN\n}");
     let args = format!("{CURRENT} --pod-cidr 10.244.0.0/16 --namespace a");
     let wired = wiring(&args, &corefile).stdout;
     let reverse_block =
         wired.split("244.10.in-addr.arpa:53 {").nth(1).unwrap().split("\n}").next().unwrap();
-    assert!(!reverse_block.contains("template"), "{wired}");
+    let copied = ["log", "hosts", "template"].map(|name| reverse_block.contains(name));
+    assert_eq!(copied, [true, false, false], "{wired}");
     // That form can't fall back on the stub.
     assert!(wiring(&format!("{args} --suffix"), &corefile).stderr.contains("takes names"));
 }

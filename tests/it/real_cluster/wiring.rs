@@ -22,6 +22,8 @@ struct Wired {
     /// The test's own namespace, and the second octet of its addresses.
     space: &'static str,
     network: u8,
+    /// The view form's cache of reverse names lowers it.
+    pointer_ttl: u32,
 }
 
 impl Wired {
@@ -61,8 +63,9 @@ impl Wired {
             printed.stdout
         );
         let corefile = for_a_test(&corefile, &cluster);
-        let wired =
-            Self { coredns: CoreDns::start(addr, &corefile), replicas, cluster, space, network };
+        let pointer_ttl = if corefile.contains("cache 1") { 1 } else { 5 };
+        let coredns = CoreDns::start(addr, &corefile);
+        let wired = Self { coredns, replicas, cluster, space, network, pointer_ttl };
         let (question, stock) = wired.member("db", &[5, 6]);
         wired.clients()[0].eventually(&question, &stock);
         let (question, fresh) = wired.member("etcd-discovery", &[2]);
@@ -83,9 +86,9 @@ impl Wired {
     }
 
     fn pointer(&self, service: &str, host: u8) -> (String, String) {
-        let Self { space, network, .. } = self;
+        let Self { space, network, pointer_ttl, .. } = self;
         let record = format!(
-            "{host}.0.{network}.10.in-addr.arpa. 5 IN PTR m.{service}.{space}.svc.cluster.local."
+            "{host}.0.{network}.10.in-addr.arpa. {pointer_ttl} IN PTR m.{service}.{space}.svc.cluster.local."
         );
         (format!("10.{network}.0.{host} PTR"), record)
     }
@@ -250,14 +253,15 @@ fn the_view_form_hands_over_only_what_slicedns_knows_and_fails_open() {
     wired.expect(wired.pointer("db", 5));
     wired.expect(("10.205.0.99 PTR".into(), "NXDOMAIN".into()));
     wired.expect(wired.pointer("etcd-discovery", 2));
-    for (qtype, rcode, count) in [
+    // The second client's PTR may come from the cache.
+    for (qtype, rcode, least) in [
         ("A", "REFUSED", 2.0),
-        ("PTR", "REFUSED", 2.0),
-        ("PTR", "NXDOMAIN", 2.0),
-        ("PTR", "NOERROR", 2.0),
+        ("PTR", "REFUSED", 1.0),
+        ("PTR", "NXDOMAIN", 1.0),
+        ("PTR", "NOERROR", 1.0),
     ] {
         let labels = [("type", qtype), ("rcode", rcode)];
-        wired.replicas[0].await_metric("slicedns_queries_total", &labels, count..=count);
+        wired.replicas[0].await_metric("slicedns_queries_total", &labels, least..=2.0);
     }
     wired.sees_a_new_member_at_once();
     wired.survives_restarts_hangs_and_the_loss_of_every_replica();

@@ -126,7 +126,9 @@ fn copied_directives(
 ) -> Result<String> {
     let mut copied = String::new();
     let is_stock = std::ptr::eq(left, stock.block);
-    let own = left.children().iter().filter(|directive| is_stock || directive.name() != "bind");
+    // A stub zone's own answers would come before slicedns's, and the fallback reaches them anyway.
+    let stays = |directive: &Stanza| matches!(directive.name(), "bind" | "hosts" | "template");
+    let own = left.children().iter().filter(|directive| is_stock || !stays(directive));
     for directive in stock.block.all("bind").filter(|_| !is_stock).chain(own) {
         if plugins::needs_copy(directive, wiring).with_context(|| directive.place())? {
             copied += &directive.render(1);
