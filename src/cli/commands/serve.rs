@@ -108,7 +108,7 @@ async fn start(args: &ServeArgs, health: &Arc<Health>) -> Result<Server> {
     let server = Server::start(ports, workers, udp, answering, &metrics.server, health)?;
     health.enter(Phase::Serving);
     if let Some(canary) = canary {
-        tokio::spawn(canary.keep_checking(metrics, HandBack::new(zone.clone(), feeds, fallback)));
+        tokio::spawn(canary.run(metrics, HandBack { zone: zone.clone(), feeds, fallback }));
     }
     tokio::spawn(keep_returning_memory());
     log_that_we_answer(args, &zone, &addresses, workers, started);

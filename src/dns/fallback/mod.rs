@@ -129,10 +129,6 @@ impl Fallback {
         self.upstreams.iter().map(|upstream| (upstream.address, upstream.failure()))
     }
 
-    pub fn is_usable(&self) -> bool {
-        self.servers().any(|(_, failure)| failure.is_none())
-    }
-
     fn give_up(&self, query: &Message, ending: Ending) -> Option<Relayed> {
         self.endings[ending as usize].fetch_add(1, Relaxed);
         own_reply(query, |reply| reply.metadata.response_code = ResponseCode::ServFail)

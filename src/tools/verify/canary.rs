@@ -42,13 +42,19 @@ impl Canary {
     }
 
     /// No failure of the cluster's DNS touches a replica whose watches work.
-    pub async fn keep_checking(self, metrics: Arc<Metrics>, mut hand_back: HandBack) {
-        let Self { against, parent } = &self;
+    pub async fn run(self, metrics: Arc<Metrics>, hand_back: HandBack) {
+        let is_routed = || metrics.paths().canary.is_some_and(|path| path.failure.is_none());
+        let reviews = hand_back.keep_reviewing(self.against, &self.parent, is_routed);
+        tokio::join!(self.keep_checking(&metrics), reviews);
+    }
+
+    async fn keep_checking(&self, metrics: &Metrics) {
+        let Self { against, parent } = self;
         loop {
             let result = self.check().await;
             let failure = result.as_ref().err().map(|why| format!("it bypasses slicedns {why}"));
             let was_reached = metrics.set_canary(Path { address: *against, failure });
-            match &result {
+            match result {
                 _ if was_reached == Some(result.is_ok()) => {}
                 Ok(()) => {
                     info!(dns = %against, name = %parent, "the cluster's DNS reaches slicedns")
@@ -57,7 +63,6 @@ impl Canary {
                     warn!(dns = %against, name = %parent, %why, "the cluster's DNS doesn't reach slicedns")
                 }
             }
-            hand_back.review(*against, parent, result.is_ok()).await;
             tokio::time::sleep(PAUSE).await;
         }
     }

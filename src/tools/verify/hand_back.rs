@@ -21,77 +21,100 @@ use crate::ingest::feed::FeedStatus;
 use crate::model::object::Kind;
 use crate::zone::Zone;
 
-/// Several checks, so that a lost packet decides nothing.
-const UNHEARD_AFTER: Duration = Duration::from_secs(30);
+/// Between two questions, and the wait for each reply.
+const PAUSE: Duration = Duration::from_secs(2);
+/// Longer than our watch takes to come back, since CoreDNS's may be the first after an outage.
+const GRACE: Duration = Duration::from_secs(20);
+/// An egress policy can spare an open watch until that ends, which is within this time.
+const LONGEST_SPARED: Duration = Duration::from_secs(3600);
 
 /// What we know of the DNS that answers when we refuse.
 #[derive(Clone, Copy)]
 struct Stock {
-    last_change: SystemTime,
     heard: Instant,
+    /// When we first saw it with a change from after we were cut off.
+    ahead_since: Option<Instant>,
 }
 
-/// The rule. `stock` is `None` if a client would get our refusal itself.
-fn should_hand_back(cut_off_since: Option<SystemTime>, stock: Option<Stock>) -> bool {
-    let Some((since, stock)) = cut_off_since.zip(stock) else { return false };
-    // An egress policy that stops our watches stops this question too.
-    stock.last_change > since || stock.heard.elapsed() > UNHEARD_AFTER
+impl Stock {
+    /// The rule, for a replica that has been cut off for so long.
+    fn may_know_better(self, cut_off_for: Duration, now: Instant) -> bool {
+        let is_ahead = self.ahead_since.is_some_and(|since| now - since > GRACE);
+        // An egress policy that stops our watches stops our questions too.
+        let is_unheard = (GRACE..cut_off_for + LONGEST_SPARED).contains(&(now - self.heard));
+        is_ahead || is_unheard
+    }
 }
 
 pub struct HandBack {
-    zone: Arc<Zone>,
-    feeds: Vec<Arc<FeedStatus>>,
-    fallback: Option<Arc<Fallback>>,
-    stock: Option<Stock>,
+    pub zone: Arc<Zone>,
+    pub feeds: Vec<Arc<FeedStatus>>,
+    pub fallback: Option<Arc<Fallback>>,
 }
 
 impl HandBack {
-    pub fn new(
-        zone: Arc<Zone>,
-        feeds: Vec<Arc<FeedStatus>>,
-        fallback: Option<Arc<Fallback>>,
-    ) -> Self {
-        Self { zone, feeds, fallback, stock: None }
-    }
-
-    /// Asks `dns` for a name below `parent` that every replica refuses, and applies the rule.
+    /// Keeps asking for a name below `parent` that every replica refuses. Never returns.
     ///
-    /// Unless `parent` `is_routed` to us, stock would answer anyway, and that would prove nothing.
-    pub(super) async fn review(&mut self, dns: SocketAddr, parent: &str, is_routed: bool) {
-        if let Ok(reply) = ask(dns, parent).await {
-            let last_change = last_change_in(&reply).filter(|_| is_routed);
-            // Each question meets one DNS Pod, and one that has news is enough.
-            let known = self.stock.map(|stock| stock.last_change);
-            self.stock = last_change.map(|time| Stock {
-                last_change: known.map_or(time, |known| known.max(time)),
-                heard: Instant::now(),
+    /// The question goes to the fallback if there is one, and otherwise to the cluster's `dns`. Unless
+    /// `parent` `is_routed` to us, that would answer anyway, and prove nothing of our refusals.
+    pub(super) async fn keep_reviewing(
+        &self,
+        dns: SocketAddr,
+        parent: &str,
+        is_routed: impl Fn() -> bool,
+    ) {
+        let mut stock = None;
+        loop {
+            stock = match &self.fallback {
+                // We relay to it ourselves, so one that we can't reach is of no use to a client.
+                Some(fallback) => match fallback.servers().find(|(_, fault)| fault.is_none()) {
+                    Some((server, _)) => {
+                        ask(server, parent).await.ok().and_then(|reply| self.learn(&reply, stock))
+                    }
+                    None => None,
+                },
+                None => match ask(dns, parent).await {
+                    Ok(reply) => self.learn(&reply, stock).filter(|_| is_routed()),
+                    Err(_) => stock,
+                },
+            };
+            let hands_back = stock.zip(self.cut_off_for()).is_some_and(|(stock, cut_off_for)| {
+                stock.may_know_better(cut_off_for, Instant::now())
             });
-        }
-        let stock = self.stock.filter(|_| self.fallback.as_ref().is_none_or(|it| it.is_usable()));
-        let hands_back = should_hand_back(self.cut_off_since(), stock);
-        match (self.zone.set_handed_back(hands_back), hands_back) {
-            (false, true) => warn!(%dns, "cut off from the API server; handing every name back"),
-            (true, false) => info!("answering our names again"),
-            _ => {}
+            match (self.zone.set_handed_back(hands_back), hands_back) {
+                (false, true) => warn!("cut off from the API server; handing every name back"),
+                (true, false) => info!("answering our names again"),
+                _ => {}
+            }
+            tokio::time::sleep(PAUSE).await;
         }
     }
 
-    /// With only the Pods cut off, we follow the same slices as stock does.
-    fn cut_off_since(&self) -> Option<SystemTime> {
-        let of_stock = |kind| matches!(kind, Some(Kind::Service | Kind::EndpointSlice));
-        let feeds = self.feeds.iter().filter(|feed| of_stock(feed.kind));
-        let longest = feeds.filter_map(|feed| feed.progress().cut_off_for()).max()?;
-        SystemTime::now().checked_sub(longest)
+    /// `None` unless the reply is from a CoreDNS that has objects.
+    fn learn(&self, reply: &DnsResponse, before: Option<Stock>) -> Option<Stock> {
+        let age = last_change_in(reply)?.elapsed().unwrap_or_default();
+        let now = Instant::now();
+        let ahead_since = self.cut_off_for().and_then(|cut_off_for| {
+            // Each question meets one DNS Pod, and one that has news is enough.
+            let seen = before.and_then(|stock| stock.ahead_since);
+            seen.or((age < cut_off_for).then_some(now))
+        });
+        Some(Stock { heard: now, ahead_since })
+    }
+
+    /// While the slices arrive, we lack no address that stock has.
+    fn cut_off_for(&self) -> Option<Duration> {
+        let slices = self.feeds.iter().find(|feed| feed.kind == Some(Kind::EndpointSlice))?;
+        slices.progress().cut_off_for()
     }
 }
 
 async fn ask(dns: SocketAddr, parent: &str) -> Result<DnsResponse> {
     let name = Name::from_labels(probe::fresh_marker(parent).split('.').map(str::as_bytes))?;
     let query = client::query(&name, RecordType::SOA);
-    Ok(client::exchange(dns, query, Transport::Udp, probe::PATIENCE).await?)
+    Ok(client::exchange(dns, query, Transport::Udp, PAUSE).await?)
 }
 
-/// `None` unless the reply is from a CoreDNS that has objects.
 fn last_change_in(reply: &DnsResponse) -> Option<SystemTime> {
     reply.answers.iter().chain(&reply.authorities).find_map(|record| match &record.data {
         RData::SOA(soa) if soa.serial > SOA_SERIAL => {
@@ -99,4 +122,28 @@ fn last_change_in(reply: &DnsResponse) -> Option<SystemTime> {
         }
         _ => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stock_may_know_better_once_it_has_been_ahead_or_unheard_for_a_while() {
+        let seconds = Duration::from_secs;
+        let now = Instant::now() + seconds(100_000);
+        for (case, heard_ago, ahead_for, cut_off_for, expected) in [
+            ("an outage", 1, None, 600, false),
+            ("it is the first back from one", 1, Some(10), 600, false),
+            ("only we are cut off", 1, Some(25), 30, true),
+            ("a lost packet", 6, None, 600, false),
+            ("an egress policy", 70, None, 5, true),
+            ("the same, a day later", 86_400, None, 86_335, true),
+            ("an outage, a day after our questions were blocked", 86_400, None, 5, false),
+        ] {
+            let ahead_since = ahead_for.map(|ago| now - seconds(ago));
+            let stock = Stock { heard: now - seconds(heard_ago), ahead_since };
+            assert_eq!(stock.may_know_better(seconds(cut_off_for), now), expected, "{case}");
+        }
+    }
 }

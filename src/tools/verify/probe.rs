@@ -12,7 +12,7 @@ use crate::model::scope::ServicePattern;
 use crate::util::text::printable;
 
 /// How long we wait for a reply: longer than the 5 s for which CoreDNS tries its upstreams.
-pub const PATIENCE: Duration = Duration::from_secs(6);
+const PATIENCE: Duration = Duration::from_secs(6);
 /// A reply that takes this long shows that CoreDNS waited for an upstream. It gives up on a silent
 /// one after 2 s, and on a connection after 1 s.
 const SLOW: Duration = Duration::from_millis(900);

@@ -82,8 +82,10 @@ pub async fn dns_operator(caller: &Caller) -> Result<Option<Value>> {
 pub async fn dns_address(caller: &Caller) -> Result<Option<IpAddr>> {
     let labelled = ListParams::default().labels("k8s-app=kube-dns").match_any();
     let path = format!("{SYSTEM}/services");
-    let addresses = list(caller, "services", &path, labelled, from_json(cluster_ip)).await?;
-    Ok(addresses.into_iter().flatten().next())
+    let services = list(caller, "services", &path, labelled, from_json(Value::clone)).await?;
+    // A Service for CoreDNS's metrics can have the label too.
+    let has_dns = |service: &&Value| items(&service["spec"]["ports"]).any(|it| it["port"] == 53);
+    Ok(services.iter().filter(has_dns).find_map(cluster_ip))
 }
 
 fn cluster_ip(service: &Value) -> Option<IpAddr> {

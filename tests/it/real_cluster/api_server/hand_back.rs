@@ -14,8 +14,8 @@ use crate::support::slicedns::{self, Slicedns};
 use crate::support::tcp_relay::{Network, TcpRelay};
 use crate::support::{ports, wait};
 
-/// The 65 s until a watch counts as cut off, and two of the canary's rounds at their slowest.
-const HAND_BACK: Duration = Duration::from_secs(140);
+/// The 65 s until a watch counts as cut off, the grace of 20 s, and some slack.
+const HAND_BACK: Duration = Duration::from_secs(110);
 /// The last bytes of the member's addresses, by who answers.
 const OURS: &[u8] = &[2];
 const STOCKS: &[u8] = &[1, 2];
@@ -72,10 +72,10 @@ impl Member {
     }
 }
 
-/// Of the canary, so that at least one has begun and ended since this was called.
+/// Of the canary, which asks 16 times in each. The rule is applied more often than that.
 fn await_two_rounds(replica: &Slicedns) {
-    let asked = || replica.metric("slicedns_queries_total", &[("type", "SOA")]).unwrap_or(0.0);
-    wait_for_metric(asked() + 2.0, asked);
+    let asked = || replica.metric("slicedns_queries_total", &[("type", "TXT")]).unwrap_or(0.0);
+    wait_for_metric(asked() + 2.0 * 16.0 + 1.0, asked);
 }
 
 #[test]
@@ -87,8 +87,8 @@ fn a_replica_that_is_cut_off_keeps_its_names_only_while_no_one_else_may_know_bet
     let kubeconfig = cluster.write_kubeconfig("cut-off", relay.addr, ADMIN_TOKEN);
     let current_stock = CoreDns::watching(&cluster);
     let cut_off_stock = CoreDns::watching_with(&kubeconfig);
-    let [alone, in_an_outage, with_no_egress, with_no_fallback] = std::thread::scope(|scope| {
-        [Some(&current_stock), Some(&cut_off_stock), Some(&cut_off_stock), None]
+    let [alone, in_an_outage, with_no_fallback] = std::thread::scope(|scope| {
+        [Some(&current_stock), Some(&cut_off_stock), None]
             .map(|stock| (stock, &member, &kubeconfig))
             .map(|(stock, member, path)| {
                 scope.spawn(move || member.behind_a_forwarder(path, stock))
@@ -98,16 +98,14 @@ fn a_replica_that_is_cut_off_keeps_its_names_only_while_no_one_else_may_know_bet
     assert_eq!(member.is_at(&alone.0.udp(), OURS), Ok(()));
 
     relay.set(Network::Refusing);
-    drop(with_no_egress.0);
     member.await_stocks_answer(&cluster, &alone.0.udp());
-    member.await_stocks_answer(&cluster, &with_no_egress.1.udp());
     for (forwarder, replica) in [&in_an_outage, &with_no_fallback] {
         await_two_rounds(replica);
         assert_eq!(member.is_at(&forwarder.udp(), OURS), Ok(()));
     }
 
-    relay.set(Network::Up);
-    wait::within(CATCH_UP * 2, "our answer", || member.is_at(&alone.0.udp(), OURS));
+    drop(current_stock);
+    wait::within(CATCH_UP, "our answer", || member.is_at(&alone.1.udp(), OURS));
 }
 
 #[test]
