@@ -112,8 +112,8 @@ fn all() -> Vec<Example> {
         for block in text.split("```").skip(1).step_by(2) {
             if let Some(script) = block.strip_prefix("sh\n") {
                 examples.extend(in_script(page, script));
-            } else if let Some(session) = block.strip_prefix("console") {
-                examples.extend(in_session(page, session));
+            } else if let Some(transcript) = block.strip_prefix("console") {
+                examples.extend(in_transcript(page, transcript));
             }
         }
     }
@@ -127,12 +127,12 @@ fn in_script(page: &str, script: &str) -> Vec<Example> {
 }
 
 /// Each command follows a prompt, and its output follows it.
-fn in_session(page: &str, session: &str) -> Vec<Example> {
+fn in_transcript(page: &str, transcript: &str) -> Vec<Example> {
     let with_output = |exchange: &str| {
         let (typed, output) = exchange.split_once('\n').unwrap_or((exchange, ""));
         Example { shown: Some(output.into()), ..Example::new(page, typed) }
     };
-    session.split("\n$ ").skip(1).map(with_output).collect()
+    transcript.split("\n$ ").skip(1).map(with_output).collect()
 }
 
 #[test]
