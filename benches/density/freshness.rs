@@ -21,6 +21,8 @@ pub fn measure(fleet: &Fleet, servers: &[Server], writes: usize, table: &mut Tab
             servers.iter().filter(|s| s.kind.is_ours() || s.kind == Kind::CoreDns).collect();
         rng.shuffle(&mut waiting);
         fleet.advance(member);
+        // The old Pod is Ready at its old address, and would rightly refute the slice.
+        fleet.runtime.block_on(fleet.replace_pod(member));
         let address = fleet.address(member).into();
         let started = Instant::now();
         thread::scope(|scope| {
@@ -38,7 +40,7 @@ pub fn measure(fleet: &Fleet, servers: &[Server], writes: usize, table: &mut Tab
             }
         });
     }
-    // A replica that starts later would rightly believe the Pods, were they left behind.
+    // Later parts expect every Pod to be Ready.
     let moved = members.into_iter().take(writes);
     fleet.for_each("moving the Pods", moved, |member| fleet.report_address(member));
 }
