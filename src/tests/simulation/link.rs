@@ -77,6 +77,8 @@ pub struct Link {
     /// Since it last healed, something gave the replica an excuse to be behind.
     disturbed: bool,
     throttled: bool,
+    /// It hasn't healed since it was faulty at the replica's start.
+    delayed_start: bool,
     /// Every fault so far.
     history: Vec<Fault>,
     pub was_ever_disturbed: bool,
@@ -87,6 +89,7 @@ impl Link {
         if self.has_healed() {
             self.disturbed = false;
             self.throttled = false;
+            self.delayed_start = false;
         }
         if fault != Fault::Heal || self.has_lasting_fault() {
             self.last_fault_ended = Some(Instant::now());
@@ -121,7 +124,13 @@ impl Link {
 
     /// Queueing and 429 do delay a replica that has no watch open yet.
     pub fn note_start(&mut self) {
+        self.delayed_start |= !self.has_healed();
         self.disturb_if(!self.has_healed());
+    }
+
+    /// Whether the replica has had the chance to learn how old its first list was.
+    pub fn could_date_first_list(&self) -> bool {
+        !self.delayed_start || self.has_healed()
     }
 
     /// 429 may have kept the replica from opening a successor.

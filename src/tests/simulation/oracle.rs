@@ -43,11 +43,20 @@ pub fn check(replica: &mut Replica, peer: &Peer, store: &Store, world: &World) -
     let seen = &peer.seen;
     let could_read = peer.link(Lane::Reads).has_healed()
         && seen.last_question.is_none_or(|at| at.elapsed() >= READ_TIME);
+    let could_date_first_pods = peer.link(Lane::Pods).could_date_first_list();
     let mut cases = Vec::new();
     for service in Service::all() {
         for member in service.members() {
             let truth = world.truth(member);
-            cases.push(Case { service, member, truth, store, seen, could_read });
+            cases.push(Case {
+                service,
+                member,
+                truth,
+                store,
+                seen,
+                could_read,
+                could_date_first_pods,
+            });
         }
     }
     let exam = Exam { replica, peer, store, cases };
@@ -199,7 +208,10 @@ impl Exam<'_> {
         let link = self.peer.link(Lane::of(resource));
         let current_at = self.replica.current_at(resource);
         let staleness = current_at.elapsed();
-        if staleness > LONGEST_HEALTHY_STALENESS && link.has_healed() {
+        // The Pods are first listed after the slices.
+        let has_begun =
+            resource != Resource::Pods || self.peer.link(Lane::Slices).could_date_first_list();
+        if staleness > LONGEST_HEALTHY_STALENESS && link.has_healed() && has_begun {
             return Some(format!("{resource:?} are healthy, and said to be {staleness:?} stale"));
         }
         let mut unsent = self.writes_after(self.peer.seen.reach(resource).offered, resource);

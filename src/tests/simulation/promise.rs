@@ -14,6 +14,8 @@ pub struct Case<'a> {
     pub seen: &'a Seen,
     /// The replica has had time to read the Pods since it last had a reason to.
     pub could_read: bool,
+    /// Until then, a Pod that no slice lists may be one that was withdrawn before the start.
+    pub could_date_first_pods: bool,
 }
 
 impl Case<'_> {
@@ -62,7 +64,7 @@ impl Case<'_> {
         self.member.is_watched()
             && self.holds_current_pod()
             && !self.holds_uncertain_slices()
-            && (self.could_read || !was_ever_listed())
+            && (self.could_read || (self.could_date_first_pods && !was_ever_listed()))
     }
 
     /// What a controller that is on time would have in the answer.
