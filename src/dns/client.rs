@@ -37,6 +37,7 @@ pub enum QueryType {
     Aaaa,
     Cname,
     Ptr,
+    Soa,
     Srv,
     Txt,
 }
@@ -54,6 +55,7 @@ impl From<QueryType> for RecordType {
             QueryType::Aaaa => Self::AAAA,
             QueryType::Cname => Self::CNAME,
             QueryType::Ptr => Self::PTR,
+            QueryType::Soa => Self::SOA,
             QueryType::Srv => Self::SRV,
             QueryType::Txt => Self::TXT,
         }

@@ -8,13 +8,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
 use hickory_proto::op::DnsResponse;
-use hickory_proto::rr::{Name, RData, RecordType};
+use hickory_proto::rr::RData;
 use tracing::{info, warn};
 
 use super::probe;
-use crate::dns::client;
+use crate::dns::client::{QueryType, Question};
 use crate::dns::fallback::Fallback;
 use crate::dns::wire::{SOA_SERIAL, Transport};
 use crate::ingest::feed::FeedStatus;
@@ -66,16 +65,10 @@ impl HandBack {
         let mut stock = None;
         loop {
             stock = match &self.fallback {
-                // We relay to it ourselves, so one that we can't reach is of no use to a client.
-                Some(fallback) => match fallback.servers().find(|(_, fault)| fault.is_none()) {
-                    Some((server, _)) => {
-                        ask(server, parent).await.ok().and_then(|reply| self.learn(&reply, stock))
-                    }
-                    None => None,
-                },
+                Some(fallback) => self.learn_from_fallback(fallback, parent, stock).await,
                 None => match ask(dns, parent).await {
-                    Ok(reply) => self.learn(&reply, stock).filter(|_| is_routed()),
-                    Err(_) => stock,
+                    Some(reply) => self.learn(&reply, stock).filter(|_| is_routed()),
+                    None => stock,
                 },
             };
             let hands_back = stock.zip(self.cut_off_for()).is_some_and(|(stock, cut_off_for)| {
@@ -88,6 +81,17 @@ impl HandBack {
             }
             tokio::time::sleep(PAUSE).await;
         }
+    }
+
+    /// We relay to it ourselves, so one that we can't reach is of no use to a client.
+    async fn learn_from_fallback(
+        &self,
+        fallback: &Fallback,
+        parent: &str,
+        before: Option<Stock>,
+    ) -> Option<Stock> {
+        let (server, _) = fallback.servers().find(|(_, fault)| fault.is_none())?;
+        self.learn(&ask(server, parent).await?, before)
     }
 
     /// `None` unless the reply is from a CoreDNS that has objects.
@@ -109,10 +113,9 @@ impl HandBack {
     }
 }
 
-async fn ask(dns: SocketAddr, parent: &str) -> Result<DnsResponse> {
-    let name = Name::from_labels(probe::fresh_marker(parent).split('.').map(str::as_bytes))?;
-    let query = client::query(&name, RecordType::SOA);
-    Ok(client::exchange(dns, query, Transport::Udp, PAUSE).await?)
+async fn ask(server: SocketAddr, parent: &str) -> Option<DnsResponse> {
+    let question = Question::new(probe::fresh_marker(parent), QueryType::Soa);
+    question.ask_over(Transport::Udp, server, PAUSE).await.ok()
 }
 
 fn last_change_in(reply: &DnsResponse) -> Option<SystemTime> {
