@@ -78,7 +78,7 @@ pub async fn inspect(caller: &Caller, installed: Option<&Installed>) -> Result<I
     let zones: Vec<DomainName> = zones.iter().filter_map(|zone| parse_zone(zone).ok()).collect();
     let zone = zones.first().cloned();
     let address = match &dns {
-        Dns::Openshift(operator) => text(&operator["status"]["clusterIP"]).parse().ok(),
+        Dns::Openshift(operator) => openshift::dns_address(operator),
         _ => cluster::dns_address(caller).await?,
     };
     let (problems, remedy) = match (installed, dns) {

@@ -41,6 +41,11 @@ pub fn bare_operator() -> Value {
     json!({"apiVersion": "operator.openshift.io/v1", "kind": "DNS", "metadata": {"name": "default"}})
 }
 
+/// The cluster IP of the DNS that the operator runs.
+pub fn dns_address(operator: &Value) -> Option<IpAddr> {
+    text(&operator["status"]["clusterIP"]).parse().ok()
+}
+
 /// Our entry of `spec.servers`.
 pub fn entry(operator: &Value) -> Option<&Value> {
     items(&operator["spec"]["servers"]).find(|server| server["name"] == ENTRY_NAME)
@@ -93,7 +98,7 @@ fn short_cache() -> Value {
 /// entry has already, since CoreDNS doesn't load a file in which two blocks have one zone.
 pub fn check(wiring: &Wiring) -> Result<()> {
     let Some(operator) = &wiring.operator else { return Ok(()) };
-    let cluster_dns: Option<IpAddr> = text(&operator["status"]["clusterIP"]).parse().ok();
+    let cluster_dns = dns_address(operator);
     let mut upstreams = wiring.servers.iter().chain(&wiring.standby);
     if let Some(upstream) = upstreams.find(|upstream| Some(upstream.ip()) == cluster_dns) {
         bail!(
